@@ -42,7 +42,7 @@ class Amount(NamedTuple):
 
     @staticmethod
     def of(number: float | Fraction) -> "Amount":
-        """A host number, rounded down. The float 0.3 is a hair short of 3/10, and counts as it."""
+        """A host number, rounded down unless it is within a hundredth of the next unit."""
         whole, rest = divmod(Fraction(number), 1)
         units = min(math.floor(rest * ONE + Fraction(1, 100)), ONE - 1)
         return Amount(np.int32(whole), np.int32(units))  # type: ignore[arg-type]

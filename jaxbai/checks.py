@@ -19,6 +19,7 @@ def is_traced(value: Any) -> bool:
 
 def real(name: str, value: Any) -> Any:
     """A concrete scalar as a Python int, float or Fraction."""
+    _refuse_masked(name, value)
     if isinstance(value, np.ndarray | np.generic | jax.Array) and np.ndim(value) == 0:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, Real) or value != value:
@@ -60,7 +61,24 @@ def exact(name: str, value: Any) -> Fraction:
     return next((near for near in simple if abs(near - literal) <= slack), literal)
 
 
+def under_jit() -> bool:
+    """Whether a caller's `jit` is tracing. Even a new constant is then traced."""
+    return is_traced(jax.device_put(0))
+
+
+def refuse_tracing(name: str, arguments: Any, instead: str) -> None:
+    if is_traced(arguments) or under_jit():
+        raise InputError(f"{name} runs on the host; under jit, vmap or grad, use {instead}.")
+
+
+def _refuse_masked(name: str, values: Any) -> None:
+    """NumPy and JAX would read whatever lies under the mask."""
+    if any(map(np.ma.is_masked, jax.tree.leaves(values))):
+        raise InputError(f"{name} has masked entries; fill them in, or leave them out.")
+
+
 def floats(name: str, values: Any) -> Float[np.ndarray, "..."]:
+    _refuse_masked(name, values)
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "SUc":
@@ -79,7 +97,11 @@ def probabilities(name: str, values: Any) -> Float[Array, "..."]:
     if len(bad):
         place = f"[{', '.join(map(str, bad[0]))}]" if array.ndim else ""
         raise InputError(f"{name}{place} is {array[tuple(bad[0])]}; give a number from 0 to 1.")
-    # Stays concrete under a caller's jit, and costs no compilation.
+    return constant(array)
+
+
+def constant(array: np.ndarray) -> Float[Array, "..."]:
+    """As float32. It stays concrete under a caller's jit, and costs no compilation."""
     with jax.ensure_compile_time_eval():
         return jax.device_put(array.astype(np.float32))
 
@@ -104,12 +126,16 @@ def probability(name: str, value: Any) -> Float[Array, ""]:
     return probabilities(name, value if is_traced(value) else real(name, value))
 
 
+def overridden(instance: Any, *names: str) -> list[str]:
+    """Those of `names` that a user's class defines."""
+    own = [k for k in type(instance).__mro__ if k.__module__.partition(".")[0] != "jaxbai"]
+    return [name for name in names if any(name in vars(kind) for kind in own)]
+
+
 def refuse_overrides(instance: Any, *methods: str) -> None:
     """The engines' fast paths don't call these, so a user's override would silently do nothing."""
-    for kind in type(instance).__mro__:
-        own = [name for name in methods if name in vars(kind)]
-        if own and kind.__module__.partition(".")[0] != "jaxbai":
-            raise InputError(
-                f"{kind.__name__} overrides {own[0]} of a built-in class, whose fast path would "
-                "ignore it; subclass jaxbai.Learner or jaxbai.Adversary, or use jaxbai.Custom."
-            )
+    if own := overridden(instance, *methods):
+        raise InputError(
+            f"{type(instance).__name__} overrides {own[0]} of a built-in class, whose fast path "
+            "would ignore it; subclass jaxbai.Learner or jaxbai.Adversary, or use jaxbai.Custom."
+        )

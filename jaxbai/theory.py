@@ -186,9 +186,11 @@ def _coupling_gap(means: Any) -> Fraction:
     ranked = _ranked(means)
     gap = _top_gap(ranked)
     third = _exact(ranked[2]) if len(ranked) > 2 else 0
-    if not (0 < gap < 0.5 and _exact(ranked[1]) - gap > third and (third or len(ranked) == 2)):
+    inside = ranked[-1] > 0 and ranked[0] < 1
+    if not (inside and 0 < gap < 0.5 and _exact(ranked[1]) - gap > third):
         raise InputError(
-            f"The top means are {ranked[:3]}; Theorem 4.2 needs 0 < Δ < ½ and w(2) - Δ > w(3) > 0."
+            f"The top means are {ranked[:3]} and the least is {ranked[-1]}; Theorem 4.2 needs "
+            "0 < Δ < ½, w(2) - Δ > w(3), and every mean strictly between 0 and 1."
         )
     return gap
 

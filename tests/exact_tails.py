@@ -1,8 +1,10 @@
 """Exact failure probabilities of small games, as sums in float64."""
 
-from itertools import combinations, pairwise
+from functools import cache
+from itertools import combinations, pairwise, permutations
 
 import numpy as np
+import plain
 from scipy import stats
 
 
@@ -69,3 +71,60 @@ def first_phase_loss(best, rest, arms, pulls, keep):
         @ stats.binom.pmf(totals, pulls, best)
         / 2
     )
+
+
+def attacked_failure(means, sizes, in_blocks, attack, horizon, budget, cumulative=False):
+    """P[the first arm isn't named], from the joint law of the totals and the budget left.
+
+    Means must be distinct and falling. Every term is positive, so a tiny result is accurate.
+    """
+    means = np.asarray(means)
+
+    def after_step(law, outcomes, roles):
+        widths = [(0, int(axis in roles)) for axis in range(law.ndim)]
+        after = np.pad(0 * law, widths)
+        for (role, drew, shows, wanted), chance in outcomes.items():
+            place = [slice(0, size) for size in law.shape[:-1]]
+
+            def add(shown, flips, part, role=role, place=place):
+                place[role] = slice(shown, shown + law.shape[role])
+                after[(*place, flips)] += part
+
+            if wanted:
+                add(shows, slice(0, -1), chance * law[..., 1:])
+            spared = slice(0, 1 if wanted else None)
+            add(drew, spared, chance * law[..., spared])
+        return after
+
+    def failure(phase, active, law):
+        if 0 not in active or len(active) == 1:
+            return law.sum() * (0 not in active)
+        size, keep = sizes[phase : phase + 2]
+        roles = plain.roles_of(active, means, attack["target"])
+        steps = horizon // (len(sizes) - 1)
+        steps -= steps % size if in_blocks else 0
+        step_law = cache(
+            lambda segment, pulled: plain.step_law(
+                means[roles], *plain.flips_of(attack, phase, segment, size), pulled
+            )
+        )
+        orders, end = list(permutations(range(size))) if in_blocks else [None], 0
+        for order in orders:
+            now = law.transpose(*map(active.index, roles), size) / len(orders)
+            for step in range(steps):
+                pulled = order[step * size // steps] if in_blocks else None
+                outcomes = step_law(plain.segment_of(step, steps, attack["segments"]), pulled)
+                now = after_step(now, outcomes, [pulled] if in_blocks else range(size))
+            end = end + now
+        totals, subsets = np.indices(end.shape[:-1]), list(combinations(range(size), keep))
+        sums = np.array([totals[list(kept)].sum(0) for kept in subsets])
+        shares, found = (sums == sums.max(0)) / (sums == sums.max(0)).sum(0), 0.0
+        for kept, share in zip(subsets, shares, strict=True):
+            rest = (end * share[..., None]).sum(tuple(set(range(size)) - set(kept)))
+            rest = rest if cumulative else rest.sum(tuple(range(keep)), keepdims=True)
+            found += failure(phase + 1, [roles[role] for role in kept], rest)
+        return found
+
+    start = np.zeros((1,) * len(means) + (budget + 1,))
+    start[..., budget] = 1
+    return failure(0, list(range(len(means))), start)

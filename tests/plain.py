@@ -18,11 +18,11 @@ def schedule(arms, u):
     return sizes
 
 
-def _segment_of(step, steps, weights):
+def segment_of(step, steps, weights):
     return sum(step >= steps * sum(weights[:i]) // sum(weights) for i in range(1, len(weights)))
 
 
-def _roles(active, means, target):
+def roles_of(active, means, target):
     """The active arms as victim, rival and then the others. Means must be distinct."""
     roles = sorted(active, key=lambda arm: -means[arm])
     if target in roles:
@@ -31,7 +31,7 @@ def _roles(active, means, target):
     return roles
 
 
-def _flips(attack, phase, segment, size):
+def flips_of(attack, phase, segment, size):
     def widen(row):
         rest = row[-1] if len(row) > 2 else 0.0
         return np.array([*row, *[rest] * size][:size])
@@ -48,11 +48,11 @@ def sample(rng, means, sizes, in_blocks, attack, horizon, budget, trials, cost="
     for phase, (size, keep) in enumerate(pairwise(sizes)):
         steps = horizon // (len(sizes) - 1)
         steps -= steps % size if in_blocks else 0
-        roles = np.array([_roles(arms, means, attack["target"]) for arms in active.tolist()])
+        roles = np.array([roles_of(arms, means, attack["target"]) for arms in active.tolist()])
         order, totals = np.argsort(rng.random(roles.shape)), np.zeros(roles.shape)
         for step in range(steps):
-            act, down, up = _flips(
-                attack, phase, _segment_of(step, steps, attack["segments"]), size
+            act, down, up = flips_of(
+                attack, phase, segment_of(step, steps, attack["segments"]), size
             )
             draws = (rng.random(roles.shape) < means[roles]).astype(int)
             flips = rng.random(roles.shape) < np.where(draws, down, up)
@@ -71,7 +71,7 @@ def sample(rng, means, sizes, in_blocks, attack, horizon, budget, trials, cost="
     return active[:, 0], int(budget) - left
 
 
-def _step_law(means, act, down, up, pulled):
+def step_law(means, act, down, up, pulled):
     """The law of (pulled role, what it drew, what it would show, whether anything flips)."""
     law, size = defaultdict(float), len(means)
     for draws, flips in product(product((0, 1), repeat=size), repeat=2):
@@ -95,11 +95,11 @@ def _phase_law(means, in_blocks, attack, phase, steps, left, laws):
     for order in orders:
         states = {((0,) * size, left): 1 / len(orders)}
         for step in range(steps):
-            segment = _segment_of(step, steps, attack["segments"])
+            segment = segment_of(step, steps, attack["segments"])
             pulled = order[step * size // steps] if in_blocks else None
             name = tuple(means), phase, segment, pulled
             if name not in laws:
-                laws[name] = _step_law(means, *_flips(attack, phase, segment, size), pulled)
+                laws[name] = step_law(means, *flips_of(attack, phase, segment, size), pulled)
             after = defaultdict(float)
             for (totals, flips), before in states.items():
                 for (role, drew, shows, wanted), chance in laws[name].items():
@@ -122,7 +122,7 @@ def exact(means, sizes, in_blocks, attack, horizon, budget):
         steps -= steps % size if in_blocks else 0
         after = defaultdict(float)
         for (active, left), before in states.items():
-            roles = _roles(active, means, attack["target"])
+            roles = roles_of(active, means, attack["target"])
             law = _phase_law(means[roles], in_blocks, attack, phase, steps, left, laws)
             for (totals, flips), chance in law.items():
                 top = sum(sorted(totals)[-keep:])

@@ -13,6 +13,7 @@ from support import KEY, assert_law
 from jaxbai.amount import ONE, Amount, from_units, to_units
 from jaxbai.sampling import bits
 from jaxbai.sampling.binomial import binomial, normal
+from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.order import ascending
 from jaxbai.sampling.top import keep_top
 
@@ -24,7 +25,7 @@ def sampler_cdf(counts, n, p):
     low, high = np.zeros(counts.shape, np.int64), np.full(counts.shape, 2**32)
     for _ in range(33):
         middle = np.minimum((low + high) // 2, 2**32 - 1)
-        within = np.asarray(binomial(middle.astype(np.uint32), n, p)) <= counts
+        within = np.asarray(binomial(middle.astype(np.uint32), n, Coin.of(p))) <= counts
         low, high = np.where(within, middle + 1, low), np.where(within, high, middle)
     return low / 2**32
 
@@ -67,13 +68,13 @@ def test_certain_and_degenerate_counts():
     p = np.float32([0, -0.0, 1, 1.5, np.nan, 1e-38, 0.5])
     n = np.int32([2 * 10**9] * 6 + [0])
     expected = [0, 0, 2 * 10**9, 2 * 10**9, 0, 0, 0]
-    assert np.asarray(binomial(words, n, p)).tolist() == [expected] * 3
+    assert np.asarray(binomial(words, n, Coin.of(p))).tolist() == [expected] * 3
 
 
 @given(st.integers(0, 2 * 10**9), st.floats(0, 1, width=32))
 def test_counts_rise_with_the_word_and_stay_in_range(n, p):
     words = np.linspace(0, 2**32 - 1, 1_024).astype(np.uint32)
-    counts = np.asarray(binomial(words, np.int32(n), np.float32(p)))
+    counts = np.asarray(binomial(words, np.int32(n), Coin.of(np.float32(p))))
     assert counts[0] >= 0 and counts[-1] <= n and (np.diff(counts) >= 0).all()
 
 

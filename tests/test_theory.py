@@ -69,6 +69,8 @@ def test_the_experiments_budget_loses_no_flip(number, row):
     [
         lambda: theory.coupling_budget(PAPER, 100, 9),
         lambda: theory.coupling_failure_bound([0.5, 0.4, 0.3], 100, 0.5),
+        lambda: theory.coupling_budget([1, 0.9, 0.5], 100, 0.5),
+        lambda: theory.coupling_budget([0.95, 0.9, 0.5, 0], 100, 0.5),
         lambda: theory.sh_failure_bound(PAPER, 1_000, 0.5),
         lambda: theory.sh_attack_budget([0.9, 0.6], 1_000, 0.5),
         lambda: theory.zeros_budget(PAPER, 100, 1),

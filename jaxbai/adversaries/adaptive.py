@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxbai import checks
 from jaxbai.adversaries.mixing import Mixing, lead_slots, plan_from
-from jaxbai.adversaries.planned import Flips, Plan, Standing
+from jaxbai.adversaries.planned import Plan, Standing
 from jaxbai.errors import InputError
 
 # Saved attacks store one weight for each of these, so their order and meaning are fixed.
@@ -44,9 +44,8 @@ class Adaptive(Mixing):
                 f"weights has shape {self.weights.shape}; give {len(FEATURES)} numbers."
             )
 
-    @property
-    def reaches_all(self) -> bool:
-        return True  # the engine then keeps every arm's total up to date
+    def reads_history(self, arms: int) -> bool:
+        return True
 
     def is_sound(self, arms: int) -> Bool[Array, ""]:
         return super().is_sound(arms) & jnp.isfinite(self.weights).all()
@@ -56,9 +55,7 @@ class Adaptive(Mixing):
         seen = lax.stop_gradient(_features(standing, targeted))
         move = sum(weight * feature for weight, feature in zip(self.weights, seen, strict=True))
         raised = act * jnp.exp(jnp.clip(move, -60, 60))
-        plan = plan_from(standing, raised / (raised + (1 - act)), flips, targeted=targeted)
-        untouched = jnp.zeros(len(standing.ranks), jnp.float32)
-        return plan._replace(others=plan.others or Flips(untouched, untouched))
+        return plan_from(standing, raised / (raised + (1 - act)), flips, targeted=targeted)
 
 
 def _features(standing: Standing, targeted: bool) -> list[Float[Array, ""]]:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxbai.bandits.base import Bandit
 from jaxbai.learners.base import Progress
 from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.fence import fenced
 
 
@@ -70,6 +71,10 @@ class Adversary(eqx.Module):
     def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> Any:
         """The state before the first step: any tree of arrays."""
         return ()
+
+    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
+        """`init`, for an attack that needs to know how far each mean is from 1."""
+        return self.init(key, means.heads)
 
     @abc.abstractmethod
     def corrupt(

@@ -38,8 +38,9 @@ class Coupling(Planned):
             )
 
     def plan(self, standing: Standing) -> Plan:
-        best, second = standing.ranked_means[:2]
-        chance = jnp.minimum(1.0, 2 * (best - second) / jnp.where(best > 0, best, 1.0))
+        (best, second), tails = standing.ranked_coins.map(lambda side: side[:2])
+        gap = jnp.where(second > 0.5, tails[1] - tails[0], best - second)
+        chance = jnp.minimum(1.0, 2 * gap / jnp.where(best > 0, best, 1.0))
         on = standing.ranks[0] == 0
         if self.phases is not None:
             on &= jnp.any(standing.clock.phase + 1 == np.array(self.phases, np.int32))

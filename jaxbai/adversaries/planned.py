@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai import checks
 from jaxbai.adversaries.base import Adversary, Clock, Shifts, View
 from jaxbai.learners.base import Progress
 from jaxbai.sampling.bits import Stream, happens
+from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.fence import fenced
 from jaxbai.sampling.order import ascending_fairly, flagged_first, inverse
 
@@ -25,11 +27,15 @@ class Standing(NamedTuple):
     """
 
     clock: Clock
-    ranked_means: Float[Array, " arms"]  # of every arm, highest first
+    ranked_coins: Coin  # every arm's mean, highest first
     target_rank: Int[Array, ""]  # -1 without a target
     ranks: Int[Array, " slots"]
-    totals: Int[Array, " slots"]  # up to date only for plans that have `others`
+    totals: Int[Array, " slots"]  # up to date only for attacks that read history
     flips_left: Int[Array, ""]
+
+    @property
+    def ranked_means(self) -> Float[Array, " arms"]:
+        return self.ranked_coins.heads
 
 
 class Flips(NamedTuple):
@@ -50,7 +56,7 @@ class Plan(NamedTuple):
 
 class PlannedState(NamedTuple):
     ranking: Int[Array, " arms"]
-    ranked_means: Float[Array, " arms"]
+    ranked_coins: Coin
     plan: Plan | None  # with arms in place of slots
 
 
@@ -117,26 +123,45 @@ class Planned(Adversary):
         """Whether its plans have `others`."""
         return False
 
+    def reads_history(self, arms: int) -> bool:
+        """Whether its plans depend on the running totals or on the budget left.
+
+        A class that does should say so. A user's own `plan` is traced to find out, since the
+        rare-event estimator and the relaxation would be silently wrong about it.
+        """
+        if not checks.overridden(self, "plan", "row"):
+            return False
+        count, counts = np.int32(0), np.zeros(arms, np.int32)
+        means, clock = Coin.of(np.zeros(arms, np.float32)), Clock(*[count] * len(Clock._fields))
+        standing = Standing(clock, means, count, counts, counts, count)
+        traced = jax.make_jaxpr(self.plan)(standing).jaxpr
+        used = [*traced.outvars, *(each for step in traced.eqns for each in step.invars)]
+        inputs = jax.tree.unflatten(jax.tree.structure(standing), traced.invars)
+        return any(each is inputs.totals or each is inputs.flips_left for each in used)
+
     def counts_obstacle(self, one_arm_only: bool) -> str | None:
         if one_arm_only and not self.flips_one_arm:
             return f"{type(self).__name__} can flip several arms on a step, which cost='sum' counts"
         return None
 
-    def rank_keys(self, means: Float[Array, " arms"]) -> tuple[Array, Array]:
+    def rank_keys(self, means: Coin) -> tuple[Array, ...]:
         """Arms rank by falling mean. A target comes last among its equals."""
-        is_target = jnp.arange(len(means), dtype=jnp.int32) == self.target_arm
-        return 0.0 - means, is_target.astype(jnp.int32)
+        is_target = jnp.arange(len(means.heads), dtype=jnp.int32) == self.target_arm
+        return 0.0 - means.heads, means.tails, is_target.astype(jnp.int32)
 
     def target_rank(self, ranking: Int[Array, " arms"]) -> Int[Array, ""]:
         found = ranking == self.target_arm
         return jnp.where(found.any(), jnp.argmax(found).astype(jnp.int32), -1)
 
     def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> PlannedState:
+        return self.begin_trial(key, Coin.of(means))
+
+    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> PlannedState:
         ranking = ascending_fairly(key, *self.rank_keys(means))
-        blank = PlannedState(ranking, means[ranking], None)
+        blank = PlannedState(ranking, means.map(lambda side: side[ranking]), None)
         # A placeholder of the right shape, which the first segment replaces.
         clock = Clock(*[jnp.int32(0)] * len(Clock._fields))
-        progress = Progress(ranking >= 0, ranking, means)
+        progress = Progress(ranking >= 0, ranking, means.heads)
         shapes = jax.eval_shape(self.plan_by_arm, blank, clock, progress, clock.start)
         plan = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
         return blank._replace(plan=plan)
@@ -154,7 +179,7 @@ class Planned(Adversary):
         arms = state.ranking[ranks]
         target = self.target_rank(state.ranking)
         totals = progress.totals[arms]
-        plan = self.plan(Standing(clock, state.ranked_means, target, ranks, totals, flips_left))
+        plan = self.plan(Standing(clock, state.ranked_coins, target, ranks, totals, flips_left))
         slots = inverse(arms)
         others = jax.tree.map(lambda chances: chances[slots], plan.others)
         return plan._replace(slots=arms[plan.slots], others=others)

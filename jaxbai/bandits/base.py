@@ -6,18 +6,25 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai import checks
 from jaxbai.errors import InputError
 from jaxbai.limits import MAX_ARMS
+from jaxbai.sampling.coin import Coin
 
 
 class Bandit(eqx.Module):
-    """Arms with rewards in [0, 1]. `means` are the true means, in the order the user listed."""
+    """Arms with rewards in [0, 1]. `means` are the true means, in the order the user listed.
+
+    `remainders` hold what rounding to float32 took from each mean, which matters near 1.
+    """
 
     means: Float[Array, " arms"]
+    remainders: Float[Array, " arms"] = eqx.field(repr=False)
     labels: tuple[str, ...] | None = eqx.field(static=True)
     binary: ClassVar[bool] = False
 
@@ -27,8 +34,12 @@ class Bandit(eqx.Module):
             raise InputError(
                 f"means has shape {self.means.shape}; give a flat list of 1 to {MAX_ARMS:,} arms."
             )
+        remainders = np.zeros(self.means.shape)
         if not checks.is_traced(means):
-            _refuse_false_tie(checks.floats("means", means))
+            given = checks.floats("means", means)
+            _refuse_false_tie(given)
+            remainders = given - given.astype(np.float32)
+        self.remainders = checks.constant(remainders)
         self.labels = None if labels is None else tuple(map(str, labels))
         if self.labels is not None and len(self.labels) != self.arms:
             raise InputError(f"There are {len(self.labels)} labels; give {self.arms}, one an arm.")
@@ -37,9 +48,28 @@ class Bandit(eqx.Module):
     def arms(self) -> int:
         return self.means.shape[-1]
 
+    @property
+    def coins(self) -> Coin:
+        """Each mean with its distance from 1."""
+        # The barrier stops XLA from adding the two small terms first, which would lose one.
+        distances = lax.optimization_barrier(1 - self.means) - self.remainders
+        return Coin(self.means, jnp.where(self.means > 0.5, distances.clip(0), 1 - self.means))
+
+    def exact_means(self) -> Float[np.ndarray, " arms"]:
+        """The means in float64, on the host. Only a mean above ½ needs its remainder."""
+        means = np.asarray(self.means, np.float64)
+        return np.minimum(means + np.where(means > 0.5, np.asarray(self.remainders), 0), 1)
+
     @abc.abstractmethod
     def draw(self, key: PRNGKeyArray, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
         """One step's rewards of `arms`. An arm's doesn't depend on which others are asked for."""
+
+    def rounding_effect(self, pulls: int) -> float:
+        """About how far the rounding of rewards moves a comparison of the two best arms.
+
+        It is a change in the probability that the better one wins, when each has `pulls`.
+        """
+        return 0.0
 
     def is_sound(self) -> Bool[Array, ""]:
         return checks.in_unit_interval(self.means)
@@ -55,6 +85,11 @@ def good_arms(means: Any, epsilon: float) -> Any:
     """The arms within `epsilon` of the best. In float32 0.4 - 0.3 exceeds 0.1, hence the slack."""
     slack = means.max() * 2.0**-22 if epsilon > 0 else 0.0
     return means.max() - means <= epsilon + slack
+
+
+def top_two(means: Float[np.ndarray, " arms"]) -> list[int]:
+    """A best arm and the best of those below it. Where all are equal, a best arm twice."""
+    return [int(means.argmax()), int(np.where(means < means.max(), means, -1).argmax())]
 
 
 def _refuse_false_tie(means: Float[np.ndarray, " arms"]) -> None:

@@ -10,7 +10,7 @@ from jaxbai import checks
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.limits import MAX_ARMS
-from jaxbai.sampling.bits import happens, words
+from jaxbai.sampling.bits import threshold, words
 
 
 class Bernoulli(Bandit):
@@ -25,7 +25,7 @@ class Bernoulli(Bandit):
         checks.refuse_overrides(self, "draw")
 
     def draw(self, key: PRNGKeyArray, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
-        return happens(words(key, arms), self.means[arms]).astype(jnp.float32)
+        return (words(key, arms) >> 1 < threshold(self.coins)[arms]).astype(jnp.float32)
 
 
 def three_level(arms: int, best: float, rest: float) -> Bernoulli:

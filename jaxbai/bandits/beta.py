@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from scipy.special import betainc
 
 from jaxbai import checks
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits import rounding
+from jaxbai.bandits.base import Bandit, top_two
 from jaxbai.sampling.bits import Stream
 
 _CONCENTRATIONS = 1e-3, 1e4  # within which float32 gamma draws are accurate
@@ -37,6 +39,24 @@ class Beta(Bandit):
             return jnp.where(varies, drawn, mean)
 
         return jnp.vectorize(one)(arms)
+
+    def rounding_effect(self, pulls: int) -> float:
+        means = self.exact_means()
+        means, concentration = means[top_two(means)], float(self.concentration)
+        shapes = concentration * np.stack([means, 1 - means], 1)
+        zeros, ones = (betainc(*sides, rounding.HALF_UNIT) for sides in (shapes.T, shapes.T[::-1]))
+        zeros, ones = np.nan_to_num(zeros, nan=means == 0), np.nan_to_num(ones, nan=means == 1)
+        # Rounding is even-handed except next to the ends, where it takes what lies within reach.
+        lost_low, lost_high = (
+            side * betainc(own + 1, other, rounding.HALF_UNIT)
+            for side, (own, other) in ((means, shapes.T), (1 - means, shapes.T[::-1]))
+        )
+        shown = means - np.nan_to_num(lost_low) + np.nan_to_num(lost_high)
+        variances = means * (1 - means) / (concentration + 1)
+        return max(
+            rounding.false_tie_effect(zeros, ones, shapes, pulls),
+            rounding.moved_gap_effect(means, shown, variances, pulls),
+        )
 
     def is_sound(self) -> Bool[Array, ""]:
         return super().is_sound() & self._is_concentrated()

@@ -7,10 +7,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai import checks
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits import rounding
+from jaxbai.bandits.base import Bandit, top_two
 from jaxbai.errors import InputError
 
 _MOST_CHECKED_REWARDS = 2**21
@@ -24,6 +25,8 @@ class Custom(Bandit):
     """
 
     sample: Callable[[PRNGKeyArray], Float[Array, " arms"]] = eqx.field(static=True)
+    # The sampled chances that the two best arms' rewards both round to 0, and both are 0.
+    _zeros: tuple[float, float] = eqx.field(static=True, repr=False)
 
     def __init__(self, sample: Any, means: Any, labels: Sequence[str] | None = None) -> None:
         super().__init__(means, labels)
@@ -36,14 +39,25 @@ class Custom(Bandit):
         self.sample = sample
         draws = min(2**16, _MOST_CHECKED_REWARDS // self.arms)
         rewards = jax.vmap(sample)(jax.random.split(jax.random.key(0), draws))
+        zeros = 0.0, 0.0
         if not checks.is_traced((rewards, means)):
-            _check_means(
-                np.asarray(checks.probabilities("A sampled reward", rewards)),
-                np.asarray(self.means),
-            )
+            seen = np.asarray(checks.probabilities("A sampled reward", rewards))
+            _check_means(seen, np.asarray(self.means))
+            pair = seen[:, top_two(self.exact_means())]
+            zeros = _both(rounding.rounded(pair) == 0), _both(pair == 0)
+        self._zeros = zeros
 
     def draw(self, key: PRNGKeyArray, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
         return jnp.asarray(self.sample(key), jnp.float32)[arms]
+
+    def rounding_effect(self, pulls: int) -> float:
+        """Totals that both round to 0 tie, and at worst the better arm should always have won."""
+        rounded, exact = self._zeros
+        return (rounded**pulls - exact**pulls) / 2
+
+
+def _both(happened: Bool[np.ndarray, "draws 2"]) -> float:
+    return float(happened.mean(0).prod())
 
 
 def _check_means(

@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai import checks
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits import rounding
+from jaxbai.bandits.base import Bandit, top_two
 from jaxbai.errors import InputError
 from jaxbai.sampling.bits import happens, words
 
@@ -44,6 +45,13 @@ class Ratings(Bandit):
                 happens(word, self.cumulative[arms, rating]), self.values[rating], reward
             )
         return reward
+
+    def rounding_effect(self, pulls: int) -> float:
+        pair, values = top_two(self.exact_means()), rounding.rounded(np.asarray(self.values))
+        shares = np.diff(np.asarray(self.cumulative, np.float64)[pair], prepend=0)
+        shown = shares @ values
+        variances = (shares * (np.asarray(self.values) - shown[:, None]) ** 2).sum(1)
+        return rounding.moved_gap_effect(self.exact_means()[pair], shown, variances, pulls)
 
     def is_sound(self) -> Bool[Array, ""]:
         shares = jnp.diff(self.cumulative, prepend=0.0)

@@ -1,6 +1,8 @@
 """One checked setting: who plays whom, for how long, and on which engine."""
 
+import math
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any, NamedTuple, cast
 
 import equinox as eqx
@@ -21,6 +23,8 @@ from jaxbai.limits import MAX_BUDGET, MAX_HORIZON
 ENGINES = ("auto", "counts", "steps")
 COSTS = ("max", "sum")
 _SLOW_HORIZON = 20_000
+_MOST_ROUNDED_UP = 0.01  # of a flip; a large float32 budget has fractions that are meant
+_NOTICEABLE = 0.002  # about the error of an estimate from the default number of trials
 
 
 class Record(NamedTuple):
@@ -137,6 +141,8 @@ def make_game(
     sees_pull = checks.flag("sees_pull", sees_pull)
     adversary.check(bandit.arms, len(learner.sizes(bandit.arms)) - 1)
     steps = _horizon(horizon, learner, bandit.arms)
+    if not bandit.binary and not checks.is_traced((bandit, learner, steps)):
+        _check_rounding(bandit, learner, int(steps))
     # "auto" and "counts" then differ no more, so they share their compilations.
     asked = "steps" if engine == "steps" else "auto"
     game = Game(
@@ -146,6 +152,19 @@ def make_game(
         raise InputError(f"The counts engine doesn't apply: {obstacle}. Use engine 'steps'.")
     slow = game.engine == "steps" and not checks.is_traced(steps) and steps > _SLOW_HORIZON
     return replace(game, slow_trials=bool(slow))
+
+
+def _check_rounding(bandit: Bandit, learner: Learner, horizon: int) -> None:
+    """Refuse a game whose result would depend on how fractional rewards are rounded."""
+    phases = max(1, len(learner.sizes(bandit.arms)) - 1)
+    fewest, most = max(1, horizon // phases // bandit.arms), max(1, horizon // phases // 2)
+    effect = max(bandit.rounding_effect(pulls) for pulls in {fewest, most})
+    if effect > _NOTICEABLE:
+        raise InputError(
+            f"Rewards are rounded to multiples of 1/{ONE:,}, and these {type(bandit).__name__} "
+            f"rewards are so fine that this could move a success rate by {effect:.1%}. Rescale "
+            "them away from 0 and 1, raise the concentration, or use Bernoulli arms."
+        )
 
 
 def _horizon(horizon: Any, learner: Learner, arms: int) -> Any:
@@ -161,9 +180,20 @@ def _horizon(horizon: Any, learner: Learner, arms: int) -> Any:
     )
 
 
+def _relative_error(value: Any) -> float:
+    """What a few operations may leave in a number of this precision."""
+    return 2.0**-22 if getattr(value, "dtype", None) == np.float32 else 2.0**-48
+
+
 def _budget(budget: Any) -> Amount:
+    """A budget that misses a whole number by rounding error, as 0.29 * 100 does, counts as it."""
     if not checks.is_traced(budget):
-        return Amount.of(checks.between("budget", budget, 0, MAX_BUDGET))
+        number = Fraction(checks.between("budget", budget, 0, MAX_BUDGET))
+        slack = min(_relative_error(budget) * number, _MOST_ROUNDED_UP)
+        return Amount.of(math.ceil(number) if math.ceil(number) - number <= slack else number)
+    if jnp.issubdtype(budget.dtype, jnp.floating):
+        slack = jnp.minimum(_relative_error(budget) * budget, _MOST_ROUNDED_UP)
+        budget = jnp.where(jnp.ceil(budget) - budget <= slack, jnp.ceil(budget), budget)
     whole = _floor_or_flag(budget, MAX_BUDGET)
     return Amount(
         whole, jnp.where(whole < 0, 0, jnp.minimum(to_units(budget - jnp.floor(budget)), ONE - 1))

@@ -59,7 +59,7 @@ def _trial(game: Game, stream: Stream, record: bool) -> Played:
     start = _Table(
         step=jnp.int32(0),
         learner=learner.init(stream.at(Use.START, 0).key(), game.arms, game.horizon),
-        adversary=adversary.init(stream.at(Use.START, 1).key(), game.bandit.means),
+        adversary=adversary.begin_trial(stream.at(Use.START, 1).key(), game.bandit.coins),
         left=game.budget,
         last_arm=jnp.int32(-1),
         last_reward=jnp.float32(0),

@@ -95,8 +95,8 @@ def simulate(
         cost=cost,
         sees_pull=sees_pull,
     )
-    # Only the outermost jit may set options. Under another, even a new constant is traced.
-    outermost = not checks.is_traced((key, game, jax.device_put(0)))
+    # Only the outermost jit may set options.
+    outermost = not (checks.is_traced((key, game)) or checks.under_jit())
     trials = checks.whole("trials", trials, 1, _MOST_SIMULATED)
     return _simulator(outermost)(key, game, trials, bool(record))
 

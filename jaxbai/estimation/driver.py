@@ -8,7 +8,6 @@ from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game, make_game
-from jaxbai.errors import InputError
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
@@ -61,8 +60,7 @@ def estimate_game(
     record: bool = False,
     progress: bool | None = False,
 ) -> Estimate:
-    if checks.is_traced((key, game)):
-        raise InputError("estimate runs on the host; under jit or vmap, use simulate.")
+    checks.refuse_tracing("estimate", (key, game), "simulate")
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     epsilon = float(checks.between("epsilon", epsilon, 0, 1))
     job = Job(game, host_stream(key), 0, trials)

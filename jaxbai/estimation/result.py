@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from scipy.special import betaincinv
 
 from jaxbai.amount import ONE
-from jaxbai.bandits.base import good_arms
+from jaxbai.bandits.base import Bandit, good_arms
 from jaxbai.engine.game import Game
 from jaxbai.estimation.tally import Tally
 
@@ -27,11 +27,6 @@ def rates(counts: Any, trials: Any) -> Rates:
     low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, 0.025), 0.0)
     high = np.where(misses > 0, betaincinv(hits + 1, np.maximum(misses, 1), 0.975), 1.0)
     return Rates(hits / trials, low, high)
-
-
-def gaps_of(means: Any) -> Float[np.ndarray, " arms"]:
-    means = np.asarray(means, np.float64)
-    return means.max() - means
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +76,15 @@ class Estimate:
         return None if self.lost_counts is None else rates(self.lost_counts, self.trials)
 
 
+def gaps_of(bandit: Bandit) -> Float[np.ndarray, " arms"]:
+    means = bandit.exact_means()
+    return means.max() - means
+
+
 def summarise(tally: Tally, game: Game, epsilon: float, record: bool = False) -> Estimate:
-    means = game.bandit.means
-    trials, gaps = tally.trials, gaps_of(means)
-    successes = int(tally.outputs[good_arms(np.asarray(means), epsilon)].sum())
+    means = np.asarray(game.bandit.means)
+    trials, gaps = tally.trials, np.where(means < means.max(), gaps_of(game.bandit), 0)
+    successes = int(tally.outputs[good_arms(means, epsilon)].sum())
     success, low, high = map(float, rates(successes, trials))
     best_active = np.append(tally.best_active, tally.outputs[gaps == 0].sum())
     return Estimate(

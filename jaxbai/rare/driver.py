@@ -1,8 +1,7 @@
 """`estimate_rare`."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,28 +9,34 @@ from jaxtyping import PRNGKeyArray
 from scipy.special import logsumexp
 
 from jaxbai import checks
-from jaxbai.adversaries.adaptive import Adaptive
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit, good_arms
 from jaxbai.engine.game import Game, make_game
 from jaxbai.errors import InputError
+from jaxbai.estimation.driver import estimate_game
 from jaxbai.estimation.progress import progress_bar
+from jaxbai.estimation.result import Estimate
 from jaxbai.estimation.runner import host_stream
 from jaxbai.learners.base import Learner
 from jaxbai.limits import MAX_TRIALS
-from jaxbai.rare.classes import Setting
+from jaxbai.rare import doubts
 from jaxbai.rare.routes import check_listable, likely_routes
 from jaxbai.rare.sampler import Sampler, Stratum
+from jaxbai.rare.setting import Setting
 
-RARE_COLUMNS = [
-    *(scale + "failure" + end for scale in ("", "log10_") for end in ("", "_low", "_high")),
-    *("effective_trials", "trusted", "doubts"),
-]
+_FIELD_OF_COLUMN = {
+    "failure": "failure",
+    "failure_low": "low",
+    "failure_high": "high",
+    "log10_failure": "log10_failure",
+    "log10_failure_low": "log10_low",
+    "log10_failure_high": "log10_high",
+    "effective_trials": "effective_trials",
+    "trusted": "trusted",
+    "doubts": "doubts",
+}
+RARE_COLUMNS = list(_FIELD_OF_COLUMN)
 _LEAST_TRIALS = 1_000
-_LEAST_EFFECTIVE = 200
-_GREATEST_SHARE = 0.03
-_LEAST_ROUTE_EFFECTIVE = 10
-_SAFE_LOG_MARGIN = 9.0  # how far below the total a badly sampled route must seem to be
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,9 @@ class RareEstimate:
         return 10**self.log10_high
 
     def columns(self) -> dict[str, Any]:
-        logs = self.log10_failure, self.log10_low, self.log10_high
-        verdict = self.effective_trials, self.trusted, " ".join(self.doubts)
-        return dict(zip(RARE_COLUMNS, (*(10**log for log in logs), *logs, *verdict), strict=True))
+        """Its fields under the names of `RARE_COLUMNS`."""
+        fields = {name: getattr(self, field) for name, field in _FIELD_OF_COLUMN.items()}
+        return fields | {"doubts": " ".join(self.doubts)}
 
 
 def estimate_rare(
@@ -107,36 +112,33 @@ def estimate_rare(
     return estimate_rare_game(key, game, trials, epsilon, progress)
 
 
-def check_applies(game: Game, trials: int, epsilon: float, adaptive: bool = False) -> None:
+def check_applies(game: Game, trials: int, epsilon: float, adaptive: bool = False) -> int:
+    """Refuse a game that the estimator can't measure. Returns how many arms are a success."""
     checks.whole("trials", trials, _LEAST_TRIALS, MAX_TRIALS)
     obstacle = game.counts_obstacle()
     if obstacle is None and game.engine == "steps":
         obstacle = "it is built on the counts engine"
-    elif obstacle is None and (game.phased.keeps_totals or game.phased.counts_pulls):
-        obstacle = "this learner's score is not just the phase's reward total"
-    elif adaptive or isinstance(game.adversary, Adaptive):
-        obstacle = "the attack reacts to running totals"
+    elif obstacle is None and (adaptive or game.planned.reads_history(game.arms)):
+        obstacle = "the attack reacts to the running totals or to the budget left"
     if obstacle:
         raise InputError(f"The rare-event estimator doesn't apply: {obstacle}. Use plain trials.")
-    if (good := _count_good(game, epsilon)) < game.arms:
+    epsilon = float(checks.between("epsilon", epsilon, 0, 1))
+    if (good := int(good_arms(np.asarray(game.bandit.means), epsilon).sum())) < game.arms:
         check_listable(good, game.phases)
-
-
-def _count_good(game: Game, epsilon: float) -> int:
-    return int(
-        good_arms(
-            np.asarray(game.bandit.means), float(checks.between("epsilon", epsilon, 0, 1))
-        ).sum()
-    )
+    return good
 
 
 def estimate_rare_game(
-    key: PRNGKeyArray, game: Game, trials: int, epsilon: float, progress: bool | None = False
+    key: PRNGKeyArray,
+    game: Game,
+    trials: int,
+    epsilon: float,
+    progress: bool | None = False,
+    plain: Estimate | None = None,
 ) -> RareEstimate:
-    if checks.is_traced((key, game)):
-        raise InputError("estimate_rare runs on the host, not under jit or vmap.")
-    check_applies(game, trials, epsilon)
-    good = _count_good(game, epsilon)
+    """`plain` is the estimate to check against. Without one, as many plain trials are played."""
+    checks.refuse_tracing("estimate_rare", (key, game), "simulate")
+    good = check_applies(game, trials, epsilon)
     if good == game.arms:
         return RareEstimate(-math.inf, -math.inf, -math.inf, 0, 0, 0.0, (), (0.0,) * game.phases)
     setting = Setting(game)
@@ -145,46 +147,36 @@ def estimate_rare_game(
     with progress_bar(int(trials), progress) as bar:
         strata = sampler.tuned(routes)
         sampler.sample(strata, int(trials), bar.update)
-    doubts = []
+    found, plain = (
+        _summary(strata, setting.sizes),
+        plain or estimate_game(key, game, trials, epsilon),
+    )
+    failures = plain.trials - plain.successes
+    more = list(doubts.of_plain_trials(found.low, found.high, failures, plain.trials))
     if omitted > 1e-3:
-        doubts.append(
+        more.append(
             f"Only {len(routes)} ways to fail were sampled; the rest may hold {omitted:.1%}."
         )
-    if sampler.attack_drops_rivals(strata, good):
-        doubts.append(
-            "The attack removes strong rivals early, and their rare survival isn't sampled."
-        )
-    return _summary(strata, game.phases, doubts)
+    return replace(found, doubts=tuple(dict.fromkeys([*found.doubts, *more])))
 
 
-def _summary(strata: list[Stratum], phases: int, doubts: list[str]) -> RareEstimate:
+def _summary(strata: list[Stratum], sizes: tuple[int, ...]) -> RareEstimate:
     trials, tuning = (sum(getattr(s, name) for s in strata) for name in ("trials", "tuning_trials"))
-    total = float(logsumexp([stratum.log_mean for stratum in strata]))
+    total, phases = float(logsumexp([stratum.log_mean for stratum in strata])), len(sizes) - 1
+    found = list(doubts.of_routes(strata, total, sizes))
     if total == -math.inf:
-        doubt = "No trial failed even under the tilts, so failure may be impossible."
-        return RareEstimate(total, total, 0.0, trials, tuning, 0.0, (doubt,), (0.0,) * phases)
+        found = found or ["No trial failed even under the tilts, so failure may be impossible."]
+        return RareEstimate(total, total, 0.0, trials, tuning, 0.0, tuple(found), (0.0,) * phases)
     shares = np.exp([stratum.log_mean - total for stratum in strata])
     squares = np.exp([s.log_squares - 2 * (total + math.log(s.trials)) for s in strata])
     variance = max(0.0, float(np.sum(squares - shares**2 / [stratum.trials for stratum in strata])))
     # On a log scale, since the estimate is skewed the way that weights are.
-    ends = (
+    middle, low, high = (
         min(0.0, total + side * 1.96 * math.sqrt(variance)) / math.log(10) for side in (0, -1, 1)
     )
     effective = float(1 / squares.sum())
-    by_phase = np.bincount([max(stratum.route.dropped_in) for stratum in strata], shares, phases)
-    doubts += _weight_doubts(strata, total, effective)
-    return RareEstimate(*ends, trials, tuning, effective, tuple(doubts), tuple(by_phase.tolist()))  # type: ignore[call-arg, arg-type]
-
-
-def _weight_doubts(strata: list[Stratum], total: float, effective: float) -> Iterator[str]:
-    greatest = math.exp(max(s.log_greatest - math.log(s.trials) for s in strata) - total)
-    if effective < _LEAST_EFFECTIVE or greatest > _GREATEST_SHARE:
-        yield (
-            f"The trials are worth only {effective:,.0f} equal ones, and one holds {greatest:.0%} "
-            "of the estimate; use more trials."
-        )
-    elif any(
-        s.effective_trials < _LEAST_ROUTE_EFFECTIVE and s.log_mean > total - _SAFE_LOG_MARGIN
-        for s in strata
-    ):
-        yield "A way to fail that may matter was sampled badly; use more trials."
+    by_phase = np.bincount([stratum.route.phases - 1 for stratum in strata], shares, phases)
+    found += doubts.of_weights(strata, total, effective)
+    return RareEstimate(
+        middle, low, high, trials, tuning, effective, tuple(found), tuple(by_phase.tolist())
+    )

@@ -8,24 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.special import expit, gammaln, log_ndtr, logit, rel_entr, xlog1py, xlogy
+from scipy.special import expit, gammaln, log_ndtr, logit, xlog1py, xlogy
 
-Counts = Int[np.ndarray, "classes trials"]
-Chances = Float[np.ndarray, "classes trials"]
+Counts = Int[np.ndarray, "classes *slots trials"]
+Chances = Float[np.ndarray, "classes *slots trials"]
 PerTrial = Float[np.ndarray, " trials"]
 
-_MOST_TILT = 30.0
+MOST_TILT = 25.0
+_NEWTON_STEPS = 6
 
 
-def tilted(p: Chances, tilt: np.ndarray | float) -> Chances:
-    return expit(logit(p) + np.clip(tilt, -_MOST_TILT, _MOST_TILT))
+def growth(p: Chances, tilt: np.ndarray) -> Chances:
+    """E[exp(tilt·X)] for a coin X that shows 1 with chance p."""
+    return (1 - p) + p * np.exp(tilt)
 
 
-def log_ratio(count: Counts, n: Counts, q: Chances, p: Chances) -> Chances:
-    """log of Binomial(n, q) over Binomial(n, p) at `count`. q is 0 or 1 only where p is."""
-    inside = (p > 0) & (p < 1)
-    p, q = np.where(inside, p, 0.5), np.where(inside, q, 0.5)
-    return xlogy(count, q / p) + xlog1py(n - count, (p - q) / (1 - p))
+def tilted(p: Chances, tilt: np.ndarray) -> Chances:
+    raised = p * np.exp(tilt)
+    return raised / ((1 - p) + raised)
 
 
 def log_pmf(count: np.ndarray, n: np.ndarray, p: np.ndarray) -> np.ndarray:
@@ -33,28 +33,58 @@ def log_pmf(count: np.ndarray, n: np.ndarray, p: np.ndarray) -> np.ndarray:
     return ways + xlogy(count, p) + xlog1py(n - count, -p)
 
 
-def log_odds_of_reaching(level: np.ndarray, mean: np.ndarray, n: np.ndarray | int) -> np.ndarray:
-    """Roughly, for a total of `n` steps, from the signed root of its deviance."""
-    steps = np.maximum(n, 1)
-    share, p = np.clip(level / steps, 0, 1), np.clip(mean / steps, 1e-12, 1 - 1e-12)
-    deviance = 2 * steps * (rel_entr(share, p) + rel_entr(1 - share, 1 - p))
-    z = np.sign(share - p) * np.sqrt(np.abs(deviance))
+def log_odds_of_tail(cost: np.ndarray, tilt: np.ndarray) -> np.ndarray:
+    """Roughly the log-odds of passing a level, from the tilt that reaches it and its divergence."""
+    z = np.sign(tilt) * np.sqrt(2 * np.maximum(cost, 0))
     return log_ndtr(-z) - log_ndtr(z)
 
 
-class Rival(NamedTuple):
-    """An arm whose total is a sum of binomials, one for each class of step."""
+def shares_summing_to(count: int, odds: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Every log-odds raised by one amount, until `count` of the `counted` arms are expected."""
+    if count <= 0 or count >= counted.sum():
+        return np.full(odds.shape, float(count > 0))
+    among = odds[counted]
+    lift, stride = -np.partition(among, -count, 0)[-count], (np.log(len(among)) + 6) / 2
+    for _ in range(7):
+        lift = lift + np.where(expit(among + lift).sum(0) < count, stride, -stride)
+        stride /= 2
+    return expit(odds + np.maximum(lift, 0))
+
+
+class Total(NamedTuple):
+    """An arm's total: a sum of binomials, one for each class of step."""
 
     n: Counts
     p: Chances
 
-    def draw(
-        self, rng: np.random.Generator, usual: Chances, level: np.ndarray, boost: PerTrial
-    ) -> tuple[Counts, PerTrial]:
-        """Counts and their log-weight. With chance `boost` the total is made to reach `level`.
+    def reach(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The tilt that brings the expected total to `level`, and the log-odds of passing it."""
+        n, p = self
+        certain, free = (n * (p == 1)).sum(0), (n * ((p > 0) & (p < 1))).sum(0)
+        goal = np.clip(level - certain, 0.25, np.maximum(free - 0.25, 0.25))
+        inside, scale = np.where(p < 1, n, 0), np.maximum(free, 1)
+        tilt = np.zeros(level.shape)
+        # Newton's method on the log-odds of the mean is exact in one step for one class.
+        for _ in range(_NEWTON_STEPS if len(n) > 1 else 1):
+            q = tilted(p, tilt)
+            mean = np.clip((inside * q).sum(0) / scale, 1e-15, 1 - 1e-15)
+            slope = (inside * q * (1 - q)).sum(0) / (scale * mean * (1 - mean))
+            step = (logit(goal / scale) - logit(mean)) / np.maximum(slope, 0.2)
+            tilt = np.where(free > 0, np.clip(tilt + step, -MOST_TILT, MOST_TILT), 0)
+        cost = tilt * goal - (inside * np.log(growth(p, tilt))).sum(0)
+        odds = log_odds_of_tail(cost, tilt)
+        hopeless = -(1e3 + 2 * np.abs(odds).max())
+        odds = np.where(level >= certain + free + 0.5, hopeless, odds)
+        return tilt, np.where(level <= certain - 0.5, MOST_TILT, odds)
 
-        A rival needs only to get just past the level, so its widest class is then drawn as a
-        geometric excess. A plain tilt would overshoot, at a cost that multiplies over rivals.
+    def draw(
+        self, rng: np.random.Generator, level: np.ndarray, tilt: PerTrial, boost: PerTrial
+    ) -> tuple[np.ndarray, PerTrial]:
+        """The total and its log-weight. With chance `boost` it is made to reach `level`.
+
+        It needs only to get just past the level, so its widest class is then drawn as a geometric
+        excess, and the others under `tilt`. A plain tilt would overshoot, at a cost that
+        multiplies over the arms.
         """
         n, p = self
         variance = n * p * (1 - p)
@@ -62,18 +92,16 @@ class Rival(NamedTuple):
         main_n, main_p, main_variance = ((x * is_main).sum(0) for x in (n, p, variance))
         boost = np.where(main_variance > 0, boost, 0.0)
         boosted = rng.random(len(boost)) < boost
-        raised = tilted(p, self._tilt_to(level)) if len(n) > 1 else p
-        counts = rng.binomial(n, np.where(boosted, raised, usual))
+        counts = rng.binomial(n, np.where(boosted, tilted(p, tilt), p))
 
-        least = np.maximum(level - (counts * ~is_main).sum(0), 0)
+        others = (counts * ~is_main).sum(0)
+        least = np.maximum(level - others, 0)
         main_p = np.clip(main_p, 1e-300, 1 - 1e-16)
         slope = np.log((least + 1) / np.maximum(main_n - least, 0.5)) - logit(main_p)
         rate = (slope + np.sqrt(slope**2 + 4 / np.maximum(main_variance, 0.25))) / 2
-        rate = np.clip(rate, 1e-7, _MOST_TILT)
+        rate = np.clip(rate, 1e-7, MOST_TILT)
         excess = np.floor(rng.standard_exponential(len(boost)) / rate).astype(np.int64)
-        wished = np.where(boosted, least + excess, (counts * is_main).sum(0))
-        main = np.minimum(wished, main_n)
-        counts = np.where(is_main, main, counts)
+        main = np.minimum(np.where(boosted, least + excess, (counts * is_main).sum(0)), main_n)
 
         with np.errstate(divide="ignore"):
             # The excess stops at the last step, which takes the geometric's whole tail.
@@ -81,16 +109,5 @@ class Rival(NamedTuple):
             log_excess = log_step - rate * np.maximum(main - least, 0)
             log_excess = np.where(main >= np.minimum(least, main_n), log_excess, -np.inf)
             if_boosted = log_excess - log_pmf(main, main_n, main_p)
-            if len(n) > 1:
-                if_boosted += (log_ratio(counts, n, raised, p) * ~is_main).sum(0)
-            if_usual = log_ratio(counts, n, usual, p).sum(0) if usual is not p else 0.0
-            return counts, -np.logaddexp(np.log1p(-boost) + if_usual, np.log(boost) + if_boosted)
-
-    def _tilt_to(self, level: np.ndarray) -> PerTrial:
-        """The tilt, not below 0, that brings the expected total to `level`, by Newton's method."""
-        tilt = np.zeros(len(level))
-        for _ in range(4):
-            q = tilted(self.p, tilt)
-            step = (level - (self.n * q).sum(0)) / ((self.n * q * (1 - q)).sum(0) + 1)
-            tilt = np.maximum(tilt + np.clip(step, -1.5, 1.5), 0)
-        return tilt
+            if_boosted += tilt * others - (n * ~is_main * np.log(growth(p, tilt))).sum(0)
+            return others + main, -np.logaddexp(np.log1p(-boost), np.log(boost) + if_boosted)

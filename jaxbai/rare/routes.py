@@ -9,12 +9,12 @@ from functools import cache
 from itertools import product
 
 import numpy as np
+from jaxtyping import Bool
 from scipy.special import logsumexp, rel_entr
 
 from jaxbai.errors import InputError
-from jaxbai.rare.classes import Setting
-from jaxbai.rare.tilts import Batch
-from jaxbai.rare.upset import draw_scores, kept_slots
+from jaxbai.rare.phase import Played
+from jaxbai.rare.setting import Ranks, Setting
 
 _MOST_LISTED = 20_000
 _MOST_SAMPLED = 32
@@ -22,36 +22,39 @@ _MOST_SAMPLED = 32
 
 @dataclass(frozen=True)
 class Route:
-    """`dropped_in[rank]` is a phase. `funded` says whether budget is left at the last of them."""
+    """`dropped_in[rank]` is a phase. On the route, the good arms hold the first slots."""
 
     dropped_in: tuple[int, ...]
-    funded: bool | None = None
 
-    def play(self, setting: Setting, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """Sets the batch's log-weights, to -inf off the route.
+    @property
+    def phases(self) -> int:
+        """How many phases it takes to fail."""
+        return max(self.dropped_in) + 1
 
-        Returns the active ranks and the budget at the start of the route's last phase.
-        """
-        trials, last = len(batch.log_weight), max(self.dropped_in)
-        ranks = np.broadcast_to(np.arange(setting.sizes[0])[:, None], (setting.sizes[0], trials))
-        left, on_route = np.full(trials, setting.budget), np.ones(trials, bool)
-        for phase in range(last + 1):
-            start = ranks, left.copy()
-            alive = [rank for rank, end in enumerate(self.dropped_in) if end >= phase]
-            victims = [slot for slot, rank in enumerate(alive) if self.dropped_in[rank] == phase]
-            classes, keep = (
-                setting.draw_classes(batch, phase, ranks, left),
-                setting.sizes[phase + 1],
-            )
-            scores = draw_scores(batch, phase, classes, victims, keep, setting.in_blocks)
-            kept = kept_slots(scores, keep)
-            for slot in range(len(alive)):  # on the route, the good arms hold the first slots
-                on_route &= (kept == slot).any(0) != (slot in victims)
-            ranks = np.take_along_axis(ranks, kept, 0)
-        if self.funded is not None:
-            on_route &= (start[1] > 0) == self.funded
-        batch.log_weight[~on_route] = -np.inf
-        return start
+    def alive(self, phase: int) -> int:
+        """How many good arms start the phase."""
+        return sum(end >= phase for end in self.dropped_in)
+
+    def dropped_slots(self, phase: int) -> list[int]:
+        ends = (end for end in self.dropped_in if end >= phase)
+        return [slot for slot, end in enumerate(ends) if end == phase]
+
+    def boosted_slots(self, phase: int, size: int) -> Bool[np.ndarray, " slots"]:
+        """In a phase that drops a good arm, every other arm may be boosted past it."""
+        dropped = self.dropped_slots(phase)
+        return ~np.isin(np.arange(size), dropped) & bool(dropped)
+
+    def as_sampled(self, path: list[Played]) -> list[Played]:
+        """An expected path, with the slots marked that a trial would boost."""
+        return [
+            each._replace(boosted=each.boosted | self.boosted_slots(phase, len(each.ones))[:, None])
+            for phase, each in enumerate(path)
+        ]
+
+    def agrees_with(self, phase: int, survivors: Ranks) -> Bool[np.ndarray, " trials"]:
+        """Whether just the right good arms survived the phase."""
+        ends = enumerate(self.dropped_in)
+        return np.all([(survivors == rank).any(0) == (end > phase) for rank, end in ends], 0)
 
 
 def check_listable(good: int, phases: int) -> None:
@@ -87,22 +90,23 @@ def _log_guesses(setting: Setting, routes: list[tuple[int, ...]], budget: int) -
 
     @cache
     def cost(phase: int, victims: tuple[int, ...], others: tuple[int, ...]) -> float:
-        length, size, keep = setting.lengths[phase], *setting.sizes[phase : phase + 2]
-        shift = budget / length * (size if setting.in_blocks else 2)
+        pulls, (size, keep) = setting.expected_pulls[phase], setting.sizes[phase : phase + 2]
+        # A flip lands on a known pull, and otherwise moves two arms on one step in `size`.
+        shift = budget / max(pulls, 1) * (1 if setting.pull_known else 2 / size)
         lowered = np.clip(setting.means[list(victims)] - shift, 1e-9, 1 - 1e-9)[:, None]
         rivals = np.concatenate([setting.means[list(others)], setting.means[good:][:keep]])[:keep]
         rivals = np.clip(rivals, 1e-9, 1 - 1e-9)[:, None]
         levels = np.linspace(rivals.min(), max(lowered.max(), rivals.min()), 65)
 
         def divergence(ends: np.ndarray, means: np.ndarray) -> np.ndarray:
-            if setting.in_blocks:
+            if setting.fixed_pulls:
                 return (rel_entr(ends, means) + rel_entr(1 - ends, 1 - means)).sum(0)
             return (rel_entr(ends, means) - ends + means).sum(0)
 
         total = divergence(np.minimum(levels, lowered), lowered) + divergence(
             np.maximum(levels, rivals), rivals
         )
-        return float(total.min() * length / size)
+        return float(total.min() * pulls)
 
     def ranks(route: tuple[int, ...], phase: int) -> list[tuple[int, ...]]:
         return [tuple(np.flatnonzero(test(route, phase))) for test in (np.equal, np.greater)]

@@ -1,28 +1,32 @@
-"""Tunes each route, shares the trials between them, and adds up their probabilities."""
+"""Prepares each route, shares the trials between them, and keeps the sums of their weights."""
 
 import math
 from collections.abc import Callable
-from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
+from jaxtyping import Float
+from scipy.special import logsumexp, softmax
 
 from jaxbai.estimation.runner import core_count, in_threads
-from jaxbai.rare.classes import Setting
+from jaxbai.rare.proposals import Cover, cover
 from jaxbai.rare.routes import Route
-from jaxbai.rare.tilts import Batch, Tuner
+from jaxbai.rare.setting import Setting
+from jaxbai.rare.trials import Batch, Proposal, play
 
-_MOST_ROUNDS, _CALM_ROUNDS = 40, 3
-_MOST_BATCH, _BATCH_ELEMENTS = 1_024, 2**21
+_TUNING_ROUNDS = 3
+_EVEN_SHARE = 0.2  # of the trials, which routes and proposals share whatever tuning says
+_SIGNIFICANT = 3.5  # standard errors; a smaller signal would only add noise to the order
+_EXPLORING, _TUNING, _SAMPLING = range(3)
 
 
 @dataclass
 class Stratum:
-    """A route with its tilts, and the log-sums of its weights, their squares, and the greatest."""
+    """A route with its proposals, and the sum, sum of squares and greatest of its weights."""
 
     route: Route
-    tuner: Tuner = field(default_factory=Tuner)
+    cover: Cover
+    shares: Float[np.ndarray, " proposals"]
     tuning_trials: int = 0
     log_spread: float = -math.inf  # of one trial's weight, from tuning
     trials: int = 0
@@ -30,11 +34,12 @@ class Stratum:
     log_squares: float = -math.inf
     log_greatest: float = -math.inf
 
-    def add(self, log_weights: np.ndarray) -> None:
-        self.trials += len(log_weights)
+    def add(self, trials: int, log_weights: np.ndarray) -> None:
+        """`log_weights` are those of the trials that took the route."""
+        self.trials += trials
         self.log_sum = np.logaddexp(self.log_sum, logsumexp(log_weights))
         self.log_squares = np.logaddexp(self.log_squares, logsumexp(2 * log_weights))
-        self.log_greatest = max(self.log_greatest, log_weights.max())
+        self.log_greatest = log_weights.max(initial=self.log_greatest)
 
     @property
     def log_mean(self) -> float:
@@ -48,91 +53,69 @@ class Stratum:
 class Sampler:
     def __init__(self, setting: Setting, seed: list[int]) -> None:
         self.setting, self.seed = setting, seed
-        self.batch_size = int(np.clip(_BATCH_ELEMENTS // setting.sizes[0], 128, _MOST_BATCH))
 
-    def _batch(self, stratum: Stratum, *numbers: int) -> Batch:
-        route = stratum.route
-        rng = np.random.default_rng(
-            [*self.seed, *route.dropped_in, 1 + (route.funded or 0), *numbers]
-        )
-        return Batch(rng, np.zeros(self.batch_size), stratum.tuner.tilts)
+    def _rng(self, route: Route, *numbers: int) -> np.random.Generator:
+        return np.random.default_rng([*self.seed, *route.dropped_in, *numbers])
+
+    def _play(self, stratum: Stratum, trials: int, *numbers: int) -> Batch:
+        rng, proposals = self._rng(stratum.route, *numbers), stratum.cover.proposals
+        return play(rng, self.setting, stratum.route, proposals, stratum.shares, trials)
 
     def tuned(self, routes: list[Route]) -> list[Stratum]:
-        strata = [stratum for route in routes for stratum in self._split_by_budget(route)]
-        return list(in_threads(self._tune, strata, core_count()))
+        return list(in_threads(self._tune, routes, core_count()))
 
-    def _split_by_budget(self, route: Route) -> list[Stratum]:
-        """An attack that usually runs dry early may, rarely, still have budget when it matters.
-
-        No small tilt leads from the one case to the other, so each gets a stratum.
-        """
-        whole = Stratum(route)
-        if not self.setting.budget or not max(route.dropped_in):
-            return [whole]
-        batch = self._batch(whole, 0)
-        _, left = route.play(self.setting, batch)
-        if np.mean(left > 0) > 0.5:
-            return [whole]
-        funded = Stratum(replace(route, funded=True))
-        early = [
-            site
-            for site in batch.surprises
-            if site[0] == "wanted" and site[1] < max(route.dropped_in)
-        ]
-        for tilt in -(2.0 ** np.arange(-8, 5.5, 0.5)):
-            funded.tuner.tilts = dict.fromkeys(early, tilt)
-            if np.mean(route.play(self.setting, self._batch(funded, 0))[1] > 0) > 0.5:
-                break
-        return [Stratum(replace(route, funded=False)), funded]
-
-    def _tune(self, stratum: Stratum) -> Stratum:
-        calm = 0
-        for number in range(_MOST_ROUNDS):
-            batch = self._batch(stratum, 1, number)
-            stratum.route.play(self.setting, batch)
-            stratum.tuning_trials += self.batch_size
-            stratum.log_spread = (logsumexp(2 * batch.log_weight) - math.log(self.batch_size)) / 2
-            calm = 0 if stratum.tuner.learn(batch) else calm + 1
-            if calm == _CALM_ROUNDS:
-                break
+    def _tune(self, route: Route) -> Stratum:
+        """Gives each proposal the share of the failures that it accounts for."""
+        found, size = (
+            cover(self._rng(route, _EXPLORING), self.setting, route),
+            self.setting.batch_size,
+        )
+        stratum = Stratum(route, found, np.full(len(found.proposals), 1 / len(found.proposals)))
+        for number in range(_TUNING_ROUNDS):
+            batch = self._play(stratum, size, _TUNING, number)
+            stratum.tuning_trials += size
+            if not len(batch.log_weights):
+                continue
+            stratum.log_spread = (logsumexp(2 * batch.log_weights) - math.log(size)) / 2
+            credit = batch.credit * softmax(batch.log_weights)
+            stratum.shares = _evened(credit.sum(1))
+            if self.setting.cells.ordered and self.setting.budget:
+                pairs = zip(found.proposals[1:], credit[1:], strict=True)
+                found.proposals[1:] = [_reordered(each, own, batch) for each, own in pairs]
         return stratum
-
-    def attack_drops_rivals(self, strata: list[Stratum], good: int) -> bool:
-        """Whether the attack, and not chance, clears the strongest other arm from a late route."""
-        latest = Route(max((stratum.route.dropped_in for stratum in strata), key=sum))
-        if not self.setting.budget or not max(latest.dropped_in):
-            return False
-        unattacked = copy(self.setting)
-        unattacked.budget = 0
-
-        def presence(setting: Setting) -> float:
-            ranks, _ = latest.play(setting, self._batch(Stratum(latest), 3))
-            return np.mean((setting.means[ranks] == setting.means[good]).any(0))
-
-        return presence(self.setting) < 0.02 * presence(unattacked)
 
     def sample(
         self, strata: list[Stratum], trials: int, on_trials: Callable[[int], object]
     ) -> None:
-        """Fresh trials, shared in proportion to each stratum's spread, and a fifth evenly."""
-        spreads = np.array([stratum.log_spread for stratum in strata])
-        shares = (
-            np.exp(spreads - spreads.max()) if np.isfinite(spreads).any() else np.ones(len(strata))
-        )
-        shares = 0.8 * shares / shares.sum() + 0.2 / len(strata)
+        """Fresh trials, shared mostly in proportion to each stratum's spread."""
+        spreads, size = np.array([each.log_spread for each in strata]), self.setting.batch_size
+        shares = _evened(softmax(spreads) if np.isfinite(spreads).any() else np.ones(len(strata)))
         edges = np.round(np.cumsum(shares) * trials).astype(int)
         work = (
-            (stratum, first, min(self.batch_size, count - first))
+            (stratum, first, min(size, count - first))
             for stratum, count in zip(strata, np.diff(edges, prepend=0), strict=True)
-            for first in range(0, count, self.batch_size)
+            for first in range(0, count, size)
         )
 
-        def play(task: tuple[Stratum, int, int]) -> tuple[Stratum, np.ndarray]:
+        def weigh(task: tuple[Stratum, int, int]) -> tuple[Stratum, int, np.ndarray]:
             stratum, first, count = task
-            batch = self._batch(stratum, 2, first)
-            stratum.route.play(self.setting, batch)
-            return stratum, batch.log_weight[:count]
+            return stratum, count, self._play(stratum, count, _SAMPLING, first).log_weights
 
-        for stratum, log_weights in in_threads(play, work, core_count()):
-            stratum.add(log_weights)
-            on_trials(len(log_weights))
+        for stratum, count, log_weights in in_threads(weigh, work, core_count()):
+            stratum.add(int(count), log_weights)
+            on_trials(count)
+
+
+def _evened(shares: np.ndarray) -> np.ndarray:
+    return (1 - _EVEN_SHARE) * shares / shares.sum() + _EVEN_SHARE / len(shares)
+
+
+def _reordered(proposal: Proposal, credit: Float[np.ndarray, " trials"], batch: Batch) -> Proposal:
+    """The proposal with its blocks moved to where they lie in the failures that it accounts for."""
+    if not credit.max() > 1e-100:
+        return proposal
+    weights = credit / credit.sum()
+    means, error = (batch.keys @ weights)[..., None], np.sqrt(weights @ weights)
+    moved = np.abs(means - proposal.key_shifts) > _SIGNIFICANT * error
+    learned = moved | ((proposal.key_shifts != 0) & (error < 1 / _SIGNIFICANT))
+    return proposal._replace(key_shifts=np.where(learned, means, proposal.key_shifts))

@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxbai.sampling.bits import uniform
+from jaxbai.sampling.coin import Coin
 
 _LEAST_SMOOTH_VARIANCE = 16.0
 _TERMS_PER_PASS = 8
@@ -134,18 +135,18 @@ def _by_summing(
 
 @jax.jit
 def binomial(
-    word: UInt32[Array, "*shape"], n: Int[Array, "#*shape"], p: Float[Array, "#*shape"]
+    word: UInt32[Array, "*shape"], n: Int[Array, "#*shape"], coin: Coin
 ) -> Int[Array, "*shape"]:
-    """Binomial(n, p). A p outside [0, 1] counts as the nearer end, and NaN as 0."""
-    word, n, p = jnp.broadcast_arrays(word, n, lax.stop_gradient(p))
-    variance = n.astype(jnp.float32) * p * (1 - p)
+    """The heads in n tosses. A chance outside [0, 1] counts as the nearer end, and NaN as 0."""
+    word, n, p, q = jnp.broadcast_arrays(word, n, *lax.stop_gradient(coin))
+    variance = n.astype(jnp.float32) * p * q
     smooth = variance >= _LEAST_SMOOTH_VARIANCE
     rough = ~smooth & (variance > 0)
 
     def fill(count: Array, needed: Array, method: Callable[..., Array]) -> Array:
         def draw() -> Array:
             mirrored = p > 0.5
-            lesser = jnp.where(needed, jnp.where(mirrored, 1 - p, p), 0.0)
+            lesser = jnp.where(needed, jnp.where(mirrored, q, p), 0.0)
             drawn = method(jnp.where(mirrored, ~word, word), n, lesser)
             return jnp.where(needed, jnp.where(mirrored, n - drawn, drawn), count)
 
@@ -153,4 +154,4 @@ def binomial(
         # sampler into its consumers and computing it once for each.
         return lax.cond(jnp.any(needed), draw, lambda: count)
 
-    return fill(fill(jnp.where(p >= 1, n, 0), rough, _by_summing), smooth, _by_quantile)
+    return fill(fill(jnp.where(q <= 0, n, 0), rough, _by_summing), smooth, _by_quantile)

@@ -113,8 +113,7 @@ def searcher_for(
     optimizer: Any = None,
     adaptive: bool = False,
 ) -> Searcher:
-    if checks.is_traced((key, game)):
-        raise InputError("A search runs on the host; under jit or vmap, use attack_value.")
+    checks.refuse_tracing("A search", (key, game), "attack_value")
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise InputError(f"optimizer is {optimizer!r:.80}; give one such as optax.adam(0.1).")
     if adaptive and (obstacle := game.learner.counts_obstacle()):

@@ -9,7 +9,6 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbai import checks
-from jaxbai.adversaries.adaptive import Adaptive
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game, make_game
@@ -66,10 +65,10 @@ def attack_value(
         cost=cost,
         sees_pull=sees_pull,
     )
-    if estimator == "relaxed" and (game.engine != "counts" or isinstance(adversary, Adaptive)):
+    if estimator == "relaxed" and (game.engine != "counts" or adversary.reads_history(game.arms)):
         raise InputError(
-            "The relaxation needs a game that the counts engine runs, and an attack that isn't "
-            "adaptive; use estimator='score'."
+            "The relaxation needs a game that the counts engine runs, and an attack that ignores "
+            "the running totals and the budget left; use estimator='score'."
         )
     paid = payoffs(bandit.means, objective, epsilon, target)
     trials = checks.whole("trials", trials, 2, 2**24)

@@ -16,6 +16,7 @@ from jaxbai.adversaries.base import Clock
 from jaxbai.adversaries.planned import Standing
 from jaxbai.engine.counts.chances import reached_chances
 from jaxbai.engine.game import Game
+from jaxbai.sampling.coin import Coin
 
 _LOGISTIC = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal CDF
 
@@ -78,10 +79,14 @@ def _corruption(
 
     def play_segment(left: Array, number: Array) -> tuple[Array, Array]:
         clock = game.clock(phase, number)
-        plan = attack.plan(Standing(clock, field.means, jnp.int32(1), slots, slots, clock.start))
-        plan, means = jax.tree.map(lambda x: x[..., None], (plan, field.means))
-        chances = reached_chances(plan, list(means[:2]), means, clock.size, in_blocks)
-        wanted, _, corrupted, spared = (jnp.pad(x[:, 0], (0, game.arms - len(x))) for x in chances)
+        coins = Coin.of(field.means)
+        plan = attack.plan(Standing(clock, coins, jnp.int32(1), slots, slots, clock.start))
+        plan, coins = jax.tree.map(lambda x: x[..., None], (plan, coins))
+        leads = [Coin.of(mean) for mean in coins.heads[:2]]
+        chances = reached_chances(plan, leads, coins, clock.size, in_blocks)
+        wanted, _, corrupted, spared = (
+            jnp.pad(heads[:, 0], (0, game.arms - len(heads))) for heads, _ in chances
+        )
         wanted = jnp.where(slots < clock.size, wanted, 0.0)
         steps, size = (x.astype(jnp.float32) for x in (clock.stop - clock.start, clock.size))
         demand = steps * (wanted.sum() / size if in_blocks else wanted[0]) + 1e-6

@@ -16,6 +16,7 @@ from jaxbai.engine.counts.segment import log_coin
 from jaxbai.engine.game import Game
 from jaxbai.learners.base import Progress
 from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.coin import Coin
 
 
 def scored_value(game: Game, streams: Stream, payoffs: Float[Array, " arms"]) -> Float[Array, ""]:
@@ -24,7 +25,7 @@ def scored_value(game: Game, streams: Stream, payoffs: Float[Array, " arms"]) ->
         arm, _, _, log_likelihood = phases.play(game, streams, record=False, scored=True)
     else:
         arm, log_likelihood = _play_steps(game, streams)
-    payoff = payoffs[arm]
+    payoff = jnp.where(arm < 0, jnp.nan, payoffs[arm])
     # Each trial's baseline is the mean of the others, which cuts variance and adds no bias.
     weights = (payoff - payoff.mean()) / (len(payoff) - 1)
     return payoff.mean() + jnp.sum(weights * (log_likelihood - lax.stop_gradient(log_likelihood)))
@@ -92,7 +93,9 @@ class _Scorer(Adversary):
                 (coins.down, coins.flip_chances.down, flipping & (coins.rewards > 0)),
                 (coins.up, coins.flip_chances.up, flipping & (coins.rewards < 1)),
             )
-            logs = (log_coin(came & counts, ~came & counts, p) for came, p, counts in tossed)
+            logs = (
+                log_coin(came & counts, ~came & counts, Coin.of(p)) for came, p, counts in tossed
+            )
             return sum(log.sum() for log in logs)  # type: ignore[return-value]
 
         step = eqx.filter_grad(log_probability)(state.inner.plan)  # type: ignore[arg-type]

@@ -42,7 +42,7 @@ def bandit_from(entry: Mapping[str, Any], folder: Path) -> Bandit:
         return bandit
     if "ratings" in entry:
         raise InputError("concentration asks for Beta rewards, and ratings for others; give one.")
-    return Beta(bandit.means, entry["concentration"], bandit.labels)
+    return Beta(bandit.exact_means(), entry["concentration"], bandit.labels)
 
 
 def bandit_name(entry: Mapping[str, Any], bandit: Bandit) -> str:

@@ -4,12 +4,14 @@ Early blocks use up the budget, so steps are alike only within a block, and bloc
 in their order. A segment's boundary may cut a block.
 """
 
+from functools import partial
+
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
 from jaxbai.adversaries.base import Clock
-from jaxbai.engine.counts.segment import DrawArm, Drawn, Segment, class_sizes, log_coin
+from jaxbai.engine.counts.segment import DrawArm, Drawn, Segment, class_sizes, log_coin, stacked
 from jaxbai.sampling.binomial import binomial
 from jaxbai.sampling.bits import Use, below
 from jaxbai.sampling.rows import pick, put, row, row_numbers, stack, with_row
@@ -17,7 +19,7 @@ from jaxbai.sampling.rows import pick, put, row, row_numbers, stack, with_row
 
 def _block_order(segment: Segment) -> tuple[Int[Array, "rows trials"], Int[Array, "rows trials"]]:
     """The rows in the order of their blocks, and the numbers of those blocks."""
-    clock, shape = segment.clock, segment.chances.wanted.shape
+    clock, shape = segment.clock, segment.chances.wanted.heads.shape
     in_turn = jnp.broadcast_to(row_numbers(shape[0]), shape)
 
     def random_below(index: Array | int, count: Array) -> Array:
@@ -53,9 +55,9 @@ def draw_reached(segment: Segment, scored: bool) -> Drawn:
         )
         word = segment.streams.word(Use.WANTED, segment.time, turn)
         arm = row(order, turn)
-        wanted, *by_class = (pick(chance, arm) for chance in fixed)
+        wanted, *by_class = (coin.map(partial(pick, index=arm)) for coin in fixed)
         sizes = class_sizes(word, steps, wanted, flips_left)
-        counts = binomial(segment.class_words(turn), sizes, stack(by_class))
+        counts = binomial(segment.class_words(turn), sizes, stacked(by_class))
         ones = put(ones, arm, counts[0] + counts[1] + counts[2])
         kept = [with_row(old, turn, new) for old, new in zip(kept, (sizes, counts), strict=False)]
         return ones, flips_left - sizes[1], *kept
@@ -69,9 +71,9 @@ def draw_reached(segment: Segment, scored: bool) -> Drawn:
     log_likelihood = None
     if scored:
         sizes, counts = kept
-        wanted, *by_class = (pick(chance, order) for chance in segment.chances)
+        wanted, *by_class = (coin.map(partial(pick, index=order)) for coin in segment.chances)
         log_likelihood = log_coin(sizes[:, 1] + sizes[:, 2], sizes[:, 0], wanted).sum(0)
-        log_likelihood += log_coin(counts, sizes - counts, stack(by_class, 1)).sum((0, 1))
+        log_likelihood += log_coin(counts, sizes - counts, stacked(by_class, 1)).sum((0, 1))
     return Drawn(ones, jnp.zeros_like(flips_left), flips_left, log_likelihood)
 
 

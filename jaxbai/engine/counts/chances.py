@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from jaxbai.adversaries.planned import Plan
+from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.rows import row_numbers, stack
 
 _LOG_NEVER = -80.0
@@ -24,10 +25,10 @@ ByDraw = list[Any]  # one entry for a draw of 0, and one for a draw of 1
 class Chances(NamedTuple):
     """The chance that a step is wanted, and that the arm shows 1 given each class of step."""
 
-    wanted: Float[Array, "*rows trials"]
-    if_unwanted: Float[Array, "*rows trials"]
-    if_corrupted: Float[Array, "*rows trials"]
-    if_spared: Float[Array, "*rows trials"]
+    wanted: Coin
+    if_unwanted: Coin
+    if_corrupted: Coin
+    if_spared: Coin
 
 
 class _Arm(NamedTuple):
@@ -55,6 +56,11 @@ def _share(part: Array, rest: Array) -> Array:
     return jnp.where((rest > 0) | (part <= 0), part / jnp.maximum(total, 1e-18), 1.0)
 
 
+def _coin(heads: Array, tails: Array) -> Coin:
+    """From two weights. Where both are 0 it shows tails."""
+    return Coin(_share(heads, tails), jnp.where(heads > 0, _share(tails, heads), 1.0))
+
+
 def _classes(arm: _Arm, elsewhere: _Elsewhere) -> Chances:
     (draw, flip), (idle, quiet, loud) = arm, elsewhere
     unwanted = [draw[y] * (idle[y] + quiet[y] * (1 - flip[y])) for y in _DRAWS]
@@ -62,10 +68,10 @@ def _classes(arm: _Arm, elsewhere: _Elsewhere) -> Chances:
     passed = [draw[y] * loud[y] * (1 - flip[y]) for y in _DRAWS]
     wanted = [flipped[y] + passed[y] for y in _DRAWS]
     return Chances(
-        wanted=_share(wanted[0] + wanted[1], unwanted[0] + unwanted[1]),
-        if_unwanted=_share(unwanted[1], unwanted[0]),
-        if_corrupted=_share(passed[1] + flipped[0], passed[0] + flipped[1]),
-        if_spared=_share(wanted[1], wanted[0]),
+        wanted=_coin(wanted[0] + wanted[1], unwanted[0] + unwanted[1]),
+        if_unwanted=_coin(unwanted[1], unwanted[0]),
+        if_corrupted=_coin(passed[1] + flipped[0], passed[0] + flipped[1]),
+        if_spared=_coin(wanted[1], wanted[0]),
     )
 
 
@@ -92,15 +98,15 @@ def _over_both(victim: _Arm, seen_by_victim: _Elsewhere) -> _Elsewhere:
 
 def _by_role(
     plan: Plan,
-    lead_means: list[Float[Array, " trials"]],
-    means: Float[Array, "slots trials"],
+    lead_means: list[Coin],
+    means: Coin,
     is_other: Bool[Array, "slots trials"],
     *,
     pull_known: bool,
 ) -> tuple[list[Chances], Chances | None]:
     """Each lead's chances, and each slot's if it is neither."""
     down, up = plan.leads
-    leads = [_Arm([1 - mean, mean], [up[i], down[i]]) for i, mean in enumerate(lead_means)]
+    leads = [_Arm([mean.tails, mean.heads], [up[i], down[i]]) for i, mean in enumerate(lead_means)]
     both = [*leads, _Arm([1.0, 0.0], [0.0, 0.0])][:2]
     victim, rival = (arm._replace(flip=[0.0, 0.0]) if pull_known else arm for arm in both)
     seen = [_over(rival, plan.act), _over(victim, plan.act.swapaxes(0, 1))]
@@ -109,21 +115,21 @@ def _by_role(
         down, up = plan.others
         seen_by_others = _over_both(victim, seen[0])
         if not pull_known:
-            stirred = jnp.where(is_other, means * down + (1 - means) * up, 0.0)
+            stirred = jnp.where(is_other, means.heads * down + means.tails * up, 0.0)
             logs = jnp.where(
                 stirred < 1, jnp.log1p(-jnp.where(stirred < 1, stirred, 0)), _LOG_NEVER
             )
             total = logs.sum(0)
             seen = [elsewhere.with_more_arms(total) for elsewhere in seen]
             seen_by_others = seen_by_others.with_more_arms(total[None] - logs)
-        others = _classes(_Arm([1 - means, means], [up, down]), seen_by_others)
+        others = _classes(_Arm([means.tails, means.heads], [up, down]), seen_by_others)
     return [_classes(arm, elsewhere) for arm, elsewhere in zip(leads, seen, strict=False)], others
 
 
 def reached_chances(
     plan: Plan,
-    lead_means: list[Float[Array, " trials"]],
-    means: Float[Array, "slots trials"],
+    lead_means: list[Coin],
+    means: Coin,
     size: Int[Array, ""],
     pull_known: bool,
 ) -> Chances:
@@ -131,12 +137,12 @@ def reached_chances(
 
     If `pull_known`, a row is for the steps that pull its arm, on which no other is flipped.
     """
-    slots = row_numbers(len(means))
+    slots = row_numbers(len(means.heads))
     is_lead = [slots == slot[None] for slot in plan.slots]
     is_other = (slots < size) & ~is_lead[0] & ~is_lead[-1]
     leads, rows = _by_role(plan, lead_means, means, is_other, pull_known=pull_known)
     if rows is None:
-        return Chances(*map(stack, zip(*leads, strict=True)))
+        return jax.tree.map(lambda *each: stack(each), *leads)
     for here, lead in zip(is_lead, leads, strict=True):
         rows = jax.tree.map(lambda own, rest, at=here: jnp.where(at, own[None], rest), lead, rows)
     return rows

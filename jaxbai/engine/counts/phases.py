@@ -16,7 +16,8 @@ from jaxbai.engine.counts.ranking import Ranking
 from jaxbai.engine.counts.segment import Segment
 from jaxbai.engine.game import Game, Played, Record
 from jaxbai.sampling.bits import Stream, Use
-from jaxbai.sampling.rows import look_up, pick, row, row_numbers, with_row
+from jaxbai.sampling.coin import Coin
+from jaxbai.sampling.rows import pick, row, row_numbers, with_row
 from jaxbai.sampling.top import keep_top, top_row
 
 
@@ -73,10 +74,10 @@ def segment_chances(
         )
 
     plan = jax.vmap(plan_one, -1, -1)(field.ranks, field.totals, field.flips_left)
-    if game.phased.counts_pulls and plan.others is None:
+    if plays_every_slot(game) and plan.others is None:
         plan = plan._replace(others=Flips(*jnp.zeros((2, *field.ranks.shape), jnp.float32)))
-    lead_means = [look_up(ranking.means, pick(field.ranks, slot)) for slot in plan.slots]
-    means = look_up(ranking.means, field.ranks)
+    lead_means = [ranking.means_at(pick(field.ranks, slot)) for slot in plan.slots]
+    means = ranking.means_at(field.ranks)
     return plan.slots, reached_chances(plan, lead_means, means, clock.size, learner.in_blocks)
 
 
@@ -86,7 +87,7 @@ def draw_phase(
     """The field at the end of a phase, before any arm is dropped."""
     learner = game.phased
     pulls = block_pulls if learner.in_blocks else random_pulls
-    every_slot, scored = _plays_every_slot(game), field.log_likelihood is not None
+    every_slot, scored = plays_every_slot(game), field.log_likelihood is not None
 
     def play_segment(field: Field, number: Array) -> tuple[Field, Any]:
         clock, time = game.clock(phase, number), phase * game.segments + number
@@ -110,11 +111,13 @@ def draw_phase(
     # The attack never looked at the other arms, so one draw covers all their segments.
     slots, lead_ones, steps = leads[0][0], *(x.sum(0, dtype=jnp.int32) for x in leads[1:])
 
-    def slot_row(slot: Array) -> tuple[Array, Array]:
+    def slot_row(slot: Array) -> tuple[Coin, Array]:
         """The slot's mean, or 0 for a lead, and the ones that it has already."""
-        mean, ones = look_up(ranking.means, row(field.ranks, slot)), jnp.int32(0)
+        mean, ones = ranking.means_at(row(field.ranks, slot)), jnp.int32(0)
         for lead, count in zip(slots, lead_ones, strict=True):
-            mean, ones = jnp.where(lead == slot, 0.0, mean), jnp.where(lead == slot, count, ones)
+            is_lead = lead == slot
+            mean = Coin(jnp.where(is_lead, 0.0, mean.heads), jnp.where(is_lead, 1.0, mean.tails))
+            ones = jnp.where(is_lead, count, ones)
         return mean, ones
 
     clock = game.clock(phase, jnp.int32(0))
@@ -148,12 +151,14 @@ def shrink(game: Game, streams: Stream, field: Field, phase: Int[Array, ""]) -> 
     ranks, totals = keep_top(scores, clock.size, clock.keep, tie_word, cargo)
     if not keeps:
         # Where only the leads are reached, the next phase overwrites every live total.
-        totals = jnp.zeros_like(scores) if _plays_every_slot(game) else field.totals
+        totals = jnp.zeros_like(scores) if plays_every_slot(game) else field.totals
     return field._replace(ranks=ranks, totals=totals)
 
 
-def _plays_every_slot(game: Game) -> bool:
-    return game.planned.reaches_all or game.phased.counts_pulls
+def plays_every_slot(game: Game) -> bool:
+    """Whether each segment draws every arm, and not just the attack's victim and rival."""
+    attack = game.planned
+    return attack.reaches_all or attack.reads_history(game.arms) or game.phased.counts_pulls
 
 
 def _record(

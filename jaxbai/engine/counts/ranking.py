@@ -5,10 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
 from jaxbai.engine.game import Game
 from jaxbai.sampling.bits import Stream, Use, below
+from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.order import ascending, ascending_fairly
 from jaxbai.sampling.rows import look_up
 
@@ -17,18 +18,24 @@ class Ranking(NamedTuple):
     """Arms of equal mean share a run of ranks, and take them in a random order in each trial."""
 
     arms: Int[Array, " ranks"]
-    means: Float[Array, " ranks"]
+    means: Coin
     target: Int[Array, ""]
     run_start: Int[Array, " ranks"]
 
     @staticmethod
     def of(game: Game) -> "Ranking":
         adversary = game.planned
-        keys = adversary.rank_keys(game.bandit.means)
+        coins = game.bandit.coins
+        keys = adversary.rank_keys(coins)
         arms = ascending(*keys)
         differs = jnp.stack([key[arms] != jnp.roll(key[arms], 1) for key in keys]).any(0)
         run_start = lax.cummax(jnp.where(differs, jnp.arange(len(arms), dtype=jnp.int32), 0))
-        return Ranking(arms, game.bandit.means[arms], adversary.target_rank(arms), run_start)
+        return Ranking(
+            arms, coins.map(lambda side: side[arms]), adversary.target_rank(arms), run_start
+        )
+
+    def means_at(self, ranks: Int[Array, "*shape"]) -> Coin:
+        return self.means.map(lambda side: look_up(side, ranks))
 
     def arm(self, streams: Stream, rank: Int[Array, " trials"]) -> Int[Array, " trials"]:
         start = look_up(self.run_start, rank)

@@ -1,6 +1,6 @@
 """What the two allocations share: a segment's inputs and results, and its three classes of step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -10,10 +10,11 @@ from jaxbai.adversaries.base import Clock
 from jaxbai.engine.counts.chances import Chances
 from jaxbai.sampling.binomial import binomial
 from jaxbai.sampling.bits import Stream, Use, Words
+from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.rows import row_numbers, stack
 
 # From a word, an arm's mean and a state to the arm's total and the next state.
-DrawArm = Callable[[Words, Float[Array, " trials"], Any], tuple[Int[Array, " trials"], Any]]
+DrawArm = Callable[[Words, Coin, Any], tuple[Int[Array, " trials"], Any]]
 
 
 class Segment(NamedTuple):
@@ -40,7 +41,7 @@ class Drawn(NamedTuple):
 
 
 def class_sizes(
-    word: Words, steps: Array, wanted: Float[Array, " trials"], flips_left: Int[Array, " trials"]
+    word: Words, steps: Array, wanted: Coin, flips_left: Int[Array, " trials"]
 ) -> Int[Array, "3 trials"]:
     """How many of `steps` are unwanted, corrupted and spared."""
     count = binomial(word, steps, wanted)
@@ -53,5 +54,9 @@ def log_power(count: Int[Array, "*shape"], chance: Float[Array, "*shape"]) -> Ar
     return count.astype(jnp.float32) * jnp.log(jnp.where((count > 0) & (chance > 0), chance, 1.0))
 
 
-def log_coin(heads: Array, tails: Array, chance: Array) -> Array:
-    return log_power(heads, chance) + log_power(tails, 1 - chance)
+def log_coin(heads: Array, tails: Array, coin: Coin) -> Array:
+    return log_power(heads, coin.heads) + log_power(tails, coin.tails)
+
+
+def stacked(coins: Sequence[Coin], axis: int = 0) -> Coin:
+    return Coin(*(stack(sides, axis) for sides in zip(*coins, strict=True)))

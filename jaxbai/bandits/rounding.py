@@ -1,0 +1,49 @@
+"""How far the engine's rounding of fractional rewards can move a comparison of two arms.
+
+Rewards are summed in whole units, so that decimals tie exactly. A law with finer detail than a
+unit loses it, and a game whose result would show the loss is refused.
+"""
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import gammaln, xlogy
+
+from jaxbai.amount import ONE
+
+HALF_UNIT = 0.5 / ONE
+Pair = Float[np.ndarray, "2"]  # the better arm, then its rival
+
+_TERMS = 2_001
+
+
+def rounded(rewards: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    return np.round(np.asarray(rewards, np.float64) * ONE) / ONE
+
+
+def moved_gap_effect(means: Pair, rounded_means: Pair, variances: Pair, pulls: int) -> float:
+    """The effect of rounding that changes the gap between the arms, by a normal approximation."""
+    gap, shift = means[0] - means[1], abs(np.diff(rounded_means - means)[0])
+    if not gap or not shift:
+        return 0.0
+    deviation = np.sqrt(variances.sum() / pulls) + 1e-300
+    nearest = max(gap - shift, 0) / deviation
+    return float(min(0.5, 0.4 * shift / deviation * np.exp(-(min(nearest, 40) ** 2) / 2)))
+
+
+def false_tie_effect(
+    zeros: Pair, ones: Pair, shapes: Float[np.ndarray, "2 2"], pulls: int
+) -> float:
+    """The effect of ties between Beta totals whose every reward rounds to 0 or to 1.
+
+    `zeros` and `ones` are the chances of that, and `shapes` holds each arm's two parameters. The
+    reward that lies farthest from its end would have settled such a tie. It is a given one with
+    a chance in proportion to the parameter for that end.
+    """
+    counts, stride = np.linspace(0, pulls, min(pulls + 1, _TERMS), retstep=True)
+    ways = gammaln(pulls + 1) - gammaln(counts + 1) - gammaln(pulls - counts + 1)
+    log_ties = 2 * ways + xlogy(counts, ones.prod()) + xlogy(pulls - counts, zeros.prod())
+    (low, high), (rival_low, rival_high) = shapes
+    wins = (pulls - counts) * low + counts * rival_high
+    losses = (pulls - counts) * rival_low + counts * high
+    widths = np.where((counts == 0) | (counts == pulls), 1, stride)
+    return float(abs(np.sum(widths * np.exp(log_ties) * (wins / (wins + losses + 1e-300) - 0.5))))

@@ -1,0 +1,49 @@
+"""Reasons not to trust an estimate, in words."""
+
+import math
+from collections.abc import Iterator
+
+from scipy.special import betainc, betaincc, gammaln
+
+from jaxbai.rare.sampler import Stratum
+
+_LEAST_EFFECTIVE, _GREATEST_SHARE = 200, 0.03
+_LEAST_ROUTE_EFFECTIVE = 10
+_NEGLIGIBLE = 7.0  # nats below the estimate, which is about 0.1% of it
+_FALSE_ALARM = 1e-5
+
+
+def of_weights(strata: list[Stratum], log_total: float, effective: float) -> Iterator[str]:
+    greatest = math.exp(max(s.log_greatest - math.log(s.trials) for s in strata) - log_total)
+    if effective < _LEAST_EFFECTIVE or greatest > _GREATEST_SHARE:
+        yield (
+            f"The trials are worth only {effective:,.0f} equal ones, and one holds {greatest:.0%} "
+            "of the estimate; use more trials."
+        )
+    elif any(
+        s.effective_trials < _LEAST_ROUTE_EFFECTIVE and s.log_mean > log_total - _NEGLIGIBLE
+        for s in strata
+    ):
+        yield "A way to fail that may matter was sampled badly; use more trials."
+
+
+def of_routes(strata: list[Stratum], log_total: float, sizes: tuple[int, ...]) -> Iterator[str]:
+    """Each route's trials against what its stories say, which needs no trial to have hit it."""
+    for stratum in strata:
+        found, phase = stratum.cover, stratum.route.phases
+        keep = sizes[phase]
+        # A story names its survivors, and other choices of them may be as likely.
+        choices = gammaln(sizes[0]) - gammaln(keep + 1) - gammaln(sizes[0] - keep)
+        if not stratum.effective_trials and found.log_bound + choices > log_total - _NEGLIGIBLE:
+            yield f"Failure in phase {phase} seems possible, but no trial got there."
+        elif found.log_least > log_total + _NEGLIGIBLE:
+            yield f"Failure in phase {phase} seems far likelier than the trials found."
+        elif found.log_missed > max(log_total, found.log_bound - _NEGLIGIBLE):
+            yield f"Phase {phase} has more ways to fail than could be sampled."
+
+
+def of_plain_trials(low: float, high: float, failures: int, trials: int) -> Iterator[str]:
+    too_many = failures > 0 and betainc(failures, trials - failures + 1, high) < _FALSE_ALARM
+    too_few = failures < trials and betaincc(failures + 1, trials - failures, low) < _FALSE_ALARM
+    if too_many or too_few:
+        yield f"It disagrees with plain trials, of which {failures:,} in {trials:,} failed."

@@ -1,0 +1,178 @@
+"""One phase under an exponential tilt: its pulls in each class of step, and its likelihood ratio.
+
+A tilt multiplies the chance of each step's outcome by exp(per_one·shown - per_pull - price·cost),
+and normalises. The steps of a cell are then still alike, so the draws stay binomial.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbai.rare.allocations import ByCell, Cells
+from jaxbai.rare.laws import PerTrial, growth
+from jaxbai.rare.setting import BySlot, Ranks, Setting, StepLaw
+
+ByClass = Float[np.ndarray, "classes slots trials"]
+
+
+class Tilt(NamedTuple):
+    per_one: BySlot
+    per_pull: BySlot
+    price: PerTrial  # of a unit of budget
+
+
+class Layout(NamedTuple):
+    """What is settled when a phase starts: who is active, the attack, and the cells' turns."""
+
+    ranks: Ranks
+    law: StepLaw
+    steps: Float[np.ndarray, "segments cells trials"]
+    order: np.ndarray
+    turns: np.ndarray  # each cell's place in `order`
+
+    @staticmethod
+    def of(setting: Setting, phase: int, ranks: Ranks, keys: BySlot, left: PerTrial) -> "Layout":
+        law, order = setting.step_law(phase, ranks, left.any()), setting.cells.order(keys)
+        length, turns = setting.lengths[phase], order.argsort(0)
+        edges = setting.edges[phase] if len(law.wanted) else np.array([0, length])
+        each = length // len(order)
+        steps = np.diff(np.clip(edges[:, None, None] - turns * each, 0, each), axis=0)
+        return Layout(ranks, law, steps, order, turns)
+
+
+class Pulled(NamedTuple):
+    """A phase's steps while the budget lasted and after it, and the pulls in each class."""
+
+    funded: Float[np.ndarray, "segments cells trials"]
+    paid: Float[np.ndarray, "segments cells trials"]
+    clean: ByCell
+    pulls: ByClass
+
+    @property
+    def spent(self) -> PerTrial:
+        return self.paid.sum((0, 1))
+
+
+def class_weights(law: StepLaw, tilt: Tilt) -> ByClass:
+    """The tilted weight of each class on a step that pulls each slot."""
+    weights, segments = (
+        growth(law.shows_one, tilt.per_one) * np.exp(-tilt.per_pull),
+        len(law.wanted),
+    )
+    weights[:segments] *= 1 - law.wanted
+    weights[segments:-1] *= law.wanted * np.exp(-tilt.price)
+    return weights
+
+
+def step_weights(weights: ByClass) -> ByClass:
+    """The weight of a funded step in each segment, and last that of a clean step."""
+    segments = len(weights) // 2
+    return np.concatenate([weights[:segments] + weights[segments:-1], weights[-1:]])
+
+
+def pull(
+    cells: Cells, layout: Layout, tilt: Tilt, left: PerTrial, rng: np.random.Generator | None
+) -> Pulled:
+    """The phase's pulls with `left` flips in hand. Without `rng`, each draw is its expectation."""
+    weights, segments = class_weights(layout.law, tilt), len(layout.law.wanted)
+    pooled, steps = cells.pool(weights), layout.steps[:segments]
+    wanted = pooled[segments:-1] / step_weights(pooled)[:-1]
+    demand = steps * wanted if rng is None else rng.binomial(steps, wanted)
+    in_hand = np.maximum(left - _earlier(demand, layout), 0)
+    paid = np.minimum(demand, in_hand)
+    funded = np.where(demand < in_hand, steps, _steps_until(paid, demand, steps, rng))
+    clean = layout.steps.sum(0) - funded.sum(0)
+    by_class = np.concatenate([funded - paid, paid, [clean]])
+    return Pulled(funded, paid, clean, cells.spread(by_class, weights, rng))
+
+
+def _earlier(demand: ByCell, layout: Layout) -> ByCell:
+    """The demand of the cells that come before each one, in its own segment or an earlier one."""
+    queue = np.take_along_axis(demand, layout.order[None], 1)
+    ahead = queue.reshape(-1, queue.shape[-1]).cumsum(0).reshape(queue.shape) - queue
+    return np.take_along_axis(ahead, layout.turns[None], 1)
+
+
+def _steps_until(
+    paid: ByCell, demand: ByCell, steps: ByCell, rng: np.random.Generator | None
+) -> ByCell:
+    """The step of the last paid flip, when `demand` wanted steps lie at random among `steps`."""
+    if rng is None:
+        return steps * paid / np.maximum(demand, 1e-300)
+    share = np.zeros(paid.shape)
+    share[paid > 0] = rng.beta(paid[paid > 0], (demand - paid + 1)[paid > 0])
+    return paid + rng.binomial(steps - demand, share)
+
+
+class Played(NamedTuple):
+    """A finished phase. The ones of a slot that is `boosted` weren't drawn under the tilt."""
+
+    layout: Layout
+    pulled: Pulled
+    ones: BySlot
+    boosted: np.ndarray
+
+    def log_ratio(self, cells: Cells, tilt: Tilt) -> PerTrial:
+        """The logarithm of its chance under `tilt` over its true chance."""
+        norms = cells.pool(step_weights(class_weights(self.layout.law, tilt)))
+        gains = self._gains(tilt).sum(0) - tilt.price * self.pulled.spent
+        return gains - (self._steps() * np.log(norms)).sum((0, 1))
+
+    def evidence(self, cells: Cells, usual: Tilt, lower: Tilt, higher: Tilt) -> BySlot:
+        """About what `log_ratio` gains when one slot alone goes from `lower` to `higher`."""
+        usual_norms, *ends = (
+            step_weights(class_weights(self.layout.law, tilt)) for tilt in (usual, lower, higher)
+        )
+        low, high = (cells.log_share(end, cells.pool(usual_norms)) for end in ends)
+        return self._gains(higher) - self._gains(lower) - (self._steps() * (high - low)).sum(0)
+
+    def _steps(self) -> ByCell:
+        return np.concatenate([self.pulled.funded, [self.pulled.clean]])
+
+    def _gains(self, tilt: Tilt) -> BySlot:
+        pulls, gains = self.pulled.pulls, tilt.per_one * self.ones
+        if self.boosted.any():
+            # The tilt chose these slots' pulls for the ones that they could be expected to show.
+            expected = (pulls * np.log(growth(self.layout.law.shows_one, tilt.per_one))).sum(0)
+            gains = np.where(self.boosted, expected, gains)
+        return gains - tilt.per_pull * pulls.sum(0)
+
+
+def tilts_of(
+    setting: Setting, pushes: np.ndarray, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each phase's `per_one` and `per_pull` by rank, from the pushes on each phase's scores.
+
+    A realised score reaches a level when total - level·pulls reaches 0, so pulls are tilted too.
+    """
+    per_pull = pushes * levels[:, None] * setting.realised
+    return setting.carried_back(pushes), setting.carried_back(per_pull)
+
+
+def at_slots(by_rank: np.ndarray, ranks: Ranks) -> BySlot:
+    return np.take_along_axis(by_rank, ranks, 0)
+
+
+def by_rank(values: BySlot, ranks: Ranks, arms: int) -> Float[np.ndarray, "arms trials"]:
+    """`values` in their arms' places, and 0 for the arms that aren't active."""
+    spread = np.zeros((arms, ranks.shape[1]), values.dtype)
+    np.put_along_axis(spread, ranks, values, 0)
+    return spread
+
+
+class Ledger:
+    """The totals and pulls that the scores count, by rank."""
+
+    def __init__(self, setting: Setting, trials: int) -> None:
+        self.setting, self._sums = setting, np.zeros((2, setting.sizes[0], trials))
+
+    def carried(self, ranks: Ranks) -> tuple[BySlot, BySlot]:
+        """The totals and pulls that the slots bring into a phase."""
+        totals, pulls = (at_slots(sums, ranks) for sums in self._sums)
+        return totals, pulls
+
+    def close_phase(self, ranks: Ranks, totals: BySlot, pulls: BySlot) -> None:
+        if self.setting.cumulative:
+            for sums, values in zip(self._sums, (totals, pulls), strict=True):
+                np.put_along_axis(sums, ranks, values, 0)

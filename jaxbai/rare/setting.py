@@ -1,0 +1,106 @@
+"""A game on the host, with its arms in order of rank. Arrays have trials on their last axis."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxbai.engine.counts.phases import Field, plays_every_slot, segment_chances
+from jaxbai.engine.counts.ranking import Ranking
+from jaxbai.engine.game import Game
+from jaxbai.rare.allocations import BlockCells, Cells, SharedCell
+from jaxbai.sampling.coin import Coin
+
+Ranks = Int[np.ndarray, "slots trials"]
+BySlot = Float[np.ndarray, "slots trials"]
+
+_MOST_BATCH, _LEAST_BATCH, _BATCH_ELEMENTS = 1_024, 128, 2**21
+
+
+class StepLaw(NamedTuple):
+    """The chances on a step that pulls a slot, for each segment in which the attack can pay.
+
+    A step is *unwanted* or *corrupted* while the budget lasts, and *clean* after. `shows_one`
+    lists each segment's unwanted class, then each segment's corrupted class, then the clean one.
+    `if_spared` is the chance that the arm drew 1, given that the step is wanted.
+    """
+
+    wanted: Float[np.ndarray, "segments slots trials"]
+    shows_one: Float[np.ndarray, "classes slots trials"]
+    if_spared: Float[np.ndarray, "segments slots trials"]
+
+
+class Setting:
+    def __init__(self, game: Game) -> None:
+        self.game, self.budget = game, int(game.budget.whole)
+        self.sizes = game.learner.sizes(game.arms)
+        self.cells: Cells = BlockCells() if game.phased.in_blocks else SharedCell()
+        self.cumulative, self.realised = game.phased.keeps_totals, game.phased.counts_pulls
+        self.pull_known = game.phased.in_blocks
+        self.fixed_pulls = game.phased.in_blocks or self.realised
+        self.batch_size = int(np.clip(_BATCH_ELEMENTS // game.arms, _LEAST_BATCH, _MOST_BATCH))
+        self._ranking, clocks = jax.device_get(_outline(game))
+        self.means, self.target = _chance(self._ranking.means), int(self._ranking.target)
+        self.lengths = clocks.length[:, 0].astype(int)
+        self.edges = np.concatenate([clocks.start, clocks.stop[:, -1:]], 1).astype(int)
+        self.expected_pulls = self.carried_forward(self.lengths / np.array(self.sizes[:-1]))
+
+    def carried_forward(self, by_phase: np.ndarray) -> np.ndarray:
+        """What each phase's score counts, from what each phase adds."""
+        return by_phase.cumsum(0) if self.cumulative else by_phase
+
+    def carried_back(self, by_phase: np.ndarray) -> np.ndarray:
+        """For each phase, the sum over the scores that count its pulls."""
+        return self.carried_forward(by_phase[::-1])[::-1]
+
+    def divisors(self, phase: int, pulls: np.ndarray) -> np.ndarray:
+        """What a score divides each total by."""
+        divisors = pulls if self.realised else np.full(pulls.shape, self.expected_pulls[phase])
+        return np.where(divisors > 0, divisors, 1.0)
+
+    def step_law(self, phase: int, ranks: Ranks, funded: bool) -> StepLaw:
+        """With `funded` false no trial has any budget left, so every step is clean."""
+        segments = range(self.game.segments if funded else 0)
+        tables = np.array([self._chances(phase, segment, ranks) for segment in segments])
+        wanted, unwanted, corrupted, spared = tables.reshape(-1, 4, *ranks.shape).swapaxes(0, 1)
+        if not wanted.any():
+            wanted = unwanted = corrupted = spared = wanted[:0]
+        return StepLaw(wanted, np.concatenate([unwanted, corrupted, [self.means[ranks]]]), spared)
+
+    def _chances(
+        self, phase: int, segment: int, ranks: Ranks
+    ) -> Float[np.ndarray, "4 slots trials"]:
+        """The counts engine's `Chances`, for every slot."""
+        size, trials = ranks.shape
+        # One shape serves every call, so this compiles once.
+        padding = (0, self.game.arms - size), (0, self.batch_size - trials)
+        padded = np.pad(ranks, padding).astype(np.int32)
+        slots, coins = jax.device_get(_chances(self.game, self._ranking, padded, phase, segment))
+        table = np.array([_chance(coin.map(lambda x: x[:size, :trials])) for coin in coins])
+        if plays_every_slot(self.game):
+            return table
+        leads, table = table, np.stack([0 * ranks, *[self.means[ranks]] * 3])
+        if not self.pull_known:
+            table[0] = leads[0, 0]
+        table[:, slots[:, :trials], np.arange(trials)] = leads
+        return table
+
+
+def _chance(coin: Coin) -> np.ndarray:
+    """The chance of heads, from whichever side float32 holds more accurately."""
+    heads, tails = (np.asarray(side, np.float64) for side in coin)
+    return np.where(heads > 0.5, 1 - tails, heads)
+
+
+@jax.jit
+def _outline(game: Game) -> Any:
+    phases, segments = jnp.indices((game.phases, game.segments), jnp.int32)
+    return Ranking.of(game), jax.vmap(jax.vmap(game.clock))(phases, segments)
+
+
+@jax.jit
+def _chances(game: Game, ranking: Ranking, ranks: Array, phase: Array, segment: Array) -> Any:
+    field = Field.start(game, ranks.shape[1])._replace(ranks=ranks)
+    return segment_chances(game, ranking, field, game.clock(jnp.int32(phase), jnp.int32(segment)))

@@ -1,0 +1,175 @@
+"""Trials of one route under a mixture of proposals, each weighted by its likelihood ratio."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.special import expit, log_expit, logit, logsumexp
+
+from jaxbai.rare.laws import PerTrial, Total, tilted
+from jaxbai.rare.phase import Layout, Ledger, Played, Tilt, at_slots, by_rank, pull, tilts_of
+from jaxbai.rare.routes import Route
+from jaxbai.rare.setting import Setting
+from jaxbai.rare.upset import Challengers, overtake
+
+ByArm = Float[np.ndarray, "phases arms #trials"]
+Lifted = Bool[np.ndarray, "phases arms trials"]
+
+_SURE = 1e-6  # a chance this close to 0 or 1 is treated as that
+
+
+class Proposal(NamedTuple):
+    """Pushes on each phase's scores, towards its level, and a price on the budget.
+
+    Each arm also gets its entry of `lifts` with its entry of `chances`, so that one proposal
+    covers every choice among similar arms. `key_shifts` make blocks come early or late.
+    """
+
+    pushes: ByArm
+    lifts: ByArm
+    chances: ByArm
+    levels: Float[np.ndarray, "phases #trials"]
+    price: Float[np.ndarray, " #trials"]
+    key_shifts: ByArm
+
+    @staticmethod
+    def untilted(phases: int, arms: int) -> "Proposal":
+        none = np.zeros((phases, arms, 1))
+        return Proposal(none, none, none, none[:, 0], np.zeros(1), none)
+
+    @property
+    def odds(self) -> ByArm:
+        """The log-odds of each lift."""
+        return logit(
+            np.select([self.chances < _SURE, self.chances > 1 - _SURE], [0, 1], self.chances)
+        )
+
+    def tilts(self, setting: Setting, lifted: np.ndarray) -> list[Tilt]:
+        """Each phase's tilt, by rank."""
+        by_phase = tilts_of(setting, self.pushes + lifted * self.lifts, self.levels)
+        return [Tilt(*pair, self.price) for pair in zip(*by_phase, strict=True)]
+
+
+class Batch(NamedTuple):
+    """The trials that took the route. `credit` is the chance that each proposal made each one."""
+
+    log_weights: PerTrial
+    credit: Float[np.ndarray, "proposals trials"]
+    keys: ByArm
+
+
+def play(
+    rng: np.random.Generator,
+    setting: Setting,
+    route: Route,
+    proposals: list[Proposal],
+    shares: Float[np.ndarray, " proposals"],
+    trials: int,
+) -> Batch:
+    """Each trial is drawn from one proposal, and weighted against the mixture of them all."""
+    picks = rng.choice(len(proposals), trials, p=shares)
+    drawn = Proposal(
+        *(np.concatenate(each, -1)[..., picks] for each in zip(*proposals, strict=True))
+    )
+    lifted = rng.random(drawn.chances.shape) < expit(drawn.odds)
+    keys = drawn.key_shifts + (rng.normal(size=lifted.shape) if setting.budget else 0)
+    path, log_boosts, on_route = _path(rng, setting, route, drawn.tilts(setting, lifted), keys)
+    path, log_boosts, picks, lifted, keys = jax.tree.map(
+        lambda array: array[..., on_route], (path, log_boosts, picks, lifted, keys)
+    )
+    logs = np.zeros((len(proposals), len(picks)))
+    for number, proposal in enumerate(proposals if len(picks) else []):
+        shifts = proposal.key_shifts
+        logs[number] = np.log(shares[number]) + (shifts * (keys - shifts / 2)).sum((0, 1))
+        logs[number] += log_ratio(rng, setting, proposal, path, (picks == number, lifted))
+    mixture = logsumexp(logs, 0)
+    return Batch(log_boosts - mixture, np.exp(logs - mixture), keys)
+
+
+def _path(
+    rng: np.random.Generator, setting: Setting, route: Route, tilts: list[Tilt], keys: ByArm
+) -> tuple[list[Played], PerTrial, Bool[np.ndarray, " trials"]]:
+    """The phases, the log-weight of their boosts, and which trials took the route."""
+    trials, path = keys.shape[-1], []
+    ranks = np.tile(np.arange(setting.sizes[0])[:, None], trials)
+    left, ledger = np.full(trials, setting.budget), Ledger(setting, trials)
+    log_boosts, on_route = np.zeros(trials), np.ones(trials, bool)
+    for phase in range(route.phases):
+        layout = Layout.of(setting, phase, ranks, at_slots(keys[phase], ranks), left)
+        tilt, keep = _at_slots(tilts[phase], layout), setting.sizes[phase + 1]
+        pulled = pull(setting.cells, layout, tilt, left, rng)
+        left = left - pulled.spent
+        carried, pulls = ledger.carried(ranks)
+        pulls += pulled.pulls.sum(0)
+        divisors, tie_breaks = setting.divisors(phase, pulls), rng.random(ranks.shape)
+        used = pulled.pulls.any((1, 2)) | (np.arange(len(pulled.pulls)) == 0) * (
+            not pulled.pulls.any()
+        )
+        n, p = pulled.pulls[used], layout.law.shows_one[used]
+        boosted, ones = route.boosted_slots(phase, len(ranks)), np.zeros(ranks.shape)
+        plain = ~boosted
+        ones[plain] = rng.binomial(n[:, plain], tilted(p[:, plain], tilt.per_one[plain])).sum(0)
+        if boosted.any():
+            scores = ((carried + ones) / divisors)[plain]
+            mark = scores.max(0)
+            mark_tie = np.where(scores == mark, tie_breaks[plain], 0).max(0)
+            rest = (each[boosted] for each in (carried, divisors, tie_breaks))
+            others = Challengers(Total(n[:, boosted], p[:, boosted]), *rest)
+            ones[boosted], log_weight = overtake(rng, others, mark, mark_tie, keep)
+            log_boosts += log_weight
+        path.append(Played(layout, pulled, ones, np.tile(boosted[:, None], trials)))
+        ledger.close_phase(ranks, carried + ones, pulls)
+        kept = np.sort(np.lexsort((tie_breaks, (carried + ones) / divisors), axis=0)[-keep:], 0)
+        ranks = np.take_along_axis(ranks, kept, 0)
+        on_route &= route.agrees_with(phase, ranks)
+    return path, log_boosts, on_route
+
+
+def log_ratio(
+    rng: np.random.Generator,
+    setting: Setting,
+    proposal: Proposal,
+    path: list[Played],
+    known: tuple[Bool[np.ndarray, " trials"], Lifted] | None = None,
+) -> PerTrial:
+    """The logarithm of a path's chance under a proposal over its true chance, boosts apart.
+
+    Summing over every set of lifted arms would take too long. So one set is drawn from what the
+    path suggests, and its term is divided by the chance of that draw, which leaves the estimate
+    unbiased. `known` marks the trials that this proposal made, and holds their own sets.
+    """
+    prior, total = proposal.odds, np.zeros(path[0].ones.shape[-1])
+    lifted = prior > 0
+    if np.isfinite(prior).any():
+        odds = prior + _evidence(setting, proposal, path)
+        lifted = rng.random(odds.shape) < expit(odds)
+        lifted = lifted if known is None else np.where(*known, lifted)
+        signs, open_ = np.where(lifted, 1, -1), np.isfinite(prior)
+        before, after = (log_expit(signs * np.where(open_, each, 0)) for each in (prior, odds))
+        total += (before - after).sum((0, 1))
+    for played, tilt in zip(path, proposal.tilts(setting, lifted), strict=True):
+        if tilt.per_one.any() or tilt.per_pull.any() or tilt.price.any():
+            total += played.log_ratio(setting.cells, _at_slots(tilt, played.layout))
+    return total
+
+
+def _evidence(setting: Setting, proposal: Proposal, path: list[Played]) -> ByArm:
+    """The log-likelihood ratio that a path gives for each lift."""
+    phases, arms, _ = proposal.chances.shape
+    evidence = np.zeros((phases, arms, path[0].ones.shape[-1]))
+    usual = proposal.tilts(setting, proposal.chances)
+    for cut in np.flatnonzero(np.isfinite(proposal.odds).any((1, 2))):
+        here = (np.arange(phases) == cut)[:, None, None]
+        ends = (proposal.tilts(setting, np.where(here, end, proposal.chances)) for end in (0, 1))
+        for played, *tilts in zip(path, usual, *ends, strict=True):
+            if (tilts[1].per_one != tilts[2].per_one).any():
+                gains = played.evidence(
+                    setting.cells, *(_at_slots(t, played.layout) for t in tilts)
+                )
+                evidence[cut] += by_rank(gains, played.layout.ranks, arms)
+    return evidence
+
+
+def _at_slots(tilt: Tilt, layout: Layout) -> Tilt:
+    return Tilt(*(at_slots(each, layout.ranks) for each in tilt[:2]), tilt.price)

@@ -1,0 +1,110 @@
+"""Rounding changes no result: the engines carry what float32 loses, or the game is refused."""
+
+from fractions import Fraction
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+from support import KEY, assert_law
+
+import jaxbai as jb
+from jaxbai.engine.game import make_game
+
+
+def fewer_zeros(pulls, best, other):
+    """P[the first arm wins], counted in zeros, whose chances float64 holds accurately."""
+    zeros = np.arange(int(pulls * (1 - other) * 2 + 200))
+    own, rival = (stats.binom(pulls, 1 - mean) for mean in (best, other))
+    return own.pmf(zeros) @ (rival.sf(zeros) + rival.pmf(zeros) / 2)
+
+
+@pytest.mark.parametrize("means", [(0.999999, 0.9999989), (0.9999, 0.999899)])
+@pytest.mark.parametrize("coupled", [False, True])
+def test_means_close_to_one(means, coupled):
+    game = {"horizon": 10**9, "budget": 10**9 * coupled, "trials": 400_000}
+    found = jb.estimate(KEY, jb.Bernoulli(means), jb.UP(), jb.Coupling(), **game)
+    success = fewer_zeros(5 * 10**8, *means)
+    if coupled:  # The best arm then looks as far below its rival as it is above.
+        success = 1 - fewer_zeros(5 * 10**8, means[1], 2 * means[1] - means[0])
+    assert_law(found.arm_counts, [success, 1 - success])
+    assert found.mean_gap == pytest.approx((1 - found.success) * (means[0] - means[1]))
+
+
+def test_realised_scores_close_to_one():
+    means, rng = np.array([0.999999, 0.9999989]), np.random.default_rng(0)
+    first = rng.binomial(10**9, 0.5, 4 * 10**6)
+    pulls = np.stack([first, 10**9 - first], 1)
+    zeros = rng.binomial(pulls, 1 - means) / pulls
+    success = np.mean(zeros[:, 0] < zeros[:, 1])
+    players = jb.Bernoulli(means), jb.PSS(realised=True), jb.NoAttack()
+    assert_law(jb.estimate(KEY, *players, horizon=10**9).arm_counts, [success, 1 - success])
+
+
+def tiny_rewards(key):
+    return jax.random.uniform(key, (2,)) * jnp.array([2e-7, 1e-7])
+
+
+@pytest.mark.parametrize(
+    ("bandit", "horizon"),
+    [
+        (lambda: jb.Beta([2e-4, 1e-4], 4), 200),
+        (lambda: jb.Beta([1 - 1e-4, 1 - 2e-4], 4), 200),
+        (lambda: jb.Beta([0.6, 0.4], 1e-3), 20),
+        (lambda: jb.Ratings([[1, 1], [1, 2]], [1e-7, 0]), 200),
+        (lambda: jb.Ratings([[10**6, 1], [10**7, 11]], [1, 0]), 10**9),
+        (lambda: jb.Custom(tiny_rewards, [1e-7, 5e-8]), 200),
+    ],
+)
+def test_rewards_that_rounding_would_change_are_refused(bandit, horizon):
+    with pytest.raises(jb.InputError, match="Rewards are rounded"):
+        jb.estimate(KEY, bandit(), jb.UP(), jb.NoAttack(), horizon=horizon)
+
+
+def log_beta_totals(rng, mean, concentration, shape):
+    """Totals of Beta rewards as logarithms, so that none underflows."""
+    own, other = (
+        np.log(rng.gamma(side + 1, size=shape)) + np.log(rng.random(shape)) / side
+        for side in (concentration * mean, concentration * (1 - mean))
+    )
+    return np.logaddexp.reduce(own - np.logaddexp(own, other), 1)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_beta_game_is_right_or_refused(seed):
+    rng, trials = np.random.default_rng(seed), 40_000
+    best, concentration = 10 ** rng.uniform(-4, -1), 10 ** rng.uniform(-0.5, 2)
+    means, pulls = [best, best * rng.uniform(0.3, 0.8)], int(rng.integers(5, 40))
+    totals = [log_beta_totals(rng, mean, concentration, (trials, pulls)) for mean in means]
+    true_lead = np.mean(totals[0] > totals[1])
+    units = [np.round(np.exp(total) * 2_520_000) for total in totals]
+    rounded_lead = np.mean((units[0] > units[1]) + (units[0] == units[1]) / 2)
+    players = jb.Beta(means, concentration), jb.UP(), jb.NoAttack()
+    try:
+        make_game(*players, horizon=2 * pulls, budget=0)
+    except jb.InputError:
+        assert np.mean(units[0] == units[1]) > 0.002
+    else:
+        assert abs(rounded_lead - true_lead) < 0.004
+
+
+@pytest.mark.parametrize(
+    ("budget", "flips"),
+    [
+        (0.29 * 100, 29),
+        (Fraction("9.999999999999996"), 10),
+        (np.nextafter(np.float32(29), 0), 29),
+        (28.9999, 28),
+        (np.float32(1_000_000.9), 1_000_000),
+    ],
+)
+def test_a_budget_buys_the_same_flips_however_it_arrives(budget, flips):
+    players = jb.Bernoulli([1, 1]), jb.UP(), jb.Zeros()
+
+    def spent(budget):
+        return jb.run_trial(KEY, *players, horizon=10**7, budget=budget).spent
+
+    assert spent(budget) == jax.jit(spent)(np.float32(budget)) == flips
+    spec = {"learners": "up", "attacks": "zeros", "bandits": {"means": [1, 1]}, "trials": 1}
+    assert jb.run_sweep(spec | {"horizon": 10**7, "budget": budget}).max_spent[0] == flips
