@@ -5,7 +5,7 @@ Float32 stops counting at 2**24, and a library must not switch on x64.
 
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -91,6 +91,12 @@ class Amount(NamedTuple):
 
     def where(self, condition: Bool[Array, "*shape"], other: "Amount") -> "Amount":
         return Amount(*(jnp.where(condition, *pair) for pair in zip(self, other, strict=True)))
+
+    def is_within(self, most: Any) -> bool:
+        """Whether concrete amounts are well formed, and lie from 0 to `most`."""
+        whole, units = (np.asarray(part, np.int64) for part in self)
+        formed = (whole >= 0) & (units >= 0) & (units < ONE)
+        return bool((formed & (whole * ONE + units <= np.asarray(most, np.int64) * ONE)).all())
 
     def value(self) -> Float[Array, "*shape"]:
         """As float32, rounded down, so that a large spend doesn't read as more than its budget."""

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import zlib
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from jaxbai.sampling.bits import Stream, Use, seed_key
 from jaxbai.storage import read_text, write_atomically
 
 FORMAT, VERSION = "jaxbai experiment", 1
+_RESTORE = "Restore it from a copy."
 
 
 class Experiment:
@@ -29,6 +31,7 @@ class Experiment:
     """
 
     def __init__(self, learner: Learner, arms: int, horizon: int, seed: int | None = None) -> None:
+        checks.refuse_tracing("An experiment", learner, "the learner's own methods")
         if not isinstance(learner, Learner):
             raise InputError(f"learner is {learner!r:.80}; give one such as jaxbai.PSS().")
         self.learner, self.arms = learner, checks.whole("arms", arms, 1, MAX_ARMS)
@@ -79,6 +82,7 @@ class Experiment:
             "pulls": self.pulls,
         }
         fields["state"] = [_plain(leaf).tolist() for leaf in jax.tree.leaves(self._state)]
+        fields["checksum"] = _checksum(fields)
         write_atomically(Path(path), json.dumps(fields) + "\n")
 
     @classmethod
@@ -87,7 +91,14 @@ class Experiment:
         text = read_text(Path(path), MAX_FILE_BYTES)
         try:
             return cls._restored(json.loads(text), learner)
-        except (ValueError, KeyError, TypeError, OverflowError) as error:
+        except (
+            ValueError,
+            KeyError,
+            TypeError,
+            OverflowError,
+            AttributeError,
+            RecursionError,
+        ) as error:
             cause = error if isinstance(error, InputError) else "It is damaged, or something else."
             raise InputError(f"{path} can't be continued. {cause}") from None
 
@@ -109,7 +120,26 @@ class Experiment:
         blanks, structure = jax.tree.flatten(experiment._state)
         leaves = [_like(blank, saved) for blank, saved in zip(blanks, fields["state"], strict=True)]
         experiment._state = jax.tree.unflatten(structure, leaves)
+        rules = learner.state_rules(experiment._state, experiment.horizon, experiment.pulls)
+        for rule, holds in (rules | experiment._rules_of_any_learner()).items():
+            if not holds:
+                raise InputError(f"Its state is damaged: it isn't true that {rule}. {_RESTORE}")
+        # Files from release 0.1 have no checksum.
+        if fields.get("checksum", _checksum(fields)) != _checksum(fields):
+            raise InputError(f"It is damaged, or was edited: its checksum is wrong. {_RESTORE}")
         return experiment
+
+    def _rules_of_any_learner(self) -> dict[str, bool]:
+        arm = 0 if self.done else _pull(self.learner, self._state, self._stream, self.pulls)
+        return {
+            "the next pull is one of the arms": 0 <= arm < self.arms,
+            "the favourite is one of the arms": 0 <= self.recommend() < self.arms,
+        }
+
+
+def _checksum(fields: dict[str, Any]) -> int:
+    content = {name: value for name, value in fields.items() if name != "checksum"}
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 
 @partial(jax.jit, static_argnums=2)
@@ -147,7 +177,10 @@ def _plain(leaf: Any) -> np.ndarray:
 
 
 def _like(blank: Any, saved: Any) -> Any:
-    leaf = jnp.asarray(np.array(saved, _plain(blank).dtype).reshape(_plain(blank).shape))
+    values = np.array(saved, _plain(blank).dtype).reshape(_plain(blank).shape)
+    if not np.array_equal(values, np.array(saved).reshape(values.shape), equal_nan=True):
+        raise InputError(f"Its state is damaged: it holds a number of the wrong kind. {_RESTORE}")
+    leaf = jnp.asarray(values)
     return (
         jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(blank)) if _is_key(blank) else leaf
     )

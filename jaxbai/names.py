@@ -1,9 +1,18 @@
 """Learners and attacks by name, such as `pss:u=3`, for the command line and for specs."""
 
+import dataclasses
 import inspect
+import re
 from collections.abc import Callable, Mapping
+from fractions import Fraction
+from hashlib import sha256
+from numbers import Real
 from pathlib import Path
 from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
 
 from jaxbai import checks, typed
 from jaxbai.adversaries.base import Adversary
@@ -69,6 +78,52 @@ def attack_named(
     return _build("attack", text, ATTACKS, Adversary, folder)
 
 
+def name_of(player: Learner | Adversary) -> str:
+    """A player's name with its options. What can't be typed as an option is given as a hash."""
+    kind: Any = type(player)
+    short = {make: name for name, make in {**LEARNERS, **ATTACKS}.items()}
+    in_module = kind.__module__.partition(".")[0] not in ("jaxbai", "__main__")
+    name = short.get(kind) or f"{kind.__module__}." * in_module + kind.__name__
+    parameters, options = inspect.signature(kind).parameters, []
+    for field in dataclasses.fields(player):  # type: ignore[arg-type]
+        value = getattr(player, field.name)
+        usual = (
+            parameters[field.name].default if field.name in parameters else inspect.Parameter.empty
+        )
+        if value is None and usual is None:
+            continue
+        if (text := _typed(value)) is None:
+            return f"{name}#{_digest(player)}"
+        if text != _typed(usual):
+            options.append(f"{field.name}={text}")
+    return f"{name}:{','.join(options)}" if options else name
+
+
+def _typed(value: Any) -> str | None:
+    """An option's value as `_value` reads it, if it can be written so."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, str):
+        return value if value.isidentifier() else None
+    if isinstance(value, np.ndarray | jax.Array):
+        return _typed(np.asarray(value)[()]) if value.ndim == 0 else None
+    if isinstance(value, tuple | list):
+        parts = [_typed(part) for part in value]
+        return "+".join(parts) if parts and all(parts) else None  # type: ignore[arg-type]
+    if isinstance(value, Real):
+        return str(float(value) if isinstance(value, Fraction) else value).removesuffix(".0")
+    return None
+
+
+def _digest(player: Learner | Adversary) -> str:
+    text = eqx.tree_pformat(player, width=10**6)
+    # An address would differ from run to run.
+    digest = sha256(re.sub(r" at 0x\w+", "", text).encode())
+    for leaf in map(np.asarray, jax.tree.leaves(player)):
+        digest.update(str(leaf.shape).encode() + leaf.astype("<f8").tobytes())
+    return digest.hexdigest()[:10]
+
+
 def search_options(text: str) -> dict[str, Any] | None:
     """The options of a spec's `search` attack, or None for any other."""
     name, _, rest = text.partition(":")
@@ -91,6 +146,10 @@ def search_options(text: str) -> dict[str, Any] | None:
 def _build(
     kind: str, text: str, known: Mapping[str, Callable[..., Any]], base: type, folder: Path
 ) -> Any:
+    if "#" in text:
+        raise InputError(
+            f"The {kind} {text!r} stands for an object; pass that object to jaxbai.run_sweep."
+        )
     name, _, rest = (part.strip() for part in canonical(text).partition(":"))
     if "." in name:
         own = _call_with_options(import_class(name, base, folder), name, rest)

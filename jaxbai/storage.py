@@ -1,6 +1,7 @@
 """Reading users' files, and writing so that a crash or a full disk never leaves half of one."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from jaxbai.errors import InputError
@@ -31,3 +32,22 @@ def read_text(path: Path, most_bytes: int) -> str:
         raise InputError(
             f"{path} is not UTF-8 text; save it as UTF-8 (or as 'CSV UTF-8')."
         ) from None
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that can't be made or written, before any work is done for it."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, so nothing can be written in it; give a folder.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{nearest} can't be written; give a folder that you may write in.")
+
+
+def check_replaceable(path: Path, is_own: Callable[[bytes], bool]) -> None:
+    """Refuse to write over a file unless its content shows it to be an earlier output."""
+    if os.path.lexists(path) and not (path.is_file() and is_own(path.read_bytes())):
+        raise InputError(
+            f"{path} exists, and jaxbai didn't write it; move it, or choose another --out."
+        )
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"{path} is read-only; make it writable, or choose another --out.")

@@ -128,3 +128,22 @@ def attacked_failure(means, sizes, in_blocks, attack, horizon, budget, cumulativ
     start = np.zeros((1,) * len(means) + (budget + 1,))
     start[..., budget] = 1
     return failure(0, list(range(len(means))), start)
+
+
+def more_zeros(pulls, own, rival):
+    """P[an arm loses], from the two chances of a 0, which float64 holds where means near 1."""
+    zeros = np.arange(int(3 * pulls * rival + 200))
+    own, rival = stats.binom(pulls, own), stats.binom(pulls, rival)
+    return own.pmf(zeros) @ (rival.cdf(zeros - 1) + rival.pmf(zeros) / 2)
+
+
+def zeros_first_phase_loss(means, pulls, budget):
+    """P[the first of two blocks loses], when Zeros takes its 1s from whichever comes first."""
+    best, other = np.ogrid[: pulls + 1, : pulls + 1]
+    law = stats.binom.pmf(best, pulls, means[0]) * stats.binom.pmf(other, pulls, means[1])
+
+    def shown(first, second):
+        return np.maximum(first - budget, 0), np.maximum(second - np.maximum(budget - first, 0), 0)
+
+    orders = shown(best, other), shown(other, best)[::-1]
+    return sum((law * ((own < rival) + (own == rival) / 2)).sum() for own, rival in orders) / 2

@@ -1,5 +1,6 @@
 """Every learner against a plain reference, and live."""
 
+import json
 import math
 from functools import partial
 
@@ -125,3 +126,32 @@ def test_a_live_experiment_refuses_a_wrong_report():
         with pytest.raises(jb.InputError, match=message):
             experiment.update(*report)
     assert (experiment.pulls, experiment.select()) == (0, arm)
+
+
+@pytest.mark.parametrize("released", [True, False], ids=["0.1", "with a checksum"])
+@pytest.mark.parametrize(
+    ("leaf", "value"),
+    [(0, 99), (1, 9), (1, 1), (2, 5), (3, [7, 1, 2]), (4, [0, 0, 1]), (5, [900, 0, 0]),
+     (5, [-1, 0, 0]), (5, [0.5, 0, 0]), (6, [0, 0, 10**7]), (7, [4, 4, 4])],
+)  # fmt: skip
+def test_a_damaged_experiment_is_refused(tmp_path, leaf, value, released):
+    learner, path = jb.PSS(realised=True), tmp_path / "state.json"
+    experiment = jb.Experiment(learner, 3, 60, seed=1)
+    for _ in range(4):
+        experiment.update(experiment.select(), 1)
+    experiment.save(path)
+    fields = json.loads(path.read_text())
+    fields["state"][leaf] = value
+    if released:
+        del fields["checksum"]
+    path.write_text(json.dumps(fields))
+    with pytest.raises(jb.InputError, match="state is damaged"):
+        jb.Experiment.load(path, learner)
+
+
+def test_a_plausible_change_to_an_experiment_is_caught_by_its_checksum(tmp_path):
+    path = tmp_path / "state.json"
+    jb.Experiment(jb.PSS(realised=True), 3, 60, seed=1).save(path)
+    path.write_text(path.read_text().replace('"seed": 1', '"seed": 2'))
+    with pytest.raises(jb.InputError, match="checksum"):
+        jb.Experiment.load(path, jb.PSS(realised=True))

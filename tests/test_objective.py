@@ -72,3 +72,12 @@ def test_the_relaxation_is_smooth_and_has_a_slope_where_true_failure_has_none():
     assert slopes[0] == pytest.approx((values[1] - values[2]) / 0.02, rel=0.01)
     assert values[3] < 0.01 and values[4] > 0.99  # either side of NΔ/2
     assert np.isnan(values[5])
+
+
+def test_an_invalid_trial_makes_the_value_nan():
+    class Lost(jb.P1):
+        def recommend(self, state, key):
+            return 7
+
+    players = jb.Bernoulli([0.6, 0.4]), Lost(), jb.Mixing(np.ones((2, 2)), [1], [0])
+    assert np.isnan(jb.attack_value(KEY, *players, horizon=5, budget=1, trials=4))

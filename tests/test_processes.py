@@ -64,10 +64,14 @@ def finish(*processes):
         assert process.returncode == 0, errors
 
 
-def pair(start, out, *flags):
+def free_address():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def pair(start, out, *flags):
+    address = free_address()
     return [
         start(out, "--coordinator", address, "--processes", 2, "--process-id", i, *flags)
         for i in (0, 1)
@@ -120,3 +124,34 @@ def test_when_one_process_dies_the_other_says_so(start, expected, tmp_path, vict
     assert survivor.returncode != 0 and "died" in errors.split("\n", 1)[1]
     finish(*pair(start, tmp_path))
     pd.testing.assert_frame_equal(jb.load_results(tmp_path), expected)
+
+
+@pytest.mark.slow
+def test_a_scheduler_can_stop_a_distributed_sweep(start, expected, tmp_path):
+    processes = pair(start, tmp_path)
+    wait_for_new_work(tmp_path, processes[0])
+    for process in processes:
+        process.terminate()
+    assert processes[0].wait(timeout=60) == -signal.SIGTERM
+    finish(start(tmp_path))
+    pd.testing.assert_frame_equal(jb.load_results(tmp_path), expected)
+
+
+@pytest.mark.slow
+def test_every_process_gets_the_same_table_to_the_last_digit(tmp_path):
+    script = """
+import sys, jax, jaxbai
+address, number, out = sys.argv[1:]
+jax.config.update("jax_cpu_collectives_implementation", None)
+options = dict(coordinator_bind_address=address, cluster_detection_method="deactivate")
+jax.distributed.initialize(address, 2, int(number), **options)
+bandits = [dict(means=[0.6, 0.4]), dict(means=[0.5, 0.5])]
+spec = dict(learners="up", horizon=1_500, trials=2_000, rare=True, bandits=bandits)
+jaxbai.run_sweep(spec).to_pickle(out)
+"""
+    address, env = free_address(), os.environ | {"JAX_PLATFORMS": "cpu"}
+    lines = [[sys.executable, "-c", script, address, i, tmp_path / i] for i in "01"]
+    finish(*[subprocess.Popen(line, env=env, stderr=subprocess.PIPE) for line in lines])
+    led, other = (pd.read_pickle(tmp_path / number) for number in "01")
+    assert 0 < led.failure[0] < 1e-13 and led.log10_failure[1] == float("-inf")
+    pd.testing.assert_frame_equal(other, led, check_exact=True)

@@ -13,6 +13,7 @@ from scipy import stats
 from support import ALARM, KEY, REFERENCE, SIGMAS, bandit_of
 
 import jaxbai as jb
+from jaxbai.rare import sampler
 
 SWAP = jb.Mixing([[0, 0], [1, 0]], [1, 0], [0, 1])
 PAPER = jb.three_level(32, 0.4, 0.2)
@@ -75,6 +76,49 @@ def test_a_random_attack_with_segments_matches_enumeration(learner):
     attack, means = plain.random_attack(np.random.default_rng(1), 2, 3, (1, 2)), [0.9, 0.3, 0.2]
     chances, _ = plain.exact(means, [3, 2, 1], learner.in_blocks, attack, 24, 2)
     assert_exact(rare(means, learner, 24, jb.Mixing(**attack), budget=2), 1 - chances[0])
+
+
+@pytest.mark.parametrize(
+    ("means", "learner", "horizon", "budget", "truth"),
+    [
+        ([0.8, 0.2], jb.UP(), 2_000, 400, exact.zeros_first_phase_loss([0.8, 0.2], 1_000, 400)),
+        ([0.1, 0], jb.UP(), 400, 0, 0.9**200 / 2),
+        ([1, 0], jb.PSS(), 100, 0, 0.5**100 / 2),
+        ([0.6, 0.4, 0.4], jb.SH(), 6_000, 120, 1.24e-6),
+        ([0.999999, 0.999998], jb.UP(), 10**9, 0, exact.more_zeros(5 * 10**8, 1e-6, 2e-6)),
+    ],
+)
+def test_certain_flips_and_certain_arms(means, learner, horizon, budget, truth):
+    assert_exact(rare(means, learner, horizon, jb.Zeros(), budget=budget), truth)
+
+
+def test_an_attack_that_reads_history_is_refused_and_one_that_does_not_is_measured():
+    class Thrifty(jb.Mixing):
+        def plan(self, standing):
+            plan = super().plan(standing)
+            return plan._replace(act=plan.act * (standing.flips_left > 2))
+
+    class Renamed(jb.Mixing):
+        def plan(self, standing):
+            return super().plan(standing)
+
+    tables = SWAP.act, SWAP.down, SWAP.up
+    with pytest.raises(jb.InputError, match="budget left"):
+        rare([0.6, 0.4], jb.PSS(), 100, Thrifty(*tables), budget=4)
+    found = rare([0.6, 0.4], jb.PSS(), 100, Renamed(*tables), budget=4)
+    assert_exact(found, exact.two_arm_pss_failure([0.6, 0.4], 100, 4))
+
+
+def test_a_sampler_that_misses_a_route_is_doubted_twice_over(monkeypatch):
+    play = sampler.play
+
+    def blind_to_phase_1(rng, setting, route, *rest):
+        batch = play(rng, setting, route, *rest)
+        return jax.tree.map(lambda x: x[..., :0], batch) if route.phases == 1 else batch
+
+    monkeypatch.setattr(sampler, "play", blind_to_phase_1)
+    found = rare([0.6, 0.4, 0.4], jb.SH(), 6_000, jb.Zeros(), budget=160)
+    assert "no trial got there" in found.doubts[0] and "plain trials" in found.doubts[-1]
 
 
 def test_the_command_line_offers_it_and_points_to_it(command):

@@ -100,15 +100,13 @@ DEEP_SHAPES = [
 
 def verdict_by_enumeration(seed, shape):
     rng, (learner, arms) = np.random.default_rng(seed), shape[:2]
-    sizes, truth = learner.sizes(arms), 1.0
-    while not 1e-250 < truth < 1e-6:
-        means = [rng.uniform(0.7, 1), *np.sort(rng.uniform(0, 0.25, arms - 1))[::-1]]
-        attack, budget = random_attack(rng, shape), int(rng.integers(1, 40 if arms == 2 else 12))
-        horizon = 300 if arms == 2 else (len(sizes) - 1) * (90 if learner.in_blocks else 45)
+    sizes, truth = learner.sizes(arms), 0.0
+    while not truth:
+        means = [rng.uniform(0.8, 1), *np.sort(rng.uniform(0, 0.15, arms - 1))[::-1]]
+        attack, budget = random_attack(rng, shape), int(rng.integers(1, 20 if arms == 2 else 7))
+        horizon = 120 if arms == 2 else (len(sizes) - 1) * (72 if learner.in_blocks else 30)
         rules = learner.in_blocks, attack, horizon, budget, learner.keeps_totals
         truth = exact.attacked_failure(means, sizes, *rules)
-        if not learner.in_blocks and arms > 2:
-            break
     players = jax.random.key(seed), jb.Bernoulli(means), learner, jb.Mixing(**attack)
     found = jb.estimate_rare(*players, horizon=horizon, budget=budget, trials=30_000)
     print(seed, horizon, budget, found.failure, truth, found.effective_trials, found.doubts)

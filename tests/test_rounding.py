@@ -6,18 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import stats
+from exact_tails import more_zeros
 from support import KEY, assert_law
 
 import jaxbai as jb
 from jaxbai.engine.game import make_game
-
-
-def fewer_zeros(pulls, best, other):
-    """P[the first arm wins], counted in zeros, whose chances float64 holds accurately."""
-    zeros = np.arange(int(pulls * (1 - other) * 2 + 200))
-    own, rival = (stats.binom(pulls, 1 - mean) for mean in (best, other))
-    return own.pmf(zeros) @ (rival.sf(zeros) + rival.pmf(zeros) / 2)
 
 
 @pytest.mark.parametrize("means", [(0.999999, 0.9999989), (0.9999, 0.999899)])
@@ -25,9 +18,10 @@ def fewer_zeros(pulls, best, other):
 def test_means_close_to_one(means, coupled):
     game = {"horizon": 10**9, "budget": 10**9 * coupled, "trials": 400_000}
     found = jb.estimate(KEY, jb.Bernoulli(means), jb.UP(), jb.Coupling(), **game)
-    success = fewer_zeros(5 * 10**8, *means)
+    best, other = (1 - mean for mean in means)
+    success = 1 - more_zeros(5 * 10**8, best, other)
     if coupled:  # The best arm then looks as far below its rival as it is above.
-        success = 1 - fewer_zeros(5 * 10**8, means[1], 2 * means[1] - means[0])
+        success = more_zeros(5 * 10**8, other, 2 * other - best)
     assert_law(found.arm_counts, [success, 1 - success])
     assert found.mean_gap == pytest.approx((1 - found.success) * (means[0] - means[1]))
 

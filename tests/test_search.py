@@ -121,3 +121,11 @@ def test_the_search_finds_the_weak_phase_where_no_trial_ever_fails():
     players, game = (jb.three_level(32, 0.4, 0.2), jb.PSS()), {"horizon": 2e6, "budget": 8_000}
     found = jb.search_attack(KEY, *players, **game, trials=1_000)
     assert found.estimate.success == 1 and found.phase_spent[-1] > 0.9 * 8_000
+
+
+@pytest.mark.slow
+def test_a_threshold_at_the_longest_horizon_is_bisected_to_the_flip():
+    found = jb.critical_budget(KEY, jb.Bernoulli([0.6, 0.4]), jb.UP(), horizon=2 * 10**9)
+    print(found.budget, found.low, found.high)
+    assert 100 < (width := found.high - found.low) < 1_000
+    assert abs(found.budget - 2e8) < SIGMAS * width / 3.92

@@ -11,6 +11,7 @@ import pytest
 from support import KEY
 
 import jaxbai as jb
+from jaxbai.names import LEARNERS, attack_named, learner_named, name_of
 from jaxbai.sweep import execute, folder
 from jaxbai.sweep.driver import planned
 from jaxbai.sweep.journal import Journal
@@ -219,3 +220,32 @@ def test_a_folder_of_format_1_opens_whole(tmp_path, computed):
     assert not computed
     pd.testing.assert_frame_equal(table[stored.columns], stored)
     assert isinstance(jb.load_attack(tmp_path / stored.attack_file.dropna().iloc[0]), jb.Mixing)
+
+
+def test_objects_work_as_their_names_do(tmp_path, computed):
+    objects = SPEC | {"learners": [jb.PSS(u=2)], "attacks": jb.Coupling()}
+    pd.testing.assert_frame_equal(jb.run_sweep(objects, tmp_path), jb.run_sweep(SPEC))
+    jb.run_sweep(tmp_path / "spec.toml", tmp_path)
+    assert len(computed) == 8
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["pss:u=2.5,realised=true", "ucbe:a=0.1", "sr", "coupling:phases=1+3", "promote:target=2"],
+)
+def test_an_object_gets_the_name_that_builds_it(name):
+    build = learner_named if name.partition(":")[0] in LEARNERS else attack_named
+    assert name_of(build(name)) == name
+
+
+def test_attacks_that_have_no_name_are_told_apart_by_their_numbers(tmp_path):
+    attacks = [jb.Mixing(np.ones((2, 2)), [chance], [0]) for chance in (0, 1)]
+    spec = SPEC | {"learners": jb.UP(), "attacks": attacks, "bandits": {"means": [0.6, 0.4]}}
+    assert jb.run_sweep(spec, tmp_path).groupby("attack", sort=False).max_spent.max().tolist() == [
+        0,
+        12,
+    ]
+    with pytest.raises(jb.InputError, match="pass that object"):
+        jb.run_sweep(tmp_path / "spec.toml", tmp_path)
+    with pytest.raises(jb.InputError, match="may only grow"):
+        jb.run_sweep(spec | {"attacks": attacks[:1]}, tmp_path)

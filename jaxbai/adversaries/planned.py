@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai import checks
@@ -131,8 +130,8 @@ class Planned(Adversary):
         """
         if not checks.overridden(self, "plan", "row"):
             return False
-        count, counts = np.int32(0), np.zeros(arms, np.int32)
-        means, clock = Coin.of(np.zeros(arms, np.float32)), Clock(*[count] * len(Clock._fields))
+        count, counts = jnp.int32(0), jnp.zeros(arms, jnp.int32)
+        means, clock = Coin.of(jnp.zeros(arms, jnp.float32)), Clock(*[count] * len(Clock._fields))
         standing = Standing(clock, means, count, counts, counts, count)
         traced = jax.make_jaxpr(self.plan)(standing).jaxpr
         used = [*traced.outvars, *(each for step in traced.eqns for each in step.invars)]

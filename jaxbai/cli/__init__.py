@@ -4,24 +4,12 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 
+from jaxbai.cli.cache import kept_compilations
 from jaxbai.cli.parser import build_parser
 from jaxbai.errors import InputError
-
-
-def _keep_compilations() -> None:
-    """Point JAX at a cache that outlives the run, unless the user has set one. "" turns it off."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxbai"
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ or "jax" in sys.modules:
-        return
-    with suppress(OSError):  # without a writable home, runs just compile again
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def _imported(name: str) -> ModuleType:
@@ -40,8 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = build_parser().parse_args(argv)
         # Commands load late, so that --help needn't import JAX.
-        _keep_compilations()
-        _imported(f"jaxbai.cli.{arguments.command}").main(arguments)
+        with kept_compilations():
+            _imported(f"jaxbai.cli.{arguments.command}").main(arguments)
     except InputError as error:
         print(f"jaxbai: error: {error}", file=sys.stderr)
         return 2

@@ -12,18 +12,21 @@ from jaxbai.cli.game import (
     interval,
     model_note,
     rules_from,
+    saved_fields,
 )
 from jaxbai.names import learner_named
 from jaxbai.sampling.bits import seed_key
 from jaxbai.search.driver import FoundAttack, search_attack
 from jaxbai.search.files import save_attack
+from jaxbai.storage import check_replaceable
 
 _MEANING = "This is an attack found, so an upper bound on the learner's worst-case success."
 
 
 def main(arguments: Namespace) -> None:
     bandit, learner = bandit_from(arguments), learner_named(arguments.learner)
-    check_attack_path(arguments.out)
+    if arguments.out:
+        _check_outputs(arguments.out)
     options = {
         name: getattr(arguments, name) for name in "budget objective target adaptive trials".split()
     }
@@ -31,26 +34,41 @@ def main(arguments: Namespace) -> None:
         seed_key(arguments.seed), bandit, learner, **options, **rules_from(arguments)
     )
     fields = _fields(found)
-    saved = ""
+    # The result is printed first, so that a full disk doesn't lose it.
+    text = json.dumps(fields) if arguments.json else _text(found) + model_note(found.estimate)
+    print(text, flush=True)
     if arguments.out:
+        picture = arguments.out.with_suffix(".png")
         notes = {
             "learner": arguments.learner,
             "horizon": arguments.horizon,
             "budget": float(arguments.budget),
+            "picture": picture.name,
         }
         save_attack(arguments.out, found.adversary, bandit, learner, notes=notes | fields)
-        saved = f"\n\nSaved {arguments.out}, with a picture in {_picture(found, arguments.out)}."
-    print(
-        json.dumps(fields) if arguments.json else _text(found) + model_note(found.estimate) + saved
+        _draw(found, picture)
+        if not arguments.json:
+            print(f"\nSaved {arguments.out}, with a picture in {picture}.")
+
+
+def _check_outputs(out: Path) -> None:
+    from jaxbai.plots.style import is_marked  # matplotlib is slow to load
+
+    check_attack_path(out)
+    notes = saved_fields(out.read_bytes()).get("notes") if out.exists() else None
+    # Release 0.1 didn't mark its picture, but its notes show that it drew one.
+    unmarked = isinstance(notes, dict) and "description" in notes and "picture" not in notes
+    check_replaceable(
+        out.with_suffix(".png"),
+        lambda data: is_marked(data) or (unmarked and b"Matplotlib" in data),
     )
 
 
-def _picture(found: FoundAttack, out: Path) -> Path:
-    from jaxbai.plots.attack import attack_figure  # matplotlib is slow to load
+def _draw(found: FoundAttack, path: Path) -> None:
+    from jaxbai.plots.attack import attack_figure
+    from jaxbai.plots.style import save_marked
 
-    path = out.with_suffix(".png")
-    attack_figure(found).savefig(path, dpi=150)
-    return path
+    save_marked(attack_figure(found), path, dpi=150)
 
 
 def _fields(found: FoundAttack) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From arguments to a game, and from an estimate to text. Shared by the commands."""
 
-import os
+import json
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,8 @@ from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.estimation.result import Estimate
 from jaxbai.names import parse_options
+from jaxbai.search.files import FORMAT
+from jaxbai.storage import check_folder, check_replaceable
 from jaxbai.sweep import bandits
 
 
@@ -22,12 +24,23 @@ def bandit_from(arguments: Namespace) -> Bandit:
     return bandits.bandit_from(entry, Path())
 
 
-def check_attack_path(path: Path | None) -> None:
-    """Refuse a path that can't be written before the search, not after."""
-    if path is not None and path.suffix.lower() != ".json":
+def check_attack_path(path: Path) -> None:
+    """Refuse a path that can't or mustn't be written before the search, not after."""
+    if path.suffix.lower() != ".json":
         raise InputError(f"--out is {path}; give a name that ends in .json.")
-    if path is not None and (path.is_dir() or not os.access(path.parent, os.W_OK)):
+    check_folder(path.parent)
+    if not path.parent.exists():
         raise InputError(f"{path} can't be written; give a file in a folder that exists.")
+    check_replaceable(path, lambda data: saved_fields(data).get("format") == FORMAT)
+
+
+def saved_fields(data: bytes) -> dict[str, Any]:
+    """The fields of a JSON object, and none for anything else."""
+    try:
+        fields = json.loads(data)
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}
 
 
 def rules_from(arguments: Namespace) -> dict[str, Any]:

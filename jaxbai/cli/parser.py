@@ -79,10 +79,15 @@ def _add_sweep(sweep: ArgumentParser) -> None:
     )
     _add_number(sweep, "--chunk-trials", "N", "the most trials that a device takes at once")
     hosts = sweep.add_argument_group("several hosts")
-    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    hosts.add_argument(
+        "--coordinator", metavar="HOST:PORT", help="where the others reach process 0"
+    )
     _add_number(hosts, "--processes", "N", "how many processes there are")
     _add_number(hosts, "--process-id", "I", "this one's number, from 0")
-    hosts.add_argument("--slurm", action="store_true", help="take all three from Slurm")
+    hosts.add_argument(
+        "--bind", metavar="HOST[:PORT]", help="the address on which process 0 listens, if another"
+    )
+    hosts.add_argument("--slurm", action="store_true", help="take the first three from Slurm")
 
 
 def _add_number(parser: Any, flag: str, symbol: str, summary: str, **options: Any) -> None:

@@ -13,15 +13,16 @@ from jaxbai.search.threshold import Threshold, critical_budget
 
 def main(arguments: Namespace) -> None:
     bandit, learner = bandit_from(arguments), learner_named(arguments.learner)
-    check_attack_path(arguments.out)
+    if arguments.out:
+        check_attack_path(arguments.out)
     options = {"level": arguments.level, "trials": arguments.trials, **rules_from(arguments)}
     found = critical_budget(seed_key(arguments.seed), bandit, learner, **options)
     budgets = {name: getattr(found, name) for name in ("budget", "low", "high", "guarantee")}
     fields = {name: None if value == math.inf else value for name, value in budgets.items()}
     fields |= {"level": found.level, "estimate": estimate_fields(found.estimate)}
+    print(json.dumps(fields) if arguments.json else _text(found) + model_note(found.estimate))
     if arguments.out:
         save_attack(arguments.out, found.adversary, bandit, learner, notes=fields)
-    print(json.dumps(fields) if arguments.json else _text(found) + model_note(found.estimate))
 
 
 def _text(found: Threshold) -> str:

@@ -192,8 +192,8 @@ def _budget(budget: Any) -> Amount:
         slack = min(_relative_error(budget) * number, _MOST_ROUNDED_UP)
         return Amount.of(math.ceil(number) if math.ceil(number) - number <= slack else number)
     if jnp.issubdtype(budget.dtype, jnp.floating):
-        slack = jnp.minimum(_relative_error(budget) * budget, _MOST_ROUNDED_UP)
-        budget = jnp.where(jnp.ceil(budget) - budget <= slack, jnp.ceil(budget), budget)
+        reach = jnp.minimum(_relative_error(budget) * budget, _MOST_ROUNDED_UP)
+        budget = jnp.where(jnp.ceil(budget) - budget <= reach, jnp.ceil(budget), budget)
     whole = _floor_or_flag(budget, MAX_BUDGET)
     return Amount(
         whole, jnp.where(whole < 0, 0, jnp.minimum(to_units(budget - jnp.floor(budget)), ONE - 1))

@@ -83,6 +83,10 @@ class Learner(eqx.Module):
         unscored = jnp.full(arms, jnp.nan, jnp.float32)
         return Progress(jnp.ones(arms, bool), jnp.zeros(arms, jnp.int32), unscored)
 
+    def state_rules(self, state: Any, horizon: int, pulls: int) -> dict[str, Any]:
+        """What must hold of a concrete state after `pulls`, in words, and whether it does."""
+        return {}
+
     def counts_obstacle(self) -> str | None:
         """Why the counts engine can't run this learner, if it can't."""
         return f"{type(self).__name__} chooses pull by pull, not in phases"

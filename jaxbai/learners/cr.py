@@ -43,16 +43,23 @@ class CR(Tracking):
             mark = jnp.where(others, means, jnp.inf).min()
         dropped_pulls, used = jnp.where(active, 0, state.pulls), state.pulls.sum()
         logbar = jnp.asarray(np.cumsum(1 / np.arange(1, arms + 1)) - 0.5, jnp.float32)[size - 1]
-        share = (used - dropped_pulls.sum()) / (state.horizon - dropped_pulls.sum())
+        so_far, in_all = (
+            (x - dropped_pulls.sum()).astype(jnp.float32) for x in (used, state.horizon)
+        )
+        share, warm_up = so_far / in_all, _WARM_UP * state.horizon.astype(jnp.float32)
         drops = (
             (size > 2)
-            & (used >= jnp.maximum(arms, _WARM_UP * state.horizon))
+            & (used.astype(jnp.float32) >= jnp.maximum(arms, warm_up))
             & (used < state.horizon)
             & (state.pulls[worst] > dropped_pulls.max())
             & (mark - means[worst] > 1 / jnp.sqrt(logbar * share) - 1)
         )
         active = jnp.where(drops, others, active)
         return fair_argmax(pull_key, jnp.where(active, -state.pulls, -state.horizon - 1)), active
+
+    def state_rules(self, state: Tracked, horizon: int, pulls: int) -> dict[str, Any]:
+        active = state.memory[state.next_arm] and state.memory.sum() >= min(2, len(state.memory))
+        return super().state_rules(state, horizon, pulls) | {"enough arms are active": active}
 
     def recommend(self, state: Tracked, key: PRNGKeyArray) -> Int[Array, ""]:
         return fair_argmax(key, jnp.where(state.memory, state.means(), -1))

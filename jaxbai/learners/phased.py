@@ -1,7 +1,7 @@
 """Learners that drop arms in phases. Their step functions follow from three choices."""
 
 import abc
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbai import checks
-from jaxbai.amount import Amount
+from jaxbai.amount import ONE, Amount
 from jaxbai.learners.base import Learner, Progress
 from jaxbai.sampling.bits import Stream, below
 from jaxbai.sampling.order import ascending_fairly, flagged_first, inverse
@@ -138,6 +138,36 @@ class Phased(Learner):
     def progress(self, state: PhasedState, arms: int) -> Progress:
         scores = self.scores(state.totals, state.pulls, state.phase, arms, state.horizon)
         return Progress(state.place < self.size(state.phase, arms), state.totals.whole, scores)
+
+    def state_rules(self, state: PhasedState, horizon: int, pulls: int) -> dict[str, Any]:
+        arms, order, phase = len(state.order), np.asarray(state.order), int(state.phase)
+        sizes = np.array(self.sizes(arms))
+        lengths = np.asarray(self.length(jnp.arange(len(sizes) - 1), arms, jnp.int32(horizon)))
+        ends = np.cumsum(np.broadcast_to(lengths, len(sizes) - 1), dtype=np.int64)
+        due = int((ends <= pulls).sum())
+        step = pulls - (ends[due - 1] if due else 0)
+        rules = {
+            "its horizon is the experiment's": state.horizon == horizon,
+            "its phase and step follow from the pulls made": (phase, state.step) == (due, step),
+            "the order lists each arm once": np.array_equal(np.sort(order), np.arange(arms)),
+            "the places match the order": np.array_equal(state.place, np.argsort(order)),
+        }
+        if not all(rules.values()):
+            return rules
+        counted, place = pulls if self.keeps_totals else step, np.asarray(state.place)
+        most = np.where(self.keeps_totals | (place < sizes[phase]), counted, 0)
+        if self.in_blocks:
+            blocks = np.append(np.diff(ends, prepend=0) // sizes[:-1], 0)
+            most = np.clip(step - place * blocks[phase], 0, blocks[phase])
+            most += blocks[:phase].sum() * self.keeps_totals
+        if state.pulls is not None:
+            most = np.minimum(most, state.pulls)
+            rules["the arms' pulls add up to those made"] = (
+                most.sum() == counted == state.pulls.sum()
+            )
+        total = np.sum(state.totals.whole, dtype=np.int64) + np.sum(state.totals.units / ONE)
+        within = state.totals.is_within(most) and total <= counted + 1e-3
+        return rules | {"no total exceeds its arm's pulls": within}
 
     def _block(self, state: PhasedState) -> Int[Array, ""]:
         arms = len(state.order)

@@ -80,6 +80,14 @@ class Tracking(Learner):
         next_arm, memory = self.choose(state, key)
         return state._replace(next_arm=next_arm, memory=memory)
 
+    def state_rules(self, state: Tracked, horizon: int, pulls: int) -> dict[str, Any]:
+        counts = np.asarray(state.pulls, np.int64)
+        return {
+            "its horizon is the experiment's": state.horizon == horizon,
+            "the arms' pulls add up to those made": counts.min() >= 0 and counts.sum() == pulls,
+            "no total exceeds its arm's pulls": state.totals.is_within(counts),
+        }
+
 
 def exploration(a: Any) -> Float[Array, ""] | None:
     if a is None or checks.is_traced(a):

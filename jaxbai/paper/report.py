@@ -5,13 +5,14 @@ import pandas as pd
 from jaxbai.paper.settings import LEARNERS
 from jaxbai.rare.exponent import error_exponent
 
+TITLE = "# Probabilistic Sequential Shrinking, reproduced"
 Tables = dict[str, pd.DataFrame]
 
 
 def report(tables: Tables, trials: int, seed: int) -> str:
     scripts, printed = tables["table_a1"], tables["table_a1_printed_budget"]
     return f"""\
-# Probabilistic Sequential Shrinking, reproduced
+{TITLE}
 
 The results of Zhong, Cheung and Tan (ICML 2021), from {trials:,} trials a point with seed {seed}.
 Intervals are 95% Clopper-Pearson. Each figure is also a PDF, and its data are in the CSV files

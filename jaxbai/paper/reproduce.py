@@ -5,14 +5,16 @@ from pathlib import Path
 from jaxbai import checks
 from jaxbai.limits import MAX_SEED, MAX_TRIALS
 from jaxbai.paper import figures, theorem_figures
-from jaxbai.paper.report import report
+from jaxbai.paper.report import TITLE, report
 from jaxbai.paper.settings import experiment_cells
 from jaxbai.paper.theorems import coupled_pair, theorem_cells
-from jaxbai.plots.style import save
+from jaxbai.plots.style import check_savable, save
 from jaxbai.rare.driver import RARE_COLUMNS
+from jaxbai.storage import check_folder, check_replaceable, write_atomically
 from jaxbai.sweep.cells import RESULTS
 from jaxbai.sweep.execute import Execution
 
+_REPORT, _COUPLED = "report.md", "theorem_4_2_coupled"
 _FIGURES = (
     figures.figure_3,
     figures.figure_a1,
@@ -31,8 +33,9 @@ def reproduce(out: Path, trials: int, seed: int, progress: bool | None = None) -
         checks.whole("trials", trials, 1, MAX_TRIALS),
         checks.whole("seed", seed, 0, MAX_SEED),
     )
-    out.mkdir(parents=True, exist_ok=True)
     cells = [*experiment_cells(), *theorem_cells()]
+    _check_outputs(out, {cell.columns["part"] for cell in cells} | {_COUPLED})
+    out.mkdir(parents=True, exist_ok=True)
     execution = Execution(cells, seed, trials, progress=progress)
     execution.run()
     everything = execution.table()
@@ -41,11 +44,20 @@ def reproduce(out: Path, trials: int, seed: int, progress: bool | None = None) -
         named = [name for name in cells[rows.index[0]].columns if name != "part"]
         rare = RARE_COLUMNS if cells[rows.index[0]].rare_trials else []
         tables[str(part)] = rows[named + RESULTS + rare]
-    tables["theorem_4_2_coupled"] = coupled_pair(seed, trials)
+    tables[_COUPLED] = coupled_pair(seed, trials)
+    # The report comes first, since it is what marks the other files as this command's.
+    write_atomically(out / _REPORT, report(tables, trials, seed))
     for name, table in tables.items():
         table.to_csv(out / f"{name}.csv", index=False, float_format="%.10g")
     for draw in _FIGURES:
         save(draw(tables), out / draw.__name__)
-    path = out / "report.md"
-    path.write_text(report(tables, trials, seed), encoding="utf-8")
-    return path
+    return out / _REPORT
+
+
+def _check_outputs(out: Path, tables: set[str]) -> None:
+    check_folder(out)
+    check_replaceable(out / _REPORT, lambda data: data.startswith(TITLE.encode()))
+    for name in tables:
+        check_replaceable(out / f"{name}.csv", lambda _: (out / _REPORT).exists())
+    for draw in _FIGURES:
+        check_savable(out / draw.__name__)

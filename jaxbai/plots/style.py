@@ -7,10 +7,12 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from jaxbai.storage import check_replaceable
 from jaxbai.typed import one_line
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+_MARK = "Drawn by jaxbai"
 _MARKERS = "os^Dv<>PX"
 _DASHES = ["-", "--", ":", "-."]
 
@@ -59,12 +61,33 @@ def legend(ax: Axes, **options: Any) -> None:
     ax.legend(**{"fontsize": 8, "frameon": False, **options})
 
 
+def files_of(stem: Path) -> list[Path]:
+    return [stem.with_name(f"{stem.name}.{suffix}") for suffix in ("png", "pdf")]
+
+
+def check_savable(stem: Path) -> None:
+    """Refuse to replace anything but an earlier figure, which is a PNG and a PDF side by side."""
+    paths = files_of(stem)
+    paired = all(path.exists() for path in paths)
+    for path in paths:
+        # Release 0.1 left its figures with Matplotlib's mark alone.
+        check_replaceable(path, lambda data: is_marked(data) or (paired and b"Matplotlib" in data))
+
+
+def is_marked(data: bytes) -> bool:
+    return _MARK.encode() in data
+
+
+def save_marked(figure: Figure, path: Path, dpi: int) -> None:
+    """The mark in its metadata lets a later run know that it may replace the file."""
+    figure.savefig(path, dpi=dpi, metadata={"Creator": _MARK})
+
+
 def save(figure: Figure, stem: Path) -> list[Path]:
     """Write a PNG and a PDF, with the TrueType fonts that publishers ask for."""
-    paths = [stem.with_name(f"{stem.name}.{suffix}") for suffix in ("png", "pdf")]
     for ax in figure.axes:
         ax.tick_params(which="minor", labelbottom=False)  # they collide on a short log axis
     with mpl.rc_context({"pdf.fonttype": 42}):
-        for path in paths:
-            figure.savefig(path, dpi=180)
-    return paths
+        for path in files_of(stem):
+            save_marked(figure, path, dpi=180)
+    return files_of(stem)

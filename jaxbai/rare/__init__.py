@@ -1,8 +1,9 @@
 """The rare-event estimator: importance sampling on the host, in float64.
 
 `routes` splits failure by the phase that drops each good arm. For each route, `stories` imagines
-ways to get there, `saddle` finds the cheapest tilts that make each come true, and `proposals`
-keeps enough of those to cover them all. `trials` plays the game under them and weights the
-result, with `phase` and `allocations` for a phase's pulls and `upset` for the totals that drop
-an arm. `sampler` shares the trials out, `doubts` judges them, and `driver` reports.
+ways to get there, `saddle` finds the cheapest tilts that make each come true, `explore` searches
+for the likeliest, and `proposals` keeps enough tilts to cover those. `trials` plays the game under
+them and weights the result, with `phase` and `allocations` for a phase's pulls and `upset` for the
+totals that drop an arm. `sampler` shares the trials out, `doubts` judges them, and `driver`
+reports.
 """

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from scipy.special import betainc, betaincc, gammaln
+from scipy.special import betainc, betaincc
 
+from jaxbai.estimation.result import Estimate
 from jaxbai.rare.sampler import Stratum
 
 _LEAST_EFFECTIVE, _GREATEST_SHARE = 200, 0.03
@@ -27,23 +28,23 @@ def of_weights(strata: list[Stratum], log_total: float, effective: float) -> Ite
         yield "A way to fail that may matter was sampled badly; use more trials."
 
 
-def of_routes(strata: list[Stratum], log_total: float, sizes: tuple[int, ...]) -> Iterator[str]:
+def of_routes(strata: list[Stratum], log_total: float) -> Iterator[str]:
     """Each route's trials against what its stories say, which needs no trial to have hit it."""
     for stratum in strata:
-        found, phase = stratum.cover, stratum.route.phases
-        keep = sizes[phase]
-        # A story names its survivors, and other choices of them may be as likely.
-        choices = gammaln(sizes[0]) - gammaln(keep + 1) - gammaln(sizes[0] - keep)
-        if not stratum.effective_trials and found.log_bound + choices > log_total - _NEGLIGIBLE:
+        found, phase = stratum.explored, stratum.route.phases
+        may_matter = found.log_most > log_total - _NEGLIGIBLE
+        if may_matter and not stratum.effective_trials:
             yield f"Failure in phase {phase} seems possible, but no trial got there."
         elif found.log_least > log_total + _NEGLIGIBLE:
             yield f"Failure in phase {phase} seems far likelier than the trials found."
-        elif found.log_missed > max(log_total, found.log_bound - _NEGLIGIBLE):
+        elif may_matter and stratum.cover.incomplete:
             yield f"Phase {phase} has more ways to fail than could be sampled."
 
 
-def of_plain_trials(low: float, high: float, failures: int, trials: int) -> Iterator[str]:
+def of_plain_trials(low: float, high: float, plain: Estimate) -> tuple[str, ...]:
+    """A doubt if no failure rate from `low` to `high` would plausibly give these plain trials."""
+    failures, trials = plain.trials - plain.successes, plain.trials
     too_many = failures > 0 and betainc(failures, trials - failures + 1, high) < _FALSE_ALARM
     too_few = failures < trials and betaincc(failures + 1, trials - failures, low) < _FALSE_ALARM
-    if too_many or too_few:
-        yield f"It disagrees with plain trials, of which {failures:,} in {trials:,} failed."
+    doubt = f"It disagrees with plain trials, of which {failures:,} in {trials:,} failed."
+    return (doubt,) if too_many or too_few else ()

@@ -15,7 +15,6 @@ from jaxbai.engine.game import Game, make_game
 from jaxbai.errors import InputError
 from jaxbai.estimation.driver import estimate_game
 from jaxbai.estimation.progress import progress_bar
-from jaxbai.estimation.result import Estimate
 from jaxbai.estimation.runner import host_stream
 from jaxbai.learners.base import Learner
 from jaxbai.limits import MAX_TRIALS
@@ -109,7 +108,11 @@ def estimate_rare(
         cost=cost,
         sees_pull=sees_pull,
     )
-    return estimate_rare_game(key, game, trials, epsilon, progress)
+    found = weighted_estimate(key, game, trials, epsilon, progress)
+    plain = estimate_game(key, game, trials, epsilon, progress=progress)
+    return replace(
+        found, doubts=found.doubts + doubts.of_plain_trials(found.low, found.high, plain)
+    )
 
 
 def check_applies(game: Game, trials: int, epsilon: float, adaptive: bool = False) -> int:
@@ -128,15 +131,10 @@ def check_applies(game: Game, trials: int, epsilon: float, adaptive: bool = Fals
     return good
 
 
-def estimate_rare_game(
-    key: PRNGKeyArray,
-    game: Game,
-    trials: int,
-    epsilon: float,
-    progress: bool | None = False,
-    plain: Estimate | None = None,
+def weighted_estimate(
+    key: PRNGKeyArray, game: Game, trials: int, epsilon: float, progress: bool | None = False
 ) -> RareEstimate:
-    """`plain` is the estimate to check against. Without one, as many plain trials are played."""
+    """The estimate, before it is checked against plain trials."""
     checks.refuse_tracing("estimate_rare", (key, game), "simulate")
     good = check_applies(game, trials, epsilon)
     if good == game.arms:
@@ -147,23 +145,17 @@ def estimate_rare_game(
     with progress_bar(int(trials), progress) as bar:
         strata = sampler.tuned(routes)
         sampler.sample(strata, int(trials), bar.update)
-    found, plain = (
-        _summary(strata, setting.sizes),
-        plain or estimate_game(key, game, trials, epsilon),
-    )
-    failures = plain.trials - plain.successes
-    more = list(doubts.of_plain_trials(found.low, found.high, failures, plain.trials))
-    if omitted > 1e-3:
-        more.append(
-            f"Only {len(routes)} ways to fail were sampled; the rest may hold {omitted:.1%}."
-        )
-    return replace(found, doubts=tuple(dict.fromkeys([*found.doubts, *more])))
+    found = _summary(strata, game.phases)
+    if omitted <= 1e-3:
+        return found
+    doubt = f"Only {len(routes)} ways to fail were sampled; the rest may hold {omitted:.1%}."
+    return replace(found, doubts=(*found.doubts, doubt))
 
 
-def _summary(strata: list[Stratum], sizes: tuple[int, ...]) -> RareEstimate:
+def _summary(strata: list[Stratum], phases: int) -> RareEstimate:
     trials, tuning = (sum(getattr(s, name) for s in strata) for name in ("trials", "tuning_trials"))
-    total, phases = float(logsumexp([stratum.log_mean for stratum in strata])), len(sizes) - 1
-    found = list(doubts.of_routes(strata, total, sizes))
+    total = float(logsumexp([stratum.log_mean for stratum in strata]))
+    found = list(dict.fromkeys(doubts.of_routes(strata, total)))
     if total == -math.inf:
         found = found or ["No trial failed even under the tilts, so failure may be impossible."]
         return RareEstimate(total, total, 0.0, trials, tuning, 0.0, tuple(found), (0.0,) * phases)

@@ -33,7 +33,7 @@ class Layout(NamedTuple):
 
     @staticmethod
     def of(setting: Setting, phase: int, ranks: Ranks, keys: BySlot, left: PerTrial) -> "Layout":
-        law, order = setting.step_law(phase, ranks, left.any()), setting.cells.order(keys)
+        law, order = setting.step_law(phase, ranks, bool(left.any())), setting.cells.order(keys)
         length, turns = setting.lengths[phase], order.argsort(0)
         edges = setting.edges[phase] if len(law.wanted) else np.array([0, length])
         each = length // len(order)
@@ -151,7 +151,8 @@ def tilts_of(
 
 
 def at_slots(by_rank: np.ndarray, ranks: Ranks) -> BySlot:
-    return np.take_along_axis(by_rank, ranks, 0)
+    columns = by_rank.shape[1]  # It is 1 where all the trials share the values.
+    return by_rank.ravel().take(ranks * columns + np.arange(columns))
 
 
 def by_rank(values: BySlot, ranks: Ranks, arms: int) -> Float[np.ndarray, "arms trials"]:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from jaxtyping import Float
 from scipy.special import logsumexp, softmax
 
 from jaxbai.estimation.runner import core_count, in_threads
+from jaxbai.rare.explore import Explored, explore
 from jaxbai.rare.proposals import Cover, cover
 from jaxbai.rare.routes import Route
 from jaxbai.rare.setting import Setting
@@ -17,14 +19,15 @@ from jaxbai.rare.trials import Batch, Proposal, play
 _TUNING_ROUNDS = 3
 _EVEN_SHARE = 0.2  # of the trials, which routes and proposals share whatever tuning says
 _SIGNIFICANT = 3.5  # standard errors; a smaller signal would only add noise to the order
-_EXPLORING, _TUNING, _SAMPLING = range(3)
+_OUTWEIGHED = 12.0  # nats by which a route's greatest chance must trail for it to be left out
+_EXPLORING, _COVERING, _TUNING, _SAMPLING = range(4)
 
 
 @dataclass
 class Stratum:
     """A route with its proposals, and the sum, sum of squares and greatest of its weights."""
 
-    route: Route
+    explored: Explored
     cover: Cover
     shares: Float[np.ndarray, " proposals"]
     tuning_trials: int = 0
@@ -40,6 +43,10 @@ class Stratum:
         self.log_sum = np.logaddexp(self.log_sum, logsumexp(log_weights))
         self.log_squares = np.logaddexp(self.log_squares, logsumexp(2 * log_weights))
         self.log_greatest = log_weights.max(initial=self.log_greatest)
+
+    @property
+    def route(self) -> Route:
+        return self.explored.route
 
     @property
     def log_mean(self) -> float:
@@ -62,15 +69,22 @@ class Sampler:
         return play(rng, self.setting, stratum.route, proposals, stratum.shares, trials)
 
     def tuned(self, routes: list[Route]) -> list[Stratum]:
-        return list(in_threads(self._tune, routes, core_count()))
+        """A stratum for each route that may matter."""
 
-    def _tune(self, route: Route) -> Stratum:
+        def explore_one(route: Route) -> Explored:
+            return explore(self._rng(route, _EXPLORING), self.setting, route)
+
+        explored = list(in_threads(explore_one, routes, core_count()))
+        least = max(each.log_least for each in explored)
+        # A route whose stories all seem impossible has no bound, so trials must try it.
+        kept = [each for each in explored if not -math.inf < each.log_most < least - _OUTWEIGHED]
+        return list(in_threads(partial(self._tune, log_rival=least), kept, core_count()))
+
+    def _tune(self, explored: Explored, log_rival: float) -> Stratum:
         """Gives each proposal the share of the failures that it accounts for."""
-        found, size = (
-            cover(self._rng(route, _EXPLORING), self.setting, route),
-            self.setting.batch_size,
-        )
-        stratum = Stratum(route, found, np.full(len(found.proposals), 1 / len(found.proposals)))
+        found = cover(self._rng(explored.route, _COVERING), self.setting, explored, log_rival)
+        count, size = len(found.proposals), self.setting.batch_size
+        stratum = Stratum(explored, found, np.full(count, 1 / count))
         for number in range(_TUNING_ROUNDS):
             batch = self._play(stratum, size, _TUNING, number)
             stratum.tuning_trials += size

@@ -139,37 +139,38 @@ def log_ratio(
     path suggests, and its term is divided by the chance of that draw, which leaves the estimate
     unbiased. `known` marks the trials that this proposal made, and holds their own sets.
     """
-    prior, total = proposal.odds, np.zeros(path[0].ones.shape[-1])
-    lifted = prior > 0
-    if np.isfinite(prior).any():
-        odds = prior + _evidence(setting, proposal, path)
-        lifted = rng.random(odds.shape) < expit(odds)
-        lifted = lifted if known is None else np.where(*known, lifted)
-        signs, open_ = np.where(lifted, 1, -1), np.isfinite(prior)
-        before, after = (log_expit(signs * np.where(open_, each, 0)) for each in (prior, odds))
-        total += (before - after).sum((0, 1))
+    priors, total = proposal.odds, np.zeros(path[0].ones.shape[-1])
+    lifted = priors > 0
+    for cut in np.flatnonzero(np.isfinite(priors).any((1, 2))).tolist():
+        prior, unsure = priors[cut], np.isfinite(priors[cut])
+        odds = prior + _evidence(setting, proposal, path, cut)
+        drawn = rng.random(odds.shape) < expit(odds)
+        drawn = drawn if known is None else np.where(known[0], known[1][cut], drawn)
+        signs = np.where(drawn, 1, -1)
+        before, after = (log_expit(signs * np.where(unsure, each, 0)) for each in (prior, odds))
+        total += (before - after).sum(0)
+        lifted = np.where((np.arange(len(priors)) == cut)[:, None, None], drawn, lifted)
     for played, tilt in zip(path, proposal.tilts(setting, lifted), strict=True):
         if tilt.per_one.any() or tilt.per_pull.any() or tilt.price.any():
             total += played.log_ratio(setting.cells, _at_slots(tilt, played.layout))
     return total
 
 
-def _evidence(setting: Setting, proposal: Proposal, path: list[Played]) -> ByArm:
-    """The log-likelihood ratio that a path gives for each lift."""
+def _evidence(
+    setting: Setting, proposal: Proposal, path: list[Played], cut: int
+) -> Float[np.ndarray, "arms trials"]:
+    """The log-likelihood ratio that a path gives for each arm's lift past one phase's cut."""
     phases, arms, _ = proposal.chances.shape
-    evidence = np.zeros((phases, arms, path[0].ones.shape[-1]))
-    usual = proposal.tilts(setting, proposal.chances)
-    for cut in np.flatnonzero(np.isfinite(proposal.odds).any((1, 2))):
-        here = (np.arange(phases) == cut)[:, None, None]
-        ends = (proposal.tilts(setting, np.where(here, end, proposal.chances)) for end in (0, 1))
-        for played, *tilts in zip(path, usual, *ends, strict=True):
-            if (tilts[1].per_one != tilts[2].per_one).any():
-                gains = played.evidence(
-                    setting.cells, *(_at_slots(t, played.layout) for t in tilts)
-                )
-                evidence[cut] += by_rank(gains, played.layout.ranks, arms)
+    evidence, here = np.zeros((arms, path[0].ones.shape[-1])), np.arange(phases) == cut
+    options = (np.where(here[:, None, None], end, proposal.chances) for end in (0, 1))
+    by_option = (proposal.tilts(setting, each) for each in (proposal.chances, *options))
+    for played, *tilts in zip(path, *by_option, strict=True):
+        if (tilts[1].per_one != tilts[2].per_one).any():
+            gains = played.evidence(setting.cells, *(_at_slots(t, played.layout) for t in tilts))
+            evidence += by_rank(gains, played.layout.ranks, arms)
     return evidence
 
 
 def _at_slots(tilt: Tilt, layout: Layout) -> Tilt:
-    return Tilt(*(at_slots(each, layout.ranks) for each in tilt[:2]), tilt.price)
+    per_one, per_pull = (at_slots(each, layout.ranks) for each in (tilt.per_one, tilt.per_pull))
+    return Tilt(per_one, per_pull, tilt.price)

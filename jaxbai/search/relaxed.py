@@ -53,7 +53,7 @@ def relaxed_value(
         pulls = jnp.maximum(game.phased.expected_pulls(phase, game.arms, game.horizon), 1e-3)
         pushed = field.pushed + shift * clock.length.astype(jnp.float32) / size
         shown = jnp.clip(field.means + pushed / pulls, 0, 1)
-        field = field._replace(pushed=pushed * game.phased.keeps_totals)
+        field = field._replace(pushed=pushed * float(game.phased.keeps_totals))
         fixed_pulls = game.phased.in_blocks or game.phased.counts_pulls
         variance = shown * (1 - shown) if fixed_pulls else shown * (1 - shown / size)
         # An arm also moves the cut, which 1 - 1/size allows for.
@@ -130,10 +130,10 @@ def _refill(field: _Field, kept: Float[Array, " slots"], clock: Clock, targeted:
     """Pour the survivors, in order of mean, into the next phase's slots."""
     slots = jnp.arange(len(kept), dtype=jnp.int32)
     pinned = (slots == 1) & targeted
-    mass = jnp.where(pinned, 0.0, kept + 1e-12 * (slots < clock.size))
+    mass = jnp.where(pinned, 0.0, kept + jnp.where(slots < clock.size, 1e-12, 0.0))
     room = jnp.maximum(clock.keep - int(targeted), 1)
     mass *= room.astype(jnp.float32) / mass.sum()
-    place = (slots - (slots > 1) * int(targeted)).astype(jnp.float32)
+    place = (slots - jnp.where(slots > 1, int(targeted), 0)).astype(jnp.float32)
     values = jnp.stack([field.means, field.payoffs, field.pushed], 1)
     filled, poured = jnp.cumsum(mass), jnp.cumsum(mass[:, None] * values, 0)
 

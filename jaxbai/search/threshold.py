@@ -25,16 +25,17 @@ from jaxbai.search.driver import searcher_for
 from jaxbai.search.searcher import Searcher, affordable
 
 _ROUNDS = 2
-_RESOLUTION = 1e-4  # of a budget; a bisection stops there
+_RESOLUTION = 1e-5  # of a budget; attacks that are closer than this count as equally cheap
 
 
 @dataclass(frozen=True, eq=False)
 class Threshold:
     """The least budget at which `adversary` brings success down to `level`.
 
-    `low` and `high` are where the ends of the 95% interval cross the level. They cover sampling
-    error only: a better attack may exist, so the true threshold may be lower. The budget is 0
-    if the learner is that weak unattacked, and infinite if no attack found gets there.
+    `low` and `high` are where the ends of the 95% interval cross the level, each bisected to the
+    flip. They cover sampling error only: a better attack may exist, so the true threshold may be
+    lower. The budget is 0 if the learner is that weak unattacked, and infinite if no attack found
+    gets there.
     `guarantee` is Theorem 4.1's budget NΔ/8, or None where the theorem doesn't apply.
     """
 
@@ -133,12 +134,18 @@ def _cheapest(
             return at(budget).success <= level
 
         if least and breaks(min(least - 1, most)):
-            best, least = attack, _least(breaks, min(least - 1, guess), min(least - 1, most))
+            top = min(least - 1, most)
+            best, least = attack, _least(breaks, min(top, guess), top, _RESOLUTION)
     return best, least
 
 
-def _least(breaks: Callable[[int], bool], guess: float, most: float) -> float:
-    """The least whole budget up to `most` that `breaks`, found by widening from a guess."""
+def _least(
+    breaks: Callable[[int], bool], guess: float, most: float, resolution: float = 0
+) -> float:
+    """The least whole budget up to `most` that `breaks`, found by widening from a guess.
+
+    With a `resolution`, the answer may be too high by that share of itself.
+    """
     low = high = int(min(guess, most))
     stride = max(1, high // 256)
     while not breaks(high):
@@ -147,7 +154,7 @@ def _least(breaks: Callable[[int], bool], guess: float, most: float) -> float:
         low, high, stride = high, int(min(high + stride, most)), 4 * stride
     while low >= 0 and (low == high or breaks(low)):
         low, high, stride = max(low - stride, -1), low, 4 * stride
-    while high - low > max(1, _RESOLUTION * high):
+    while high - low > max(1, resolution * high):
         middle = (low + high) // 2
         low, high = (low, middle) if breaks(middle) else (middle, high)
     return high

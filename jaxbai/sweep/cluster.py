@@ -12,9 +12,6 @@ from typing import Any
 
 import jax
 
-# JAX has no public handle on the store. Collectives, the public route, open more ports.
-from jax._src.distributed import global_state
-
 from jaxbai.errors import InputError
 
 _FOREVER_MS = 2**31 - 1  # JAX's heartbeats, not a timeout, tell that a process has died
@@ -50,11 +47,19 @@ class Cluster:
                 _send(key, lambda task=task: work(task))  # type: ignore[misc]
 
 
+def _store() -> Any:
+    # JAX has no public handle on the store. Collectives, the public route, open more ports.
+    # The import waits until now, so that a change in JAX can't break a single process.
+    from jax._src.distributed import global_state
+
+    return global_state.client
+
+
 def _send(key: str, compute: Callable[[], Any]) -> Any:
     def post(message: dict[str, Any]) -> None:
         data = zlib.compress(json.dumps(message).encode(), 1)
         starts = range(0, len(data), _PART_BYTES)
-        client: Any = global_state.client
+        client = _store()
         for part, start in enumerate(starts):
             client.key_value_set_bytes(f"{key}/{part}", data[start : start + _PART_BYTES])
         client.key_value_set(f"{key}/parts", str(len(starts)))
@@ -69,7 +74,7 @@ def _send(key: str, compute: Callable[[], Any]) -> Any:
 
 
 def _receive(key: str, delete: bool = False) -> Any:
-    client: Any = global_state.client
+    client = _store()
     parts = int(client.blocking_key_value_get(f"{key}/parts", _FOREVER_MS))
     data = (client.blocking_key_value_get_bytes(f"{key}/{i}", _FOREVER_MS) for i in range(parts))
     message = json.loads(zlib.decompress(b"".join(data)))

@@ -1,6 +1,5 @@
 """`run_sweep`."""
 
-import io
 import os
 import time
 from collections.abc import Mapping
@@ -43,6 +42,7 @@ def run_sweep(
         out: a folder to store results in, and to resume from.
         chunk_trials: the most trials that a device takes at once. It changes no result.
     """
+    checks.refuse_tracing("run_sweep", spec, "simulate")
     checked, cluster = read_spec(spec), Cluster()
     if chunk_trials is not None:
         chunk_trials = checks.whole("chunk_trials", chunk_trials, 1, MAX_TRIALS)
@@ -67,8 +67,9 @@ def run_sweep(
             table = _run_stored(execution, folder)
     if cluster.size == 1:
         return table
-    shared = cluster.decide(lambda: table.to_json(orient="table", double_precision=15))
-    return table if cluster.leads else pd.read_json(io.StringIO(shared), orient="table")
+    # Python's JSON keeps every digit of a float, and infinities too. That of pandas doesn't.
+    shared = cluster.decide(lambda: table.to_dict("list"))
+    return table if cluster.leads else pd.DataFrame(shared)
 
 
 def planned(spec: Spec, **options: Any) -> Execution:

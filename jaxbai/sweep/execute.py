@@ -14,7 +14,7 @@ from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.result import summarise
 from jaxbai.estimation.runner import Job, draws_per_trial, host_stream, partial_tallies, run_jobs
 from jaxbai.estimation.tally import Tally
-from jaxbai.rare.driver import estimate_rare_game
+from jaxbai.rare.driver import weighted_estimate
 from jaxbai.sampling.bits import seed_key
 from jaxbai.search.driver import best_attack, searcher_for
 from jaxbai.search.files import attack_fields, attack_from
@@ -27,6 +27,10 @@ _SHARE_DRAWS = {"cpu": 10**8}  # about a second of one process's work
 _ACCELERATOR_SHARE_DRAWS = 5 * 10**9
 
 Span = tuple[int, int, int]  # a cell's index, and a first and a last trial
+
+
+def _next_look(look: int) -> int:
+    return math.ceil(1.25 * look / _FIRST_LOOK) * _FIRST_LOOK
 
 
 @dataclass
@@ -63,10 +67,12 @@ class Execution:
 
     @property
     def _rare_kind(self) -> str:
-        return f"rare {max(cell.rare_trials for cell in self.cells)}"
+        """The number names the method, so that estimates from an unsound one are made again."""
+        return f"rare 2, {max(cell.rare_trials for cell in self.cells)} trials"
 
     def _measure_rare(self, cell: Cell) -> dict[str, Any]:
-        return estimate_rare_game(
+        """The check against plain trials waits for the table, since a cell may get more."""
+        return weighted_estimate(
             seed_key(self.seed), cell.game, cell.rare_trials, cell.epsilon
         ).columns()
 
@@ -74,7 +80,7 @@ class Execution:
         """A row for each cell that has any trials so far."""
         tallies = ((cell, self.tally(cell)) for cell in self.cells)
         rare = partial(self.journal.get, self._rare_kind)
-        return pd.DataFrame([c.row(tally) | (rare(c.name) or {}) for c, tally in tallies if tally])
+        return pd.DataFrame([cell.row(tally, rare(cell.name)) for cell, tally in tallies if tally])
 
     def tally(self, cell: Cell) -> Tally | None:
         stored = self.journal.get("tally", cell.name)
@@ -95,12 +101,12 @@ class Execution:
             return self.trials
         look, done = _FIRST_LOOK, tally.trials if tally else 0
         while look < done:
-            look = math.ceil(1.25 * look / _FIRST_LOOK) * _FIRST_LOOK
+            look = _next_look(look)
         if tally is None or look > done:
             return look
         found = summarise(tally, cell.game, cell.epsilon)
         wide = found.high - found.low > self.width
-        return math.ceil(1.25 * look / _FIRST_LOOK) * _FIRST_LOOK if wide else done
+        return _next_look(look) if wide else done
 
     def _shown(self, cluster: Cluster) -> bool | None:
         return self.progress if cluster.leads else False
@@ -114,7 +120,7 @@ class Execution:
             return [i for i in indices if self.journal.get(kind, self.cells[i].name) is None]
 
         todo = cluster.decide(undone)
-        with progress_bar(len(todo), self._shown(cluster), kind) as bar:
+        with progress_bar(len(todo), self._shown(cluster), "cell") as bar:
             for index, value in cluster.map(lambda index: work(self.cells[index]), todo):
                 self.journal.put(kind, self.cells[index].name, value)
                 bar.update()

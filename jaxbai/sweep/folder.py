@@ -1,6 +1,5 @@
 """A sweep's folder: who may write it, what it was computed with, and whether a spec fits it."""
 
-import fcntl
 import json
 import platform
 from collections.abc import Iterator
@@ -10,18 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import jax
+from filelock import FileLock, Timeout
 
 from jaxbai import __version__
 from jaxbai.errors import InputError
 from jaxbai.limits import MAX_FILE_BYTES
 from jaxbai.names import attack_named, is_saved_attack
-from jaxbai.storage import read_text, write_atomically
+from jaxbai.storage import check_folder, read_text, write_atomically
 from jaxbai.sweep.fingerprint import fingerprint
 from jaxbai.sweep.spec import Spec
 from jaxbai.sweep.table import RESULTS_FILE
 
 FORMAT, VERSION = "jaxbai sweep", 1
 PROVENANCE_FILE, JOURNAL_FILE, SPEC_FILE = "provenance.json", "journal.txt", "spec.toml"
+_LOCK_FILE = ".lock"
 
 
 def identity(spec: Spec) -> dict[str, Any]:
@@ -61,8 +62,7 @@ def read_provenance(folder: Path) -> dict[str, Any] | None:
 
 def check_fits(folder: Path, spec: Spec) -> None:
     """Refuse a spec under which stored results would be wrong, or would leave the table."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; give a folder.")
+    check_folder(folder)
     stored = read_provenance(folder)
     if stored is None:
         taken = [
@@ -94,16 +94,25 @@ def _conflicts(stored: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system drops this lock when its holder dies, so none is ever left stale."""
+    """The system drops this lock when its holder dies. Without `flock`, the file is the lock."""
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"Another sweep is writing {folder}; wait for it, or stop it."
-            ) from None
+    lock = FileLock(folder / _LOCK_FILE, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another sweep is writing {folder}; wait for it, or stop it. If none is running, "
+            f"delete {folder / _LOCK_FILE}."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{folder} can't be locked against a second sweep: {error.strerror}. Give a folder on "
+            "a file system that has file locks, such as a local disk."
+        ) from None
+    try:
         yield
+    finally:
+        lock.release()
 
 
 def record_run(folder: Path, spec: Spec) -> None:

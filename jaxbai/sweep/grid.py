@@ -44,7 +44,9 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
     epsilon, search = rules.pop("epsilon"), search_options(attack_name)
     attack: Adversary = NoAttack()
     if search is None:
-        attack = attack_named(attack_name, bandit, learner, spec.folder)
+        attack = spec.attacks[attack_name] or attack_named(
+            attack_name, bandit, learner, spec.folder
+        )
     rare_trials = min(spec.trials, _MOST_RARE_TRIALS) if spec.rare else 0
     names = {"bandit": bandit_name, "learner": learner_name, "attack": attack_name}
     for horizon in spec.horizons:

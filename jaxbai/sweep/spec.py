@@ -1,23 +1,24 @@
 """A sweep's spec, checked in full before any work starts."""
 
 import json
-import math
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from jaxbai import checks
+from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
 from jaxbai.limits import MAX_CELL_ARMS, MAX_CELLS, MAX_FILE_BYTES, MAX_SEED, MAX_TRIALS
-from jaxbai.names import canonical, learner_named
+from jaxbai.names import canonical, learner_named, name_of
 from jaxbai.storage import read_text
 from jaxbai.sweep import bandits
 from jaxbai.sweep.axes import axis, check_keys
@@ -39,7 +40,7 @@ class Spec:
     rules: dict[str, Any]
     bandits: dict[str, Bandit]
     learners: dict[str, Learner]
-    attacks: list[str]
+    attacks: dict[str, Adversary | None]  # None where the name must be read for each game
     horizons: list[Fraction]
     spending: str
     amounts: list[Fraction]
@@ -77,7 +78,7 @@ def _checked(given: Mapping[str, Any], text: str | None, folder: Path) -> Spec:
     rules["epsilon"] = float(checks.between("epsilon", rules["epsilon"], 0, 1))
     rules |= {key: str(rules[key]).lower() for key in ("cost", "engine")}
     spec = Spec(
-        text=_as_toml(given) if text is None else text,
+        text="",
         folder=folder,
         seed=checks.whole("seed", given.get("seed", 0), 0, MAX_SEED),
         trials=checks.whole("trials", trials, 1, MAX_TRIALS),
@@ -86,32 +87,43 @@ def _checked(given: Mapping[str, Any], text: str | None, folder: Path) -> Spec:
         rules=rules,
         bandits=named,
         learners={
-            name: learner_named(name, folder) for name in _names("learners", given["learners"])
+            name: learner or learner_named(name, folder)
+            for name, learner in _players("learners", given["learners"], Learner).items()
         },
-        attacks=_names("attacks", given.get("attacks", "none")),
+        attacks=_players("attacks", given.get("attacks", "none"), Adversary),
         horizons=axis("horizon", given["horizon"], whole=True),
         spending=spending,
         amounts=axis(spending, given.get(spending, 0)),
     )
-    each = math.prod(map(len, (spec.learners, spec.attacks, spec.horizons, spec.amounts)))
+    each = len(spec.learners) * len(spec.attacks) * len(spec.horizons) * len(spec.amounts)
     cells, arms = each * len(named), each * sum(bandit.arms for bandit in named.values())
     if cells > MAX_CELLS or arms > MAX_CELL_ARMS:
         raise InputError(
             f"The grid has {cells:,} cells with {arms:,} arms between them; the limits are "
             f"{MAX_CELLS:,} and {MAX_CELL_ARMS:,}. Split it into several sweeps."
         )
-    return spec
+    return replace(spec, text=_as_toml(given) if text is None else text)
 
 
-def _names(key: str, given: Any) -> list[str]:
-    listed = [given] if isinstance(given, str) else given
+def _players(key: str, given: Any, base: type) -> dict[str, Any]:
+    """Each name with its object, or with None if only the name was given."""
+    listed = [given] if isinstance(given, str | base) else given
     if (
         not isinstance(listed, list | tuple)
         or not listed
-        or not all(isinstance(n, str) for n in listed)
+        or not all(isinstance(each, str | base) for each in listed)
     ):
-        raise InputError(f"{key} is {given!r:.80}; give a list of names in quotes.")
-    return list(dict.fromkeys(map(canonical, listed)))
+        raise InputError(
+            f"{key} is {given!r:.80}; give a list of names in quotes or, from Python, of "
+            f"jaxbai.{base.__name__} objects."
+        )
+    named: dict[str, Any] = {}
+    for each in listed:
+        name, player = (canonical(each), None) if isinstance(each, str) else (name_of(each), each)
+        if None not in (named.get(name), player) and not eqx.tree_equal(named[name], player):
+            raise InputError(f"Two {key} are both called {name!r}; rename one of their classes.")
+        named[name] = player or named.get(name)
+    return named
 
 
 def _bandits(given: Any, folder: Path) -> dict[str, Bandit]:
@@ -136,6 +148,8 @@ def _as_toml(given: Mapping[str, Any]) -> str:
     """The standard library reads TOML, but doesn't write it."""
 
     def value(item: Any) -> str:
+        if isinstance(item, Learner | Adversary):
+            return value(name_of(item))
         if isinstance(item, Mapping):
             return "{" + ", ".join(f"{value(key)} = {value(v)}" for key, v in item.items()) + "}"
         if isinstance(item, list | tuple | range) or np.ndim(item):

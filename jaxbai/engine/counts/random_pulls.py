@@ -58,7 +58,7 @@ def draw_reached(segment: Segment, scored: bool) -> Drawn:
     sizes = class_sizes(word, clock.stop - clock.start, wanted, segment.flips_left)
     draw = _draw_pulls_then_ones if segment.counts_pulls else _draw_ones
     drawn = draw(segment, sizes, shows_one, scored)
-    if scored:
+    if drawn.log_likelihood is not None:
         log_sizes = log_coin(sizes[1] + sizes[2], sizes[0], wanted)
         drawn = drawn._replace(log_likelihood=drawn.log_likelihood + log_sizes)
     return drawn._replace(flips_left=segment.flips_left - sizes[1])

@@ -51,7 +51,8 @@ def class_sizes(
 
 def log_power(count: Int[Array, "*shape"], chance: Float[Array, "*shape"]) -> Array:
     """log(chance ** count), with a finite gradient where the count is 0."""
-    return count.astype(jnp.float32) * jnp.log(jnp.where((count > 0) & (chance > 0), chance, 1.0))
+    count = count.astype(jnp.float32)
+    return count * jnp.log(jnp.where((count > 0) & (chance > 0), chance, 1.0))
 
 
 def log_coin(heads: Array, tails: Array, coin: Coin) -> Array:

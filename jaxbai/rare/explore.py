@@ -1,0 +1,78 @@
+"""The search for a route's likeliest stories, and what they say of its chance."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from scipy.special import gammaln
+
+from jaxbai.rare.routes import Route
+from jaxbai.rare.saddle import WINDOW, Saddle, solve
+from jaxbai.rare.setting import Setting
+from jaxbai.rare.stories import Stories, chapters
+
+_MOST_STORIES, _LEAST_STORIES, _STORY_ELEMENTS = 128, 8, 2**14
+_GENERATIONS, _PARENTS = 3, 8
+_UNUSUAL_BLOCK = 0.5  # nats charged for each block that a story moves to an end of the order
+
+
+class Solved(NamedTuple):
+    stories: Stories
+    saddle: Saddle
+
+    @property
+    def merit(self) -> Float[np.ndarray, " stories"]:
+        """The bound, with a preference for stories that ask less of the blocks' order."""
+        moved = (self.stories.key_shifts != 0).sum((0, 1))
+        return self.saddle.log_bound - _UNUSUAL_BLOCK * moved
+
+
+class Explored(NamedTuple):
+    """A route's likely stories, a group for each generation.
+
+    `log_bound` is the likeliest one's bound, and -inf if none can happen. The route's true chance
+    should lie between `log_least` and `log_most`.
+    """
+
+    route: Route
+    groups: list[Solved]
+    log_bound: float
+    log_least: float
+    log_most: float
+
+
+def explore(rng: np.random.Generator, setting: Setting, route: Route) -> Explored:
+    """Random stories and then, if there is an attack, variations on the likeliest so far."""
+    sizes = setting.sizes[: route.phases + 1]
+    elements = sum(sizes[:-1]) * (setting.game.segments + 1)
+    count = int(np.clip(_STORY_ELEMENTS // elements, _LEAST_STORIES, _MOST_STORIES))
+    groups: list[Solved] = []
+    for _ in range(_GENERATIONS if setting.budget else 1):
+        stories = Stories.random(rng, setting, route, count)
+        if groups:
+            merit = np.concatenate([group.merit for group in groups])
+            parents = rng.choice(np.argsort(-merit)[:_PARENTS], count)
+            stories = take(joined([group.stories for group in groups]), parents).varied(
+                rng, stories
+            )
+        groups.append(Solved(stories, solve(setting, stories, chapters(setting, route, stories))))
+    best = max(group.saddle.log_bound.max() for group in groups)
+    if best == -np.inf:  # One story is still tried, in case they are all mistaken.
+        return Explored(route, [take(groups[0], [0])], best, best, best)
+    groups = [take(group, group.saddle.log_bound >= best - WINDOW) for group in groups]
+    groups = [group for group in groups if len(group.merit)]
+    # A bound takes the order of the blocks as given, and a few of them may have to fall right.
+    orders = 3 * np.log(sizes[0]) * setting.cells.ordered * (setting.budget > 0)
+    least = max((group.saddle.log_bound - group.saddle.log_slack).max() for group in groups)
+    # A story names its survivors, and every other choice of them may be as likely.
+    choices = gammaln(sizes[0]) - gammaln(sizes[-1] + 1) - gammaln(sizes[0] - sizes[-1])
+    return Explored(route, groups, best, least - orders, best + choices)
+
+
+def take(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda array: array[..., index], tree)
+
+
+def joined(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays, -1), *trees)

@@ -1,0 +1,103 @@
+"""Commands check their outputs before they work, and replace only what they wrote themselves."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from matplotlib.figure import Figure
+
+import jaxbai as jb
+from jaxbai.cli import attack, cache, threshold
+from jaxbai.sweep.execute import Execution
+
+GAME = "--means 0.6,0.4 --horizon 200"
+ATTACK = f"attack {GAME} --budget 0 --trials 10 --out"
+
+
+@pytest.fixture
+def no_work(monkeypatch):
+    def fail(*arguments, **options):
+        raise AssertionError("the work began before the outputs were checked")
+
+    monkeypatch.setattr(attack, "search_attack", fail)
+    monkeypatch.setattr(threshold, "critical_budget", fail)
+    monkeypatch.setattr(Execution, "run", fail)
+
+
+@pytest.mark.parametrize(
+    ("line", "out", "mine"),
+    [
+        (ATTACK, "mine.json", "mine.json"),
+        (ATTACK, "mine.json", "mine.png"),
+        (ATTACK, "file/mine.json", "file"),
+        (f"threshold {GAME} --out", "mine.json", "mine.json"),
+        (f"threshold {GAME} --out", "file/deeper/mine.json", "file"),
+        ("reproduce --out", ".", "report.md"),
+        ("reproduce --out", ".", "table_a1.csv"),
+        ("reproduce --out", ".", "figure_3.pdf"),
+        ("reproduce --out", "file/results", "file"),
+        ("sweep experiments/leaderboard.toml --out", "file/results", "file"),
+    ],
+)
+def test_a_users_file_is_left_alone(command, no_work, tmp_path, line, out, mine):
+    (tmp_path / mine).write_text('{"mine": 1}')
+    status, _, err = command(line, tmp_path / out)
+    assert status == 2 and str(tmp_path / mine) in err
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {mine: '{"mine": 1}'}
+
+
+def test_an_attack_replaces_its_own_output_and_that_of_release_0_1(command, tmp_path):
+    path, picture = tmp_path / "mine.json", tmp_path / "mine.png"
+    assert [command(ATTACK, path)[0] for _ in range(2)] == [0, 0]
+    Figure().savefig(picture)
+    assert command(ATTACK, path)[0] == 2
+    fields = json.loads(path.read_text())
+    del fields["notes"]["picture"]
+    path.write_text(json.dumps(fields))
+    assert command(ATTACK, path)[0] == 0
+
+
+def test_the_result_is_printed_even_if_saving_fails(command, tmp_path, monkeypatch):
+    def full_disk(*arguments, **options):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(attack, "save_attack", full_disk)
+    status, out, err = command(ATTACK, tmp_path / "mine.json")
+    assert status == 2 and "fresh trials" in out and "No space" in err
+
+
+def test_a_plot_replaces_only_plots(command, tmp_path):
+    spec = {"learners": "pss", "attacks": "coupling", "horizon": [100, 200], "trials": 10}
+    jb.run_sweep(spec | {"bandits": {"means": [0.6, 0.4]}}, tmp_path)
+    assert [command("plot", tmp_path)[0] for _ in range(2)] == [0, 0]
+    mine = tmp_path / "figures" / "along_horizon.png"
+    mine.write_text("mine")
+    assert command("plot", tmp_path)[0] == 2 and mine.read_text() == "mine"
+
+
+def test_a_truncated_compilation_is_replaced_without_a_warning(tmp_path):
+    env = {name: value for name, value in os.environ.items() if "COMPILATION" not in name}
+    line = [sys.executable, "-m", "jaxbai", *"run --means 0.5 --horizon 9 --json".split()]
+
+    def errors():
+        options = {"env": env | {"XDG_CACHE_HOME": str(tmp_path)}, "text": True, "check": True}
+        return subprocess.run(line, capture_output=True, **options).stderr
+
+    errors()
+    entries = list((tmp_path / "jaxbai").glob("*-cache"))
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:50])
+    assert entries and "Warning" not in errors()
+    assert all(entry.stat().st_size > 50 for entry in entries if entry.exists())
+    assert any(entry.exists() for entry in entries)
+
+
+def test_the_cache_keeps_what_was_used_last(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 25)
+    for name, used in (("a-cache", 2), ("b-cache", 1), ("c-cache", 3), ("notes", 0)):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (used, 0))
+    cache.trim(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"a-cache", "c-cache", "notes"}
