@@ -18,6 +18,7 @@ _HOMES = {
     "learners.ugape": ["UGapEb"],
     "learners.cr": ["CR"],
     "learners.p1": ["P1"],
+    "learners.phased": ["Phased"],
     "learners.pss": ["PSS"],
     "learners.sh": ["SH"],
     "learners.up": ["UP"],

@@ -137,5 +137,6 @@ def refuse_overrides(instance: Any, *methods: str) -> None:
     if own := overridden(instance, *methods):
         raise InputError(
             f"{type(instance).__name__} overrides {own[0]} of a built-in class, whose fast path "
-            "would ignore it; subclass jaxbai.Learner or jaxbai.Adversary, or use jaxbai.Custom."
+            "would ignore it. Use jaxbai.Phased for another schedule or score and jaxbai.Custom "
+            "for other rewards, or subclass jaxbai.Learner or jaxbai.Adversary."
         )

@@ -14,6 +14,7 @@ from jaxbai.adversaries.base import Adversary, Shifts, View
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
+from jaxbai.learners.fit import check_fit
 from jaxbai.sampling.bits import Stream
 
 _ARMS, _HORIZON, _TRIALS = 5, 200, 2_048
@@ -26,24 +27,26 @@ def check_learner(learner: Learner, *, run: bool = True) -> None:
     With `run=False`, check only shapes and types, which needs no compilation.
     """
     _check_module(learner, Learner)
-    key, horizon = jax.random.key(0), max(_HORIZON, learner.least_horizon(_ARMS))
-    state = _traced(learner, "init", lambda own, *rest: own.init(key, _ARMS, *rest), horizon)
-    _expect(learner, "select", _traced(learner, "select", None, state), (_ARMS,), jnp.floating)
+    arms = max(_ARMS, learner.least_arms)
+    key, horizon = jax.random.key(0), max(_HORIZON, learner.least_horizon(arms))
+    check_fit(learner, arms, horizon)
+    state = _traced(learner, "init", lambda own, *rest: own.init(key, arms, *rest), horizon)
+    _expect(learner, "select", _traced(learner, "select", None, state), (arms,), jnp.floating)
     step = state, key, np.int32(0), np.float32(0)
     _expect_same(learner, "update", state, _traced(learner, "update", None, *step))
     _expect(learner, "recommend", _traced(learner, "recommend", None, state, key), (), jnp.integer)
     if not run:
         return
-    play = jax.jit(jax.vmap(lambda key: _play_equal_arms(learner, key, horizon)))
-    worst, arms = map(np.asarray, play(jax.random.split(key, _TRIALS)))
+    play = jax.jit(jax.vmap(lambda key: _play_equal_arms(learner, key, arms, horizon)))
+    worst, named = map(np.asarray, play(jax.random.split(key, _TRIALS)))
     if not (worst < 1e-3).all():
         raise _broken(learner, "select", "must give probabilities that are at least 0 and sum to 1")
-    if not ((arms >= 0) & (arms < _ARMS)).all():
-        raise _broken(learner, "recommend", f"must give an arm from 0 to {_ARMS - 1} of {_ARMS}")
-    shares = np.bincount(arms, minlength=_ARMS) / _TRIALS
-    if np.abs(shares - 1 / _ARMS).max() > _SIGMAS * np.sqrt((_ARMS - 1) / _ARMS**2 / _TRIALS):
+    if not ((named >= 0) & (named < arms)).all():
+        raise _broken(learner, "recommend", f"must give an arm from 0 to {arms - 1} of {arms}")
+    shares = np.bincount(named, minlength=arms) / _TRIALS
+    if np.abs(shares - 1 / arms).max() > _SIGMAS * np.sqrt((arms - 1) / arms**2 / _TRIALS):
         raise InputError(
-            f"{type(learner).__name__} depends on the order of the arms: it named {_ARMS} equal "
+            f"{type(learner).__name__} depends on the order of the arms: it named {arms} equal "
             f"arms at rates {shares.round(2).tolist()}. jnp.argmax favours the first of a tie; "
             "use jaxbai.fair_argmax."
         )
@@ -132,7 +135,7 @@ def _traced(owner: Any, method: str, call: Callable[..., Any] | None, *arguments
 
 def _expect(owner: Any, method: str, found: Any, shape: tuple[int, ...], kind: Any) -> None:
     if getattr(found, "shape", None) != shape or not jnp.issubdtype(found.dtype, kind):
-        wanted = f"one number for each of {_ARMS} arms" if shape else "one integer"
+        wanted = f"one number for each of {shape[0]} arms" if shape else "one integer"
         raise _broken(owner, method, f"must give {wanted}, and gave {_described(found)}")
 
 
@@ -147,7 +150,9 @@ def _described(tree: Any) -> str:
     return str(jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", tree))
 
 
-def _play_equal_arms(learner: Learner, key: PRNGKeyArray, horizon: int) -> tuple[Array, Array]:
+def _play_equal_arms(
+    learner: Learner, key: PRNGKeyArray, arms: int, horizon: int
+) -> tuple[Array, Array]:
     """How far `select` ever was from a distribution, and the arm named. Rare 1s leave many ties."""
 
     def step(state: Any, key: PRNGKeyArray) -> tuple[Any, Array]:
@@ -159,5 +164,5 @@ def _play_equal_arms(learner: Learner, key: PRNGKeyArray, horizon: int) -> tuple
         return learner.update(state, update_key, arm, reward), error
 
     keys = jax.random.split(key, horizon + 2)
-    state, errors = lax.scan(step, learner.init(keys[0], _ARMS, jnp.int32(horizon)), keys[2:])
+    state, errors = lax.scan(step, learner.init(keys[0], arms, jnp.int32(horizon)), keys[2:])
     return errors.max(), learner.recommend(state, keys[1])

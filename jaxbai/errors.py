@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the value and the fix."""
 
 
+class SlowRun(UserWarning):
+    """A run that is about to start will take over a minute."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str], also: str = "") -> InputError:
     """The error for a name that isn't one of `known`, with the likeliest correction."""
     choices = list(known)

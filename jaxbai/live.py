@@ -16,6 +16,7 @@ import numpy as np
 from jaxbai import checks
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
+from jaxbai.learners.fit import check_fit, phase_lengths
 from jaxbai.limits import MAX_ARMS, MAX_FILE_BYTES, MAX_HORIZON
 from jaxbai.sampling.bits import Stream, Use, seed_key
 from jaxbai.storage import read_text, write_atomically
@@ -35,12 +36,12 @@ class Experiment:
         if not isinstance(learner, Learner):
             raise InputError(f"learner is {learner!r:.80}; give one such as jaxbai.PSS().")
         self.learner, self.arms = learner, checks.whole("arms", arms, 1, MAX_ARMS)
-        self.horizon = checks.whole(
-            "horizon", horizon, learner.least_horizon(self.arms), MAX_HORIZON
-        )
+        check_fit(learner, self.arms, horizon)
+        self.horizon = checks.whole("horizon", horizon, 1, MAX_HORIZON)
+        self._played = learner.for_arms(self.arms)
         self._seed = secrets.randbits(64) if seed is None else seed
         self._stream = Stream.of(seed_key(self._seed))
-        self._state, total = _start(learner, self._stream, self.arms, self.horizon)
+        self._state, total = _start(self._played, self._stream, self.arms, self.horizon)
         self.pulls, self.total_pulls = 0, int(total)
 
     @property
@@ -52,7 +53,7 @@ class Experiment:
         """The arm to pull now. It stays the same until `update`."""
         if self.done:
             raise InputError(f"All {self.total_pulls:,} pulls are made; call recommend.")
-        arm = int(_pull(self.learner, self._state, self._stream, self.pulls))
+        arm = int(_pull(self._played, self._state, self._stream, self.pulls))
         if arm < 0:
             raise InputError("The learner's probabilities are invalid; run jaxbai.check_learner.")
         return arm
@@ -64,7 +65,7 @@ class Experiment:
         number = float(reward) if isinstance(reward, bool | np.bool_) else reward
         checked = np.float32(checks.between("reward", number, 0, 1))
         self._state = _update(
-            self.learner, self._state, self._stream, self.pulls, selected, checked
+            self._played, self._state, self._stream, self.pulls, selected, checked
         )
         self.pulls += 1
 
@@ -108,17 +109,17 @@ class Experiment:
             raise InputError(
                 f"It is {fields['format']} {fields['version']}, not {FORMAT} {VERSION}."
             )
-        given = _description(learner)
-        if any(given.get(name) != value for name, value in fields["learner"].items()):
-            raise InputError(
-                f"It was run with {fields['learner']}; give that learner, not {given}."
-            )
+        given, saved = _description(learner), fields["learner"]
+        if "cumulative" in given:  # In release 0.1, PSS didn't have this option.
+            saved = {"cumulative": "False"} | saved
+        if any(given.get(name) != value for name, value in saved.items()):
+            raise InputError(f"It was run with {saved}; give that learner, not {given}.")
         experiment = cls(
             learner, fields["arms"], fields["horizon"], checks.real("seed", fields["seed"])
         )
         experiment.pulls = checks.whole("pulls", fields["pulls"], 0, experiment.total_pulls)
         blanks, structure = jax.tree.flatten(experiment._state)
-        leaves = [_like(blank, saved) for blank, saved in zip(blanks, fields["state"], strict=True)]
+        leaves = [_like(*pair) for pair in zip(blanks, fields["state"], strict=True)]
         experiment._state = jax.tree.unflatten(structure, leaves)
         rules = learner.state_rules(experiment._state, experiment.horizon, experiment.pulls)
         for rule, holds in (rules | experiment._rules_of_any_learner()).items():
@@ -130,7 +131,7 @@ class Experiment:
         return experiment
 
     def _rules_of_any_learner(self) -> dict[str, bool]:
-        arm = 0 if self.done else _pull(self.learner, self._state, self._stream, self.pulls)
+        arm = 0 if self.done else _pull(self._played, self._state, self._stream, self.pulls)
         return {
             "the next pull is one of the arms": 0 <= arm < self.arms,
             "the favourite is one of the arms": 0 <= self.recommend() < self.arms,
@@ -144,8 +145,7 @@ def _checksum(fields: dict[str, Any]) -> int:
 
 @partial(jax.jit, static_argnums=2)
 def _start(learner: Learner, stream: Stream, arms: int, horizon: Any) -> tuple[Any, Any]:
-    phases = jnp.arange(len(learner.sizes(arms)) - 1, dtype=jnp.int32)
-    total = jax.vmap(lambda phase: learner.length(phase, arms, horizon))(phases).sum()
+    total = phase_lengths(learner, arms, horizon).sum()
     return learner.init(stream.at(Use.START).key(), arms, horizon), total
 
 

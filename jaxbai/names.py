@@ -26,6 +26,7 @@ from jaxbai.errors import InputError, unknown
 from jaxbai.learners.base import Learner
 from jaxbai.learners.cr import CR
 from jaxbai.learners.p1 import P1
+from jaxbai.learners.phased import Phased
 from jaxbai.learners.pss import PSS
 from jaxbai.learners.sh import SH
 from jaxbai.learners.sr import SR
@@ -35,7 +36,10 @@ from jaxbai.learners.up import UP
 from jaxbai.plugins import import_class
 from jaxbai.search.files import load_attack
 
+_LONGEST_LIST = 64  # in a name
+
 LEARNERS: dict[str, Callable[..., Learner]] = {
+    "phased": Phased,
     "pss": PSS,
     "sh": SH,
     "up": UP,
@@ -106,10 +110,11 @@ def _typed(value: Any) -> str | None:
     if isinstance(value, str):
         return value if value.isidentifier() else None
     if isinstance(value, np.ndarray | jax.Array):
-        return _typed(np.asarray(value)[()]) if value.ndim == 0 else None
+        array = np.asarray(value)
+        return None if array.ndim > 1 else _typed(list(array) if array.ndim else array[()])
     if isinstance(value, tuple | list):
         parts = [_typed(part) for part in value]
-        return "+".join(parts) if parts and all(parts) else None  # type: ignore[arg-type]
+        return "+".join(parts) if all(parts) and len(parts) <= _LONGEST_LIST else None  # type: ignore[arg-type]
     if isinstance(value, Real):
         return str(float(value) if isinstance(value, Fraction) else value).removesuffix(".0")
     return None

@@ -14,7 +14,7 @@ import numpy as np
 from jaxbai import checks
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
-from jaxbai.learners.schedule import shrink_rate, shrinking_sizes
+from jaxbai.learners.shrinking import shrink_rate, shrinking_sizes
 from jaxbai.limits import MAX_ARMS
 
 __all__ = [

@@ -41,32 +41,48 @@ def flips_of(attack, phase, segment, size):
     )
 
 
-def sample(rng, means, sizes, in_blocks, attack, horizon, budget, trials, cost="max"):
-    """Each trial's output and spend, pull by pull."""
+def sample(rng, means, sizes, in_blocks, attack, horizon, budget, trials, **rules):
+    """Each trial's output and spend, pull by pull.
+
+    `rules` may hold `cost`, `sees_pull`, `shares`, `realised` and `cumulative`.
+    """
     means, each_trial = np.asarray(means), np.arange(trials)
     active, left = np.tile(np.arange(len(means)), (trials, 1)), np.full(trials, int(budget))
+    shares = [Fraction(str(share)) for share in rules.get("shares", [1] * (len(sizes) - 1))]
+    totals, pulls = np.zeros((2, trials, len(means)))
     for phase, (size, keep) in enumerate(pairwise(sizes)):
-        steps = horizon // (len(sizes) - 1)
+        steps = math.floor(horizon * shares[phase] / sum(shares))
         steps -= steps % size if in_blocks else 0
         roles = np.array([roles_of(arms, means, attack["target"]) for arms in active.tolist()])
-        order, totals = np.argsort(rng.random(roles.shape)), np.zeros(roles.shape)
+        order = np.argsort(rng.random(roles.shape))
+        if not rules.get("cumulative"):
+            totals, pulls = 0 * totals, 0 * pulls
         for step in range(steps):
             act, down, up = flips_of(
-                attack, phase, segment_of(step, steps, attack["segments"]), size
+                attack, phase, segment_of(step, steps, attack["segments"]), max(size, 2)
             )
             draws = (rng.random(roles.shape) < means[roles]).astype(int)
+            if size == 1:  # A lone target is the rival, and the missing lead counts as drawing 0.
+                is_rival = roles == attack["target"]
+                leads = np.hstack([draws * ~is_rival, draws * is_rival])
+                down, up = down[1 * is_rival], up[1 * is_rival]
+            else:
+                leads = draws
             flips = rng.random(roles.shape) < np.where(draws, down, up)
-            flips &= (rng.random(trials) < act[draws[:, 0], draws[:, 1]])[:, None]
+            flips &= (rng.random(trials) < act[leads[:, 0], leads[:, 1]])[:, None]
             pulled = (
                 order[:, step * size // steps] if in_blocks else rng.integers(size, size=trials)
             )
-            if in_blocks:
+            if in_blocks or rules.get("sees_pull"):
                 flips &= np.arange(size) == pulled[:, None]
-            price = flips.sum(1) if cost == "sum" else flips.max(1).astype(int)
+            price = flips.sum(1) if rules.get("cost") == "sum" else flips.max(1).astype(int)
             paid = price <= left
             left = left - price * paid
-            totals[each_trial, pulled] += (draws ^ (flips & paid[:, None]))[each_trial, pulled]
-        ranking = np.argsort(-totals - rng.random(totals.shape) / 2)
+            arm = each_trial, roles[each_trial, pulled]
+            totals[arm] += (draws ^ (flips & paid[:, None]))[each_trial, pulled]
+            pulls[arm] += 1
+        scores = totals / np.maximum(pulls, 1) if rules.get("realised") else totals
+        ranking = np.lexsort((rng.random(roles.shape), -np.take_along_axis(scores, roles, 1)))
         active = np.take_along_axis(roles, ranking[:, :keep], 1)
     return active[:, 0], int(budget) - left
 

@@ -55,3 +55,7 @@ def assert_matches_row(found, row):
         deviation = np.sqrt(expected * (top - expected + rounding))
         assert_close(getattr(found, f"mean_{name}"), expected, deviation, *sizes, rounding=rounding)
     assert found.max_spent <= row["budget"]
+
+
+def in_blocks(learner):
+    return learner.parts(learner.least_arms).allocation.foreseeable

@@ -96,7 +96,9 @@ def test_the_published_error_bounds_hold():
         assert 1 - found.low < bound < 0.1
 
 
-@pytest.mark.parametrize("name", [n if n == "sr" else slow(n) for n in LEARNERS])
+@pytest.mark.parametrize(
+    "name", ["phased:keep=2,shares=2+1,realised=true,cumulative=true", *map(slow, LEARNERS)]
+)
 def test_a_live_experiment_survives_saving(name, tmp_path):
     learner, path = learner_named(name), tmp_path / "state.json"
     steady, restored = (jb.Experiment(learner, 4, 61, seed=5) for _ in range(2))

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import plain
 import pytest
-from support import KEY, SIGMAS
+from support import KEY, SIGMAS, in_blocks
 
 import jaxbai as jb
 
@@ -29,7 +29,7 @@ def test_the_score_gradient_matches_enumeration(learner, engine):
         moved = attack[name].copy()
         moved[index] += step
         return (
-            1 - plain.exact(means, [3, 1], learner.in_blocks, attack | {name: moved}, **game)[0][1]
+            1 - plain.exact(means, [3, 1], in_blocks(learner), attack | {name: moved}, **game)[0][1]
         )
 
     def value(mixing, key):
@@ -81,3 +81,23 @@ def test_an_invalid_trial_makes_the_value_nan():
 
     players = jb.Bernoulli([0.6, 0.4]), Lost(), jb.Mixing(np.ones((2, 2)), [1], [0])
     assert np.isnan(jb.attack_value(KEY, *players, horizon=5, budget=1, trials=4))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [2, 3])
+@pytest.mark.parametrize(("realised", "sees_pull"), [(False, True), (True, True), (True, False)])
+def test_the_engines_agree_on_the_gradient_when_pulls_are_drawn_apart(realised, sees_pull, columns):
+    attack = plain.random_attack(np.random.default_rng(0), 2, columns, (1,))
+    attack = jb.Mixing(**attack | {name: 0.2 + 0.6 * attack[name] for name in TABLES})
+    players = jb.Bernoulli([0.5, 0.7, 0.3, 0.4]), jb.Phased([3], realised=realised, cumulative=True)
+    game = {"horizon": 16, "budget": 4, "sees_pull": sees_pull, "trials": 8_192}
+
+    def gradients(engine):
+        gradient = jax.grad(lambda m, key: jb.attack_value(key, *players, m, **game, engine=engine))
+        found = jax.lax.map(lambda key: gradient(attack, key), jax.random.split(KEY, 200))
+        return np.hstack([np.reshape(getattr(found, name), (200, -1)) for name in TABLES])
+
+    counts, steps = gradients("counts"), gradients("steps")
+    allowed = 1.15 * SIGMAS * np.sqrt((counts.var(0) + steps.var(0)) / 200)
+    assert (np.abs(counts.mean(0) - steps.mean(0)) <= allowed).all()
+    assert (np.abs(steps.mean(0)) > 2 * allowed).sum() >= 4

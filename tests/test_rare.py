@@ -10,7 +10,7 @@ import numpy as np
 import plain
 import pytest
 from scipy import stats
-from support import ALARM, KEY, REFERENCE, SIGMAS, bandit_of
+from support import ALARM, KEY, REFERENCE, SIGMAS, bandit_of, in_blocks
 
 import jaxbai as jb
 from jaxbai.rare import sampler
@@ -74,7 +74,7 @@ def test_losing_to_any_sixteen_of_many_equal_rivals():
 @pytest.mark.parametrize("learner", [jb.PSS(), jb.SH()])
 def test_a_random_attack_with_segments_matches_enumeration(learner):
     attack, means = plain.random_attack(np.random.default_rng(1), 2, 3, (1, 2)), [0.9, 0.3, 0.2]
-    chances, _ = plain.exact(means, [3, 2, 1], learner.in_blocks, attack, 24, 2)
+    chances, _ = plain.exact(means, [3, 2, 1], in_blocks(learner), attack, 24, 2)
     assert_exact(rare(means, learner, 24, jb.Mixing(**attack), budget=2), 1 - chances[0])
 
 
@@ -153,7 +153,7 @@ def test_it_says_when_it_cannot_be_trusted():
     assert rare([0.5, 0.5], jb.UP(), 100).failure == 0
 
 
-@pytest.mark.parametrize("learner", [jb.SR(), jb.P1(), jb.PSS(realised=True)])
+@pytest.mark.parametrize("learner", [jb.CR(), jb.P1()])
 def test_it_says_why_it_does_not_apply(learner):
     with pytest.raises(jb.InputError, match="doesn't apply"):
         rare([0.6, 0.5, 0.4], learner, 100)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import plain
 import pytest
-from support import KEY, SIGMAS
+from support import KEY, SIGMAS, in_blocks
 
 import jaxbai as jb
 
@@ -24,6 +24,11 @@ SHAPES = [
     (jb.SH(), 4, 2, (1, 1), False),
     (jb.SH(), 6, 3, (1,), True),
     (jb.SH(), 8, 4, (3, 1), False),
+    (jb.SR(), 5, 3, (1,), True),
+    (jb.PSS(realised=True), 3, 2, (1,), False),
+    (jb.Phased([2], [1, 2], cumulative=True), 5, 2, (1, 1), True),
+    (jb.Phased([3, 2], [2, 1, 1], realised=True, cumulative=True), 6, 3, (1,), False),
+    (jb.Phased([3, 3, 1], blocks=True, cumulative=True), 4, 2, (1,), False),
 ]
 
 
@@ -39,13 +44,14 @@ def random_attack(rng, shape):
     return attack
 
 
-def moderately_rare_game(rng, shape):
+def moderately_rare_game(rng, shape, sees_pull):
     """A game whose failure lies from 1e-5 to 1e-2, and its plain trials."""
     while True:
         means = rng.uniform(0, 1, shape[1]).round(rng.integers(1, 4))
         players = jb.Bernoulli(means), shape[0], jb.Mixing(**random_attack(rng, shape))
         epsilon = 0.1 * (rng.random() < 0.2)
         game = {"horizon": 60, "budget": int(10 ** rng.uniform(0, 2.5)), "epsilon": epsilon}
+        game["sees_pull"] = sees_pull
         goal = 10 ** rng.uniform(-4.3, -2)
         while game["horizon"] < 10**5:
             if 1 - jb.estimate(KEY, *players, **game, trials=int(8 / goal)).success < goal:
@@ -72,7 +78,8 @@ def assert_verdicts(verdicts, least_trusted):
 
 
 def verdict_by_plain_trials(seed, shape):
-    players, game, counted = moderately_rare_game(np.random.default_rng(seed), shape)
+    sees_pull = not in_blocks(shape[0]) and seed // len(SHAPES) % 3 == 2
+    players, game, counted = moderately_rare_game(np.random.default_rng(seed), shape, sees_pull)
     found = jb.estimate_rare(jax.random.key(seed), *players, **game, trials=30_000)
     failures = counted.trials - counted.successes
     print(
@@ -82,7 +89,7 @@ def verdict_by_plain_trials(seed, shape):
 
 
 @pytest.mark.parametrize(
-    ("games", "shapes"), [(10, 2), pytest.param(120, len(SHAPES), marks=pytest.mark.slow)]
+    ("games", "shapes"), [(10, 2), pytest.param(135, len(SHAPES), marks=pytest.mark.slow)]
 )
 def test_against_plain_trials(games, shapes):
     assert_verdicts([verdict_by_plain_trials(i, SHAPES[i % shapes]) for i in range(games)], 0.9)
@@ -95,6 +102,7 @@ DEEP_SHAPES = [
     (jb.PSS(), 3, 3, (1,), True),
     (jb.UP(), 3, 2, (1, 2), True),
     (jb.SH(cumulative=True), 3, 3, (1,), False),
+    (jb.PSS(cumulative=True), 3, 2, (1,), False),
 ]
 
 
@@ -104,8 +112,8 @@ def verdict_by_enumeration(seed, shape):
     while not truth:
         means = [rng.uniform(0.8, 1), *np.sort(rng.uniform(0, 0.15, arms - 1))[::-1]]
         attack, budget = random_attack(rng, shape), int(rng.integers(1, 20 if arms == 2 else 7))
-        horizon = 120 if arms == 2 else (len(sizes) - 1) * (72 if learner.in_blocks else 30)
-        rules = learner.in_blocks, attack, horizon, budget, learner.keeps_totals
+        horizon = 120 if arms == 2 else (len(sizes) - 1) * (72 if in_blocks(learner) else 30)
+        rules = in_blocks(learner), attack, horizon, budget, getattr(learner, "cumulative", False)
         truth = exact.attacked_failure(means, sizes, *rules)
     players = jax.random.key(seed), jb.Bernoulli(means), learner, jb.Mixing(**attack)
     found = jb.estimate_rare(*players, horizon=horizon, budget=budget, trials=30_000)
@@ -114,7 +122,7 @@ def verdict_by_enumeration(seed, shape):
 
 
 @pytest.mark.parametrize(
-    ("games", "shapes"), [(4, 1), pytest.param(60, len(DEEP_SHAPES), marks=pytest.mark.slow)]
+    ("games", "shapes"), [(4, 1), pytest.param(63, len(DEEP_SHAPES), marks=pytest.mark.slow)]
 )
 def test_far_tails_against_enumeration(games, shapes):
     assert_verdicts([verdict_by_enumeration(i, DEEP_SHAPES[i % shapes]) for i in range(games)], 0.9)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 import jaxbai as jb
 
 STORED = Path(__file__).parent / "stored"
@@ -18,3 +20,39 @@ def test_an_experiment_of_version_1():
     while not experiment.done:
         experiment.update(experiment.select(), 0)  # so only the stored totals can decide
     assert experiment.recommend() == 2
+
+
+@pytest.mark.parametrize(
+    ("learner", "pulls", "named"),
+    [
+        (jb.PSS(), "204401110332314414111133434111141141444", 1),
+        (jb.PSS(realised=True), "204401110332324424222233433222232232333", 3),
+        (jb.SH(cumulative=True), "4433110022222200001111000000222222", 0),
+        (jb.SR(), "444433331111000022224301003311333111", 3),
+        (jb.P1(), "4033011102223144141111123121101411212430", 1),
+        (jb.CR(), "3410210243403212341020432400220200220022", 0),
+        (jb.CR(aggressive=True), "3410210243403232032002320320330300330033", 3),
+        (jb.UCBE(), "3104240230424103022442200400022440244044", 4),
+        (jb.UGapEb(1), "3104240243300232322034003123420020232002", 0),
+    ],
+)
+def test_a_seed_gives_the_live_pulls_of_release_0_1_0(learner, pulls, named):
+    """A saved experiment holds its seed, and must go on with the pulls that it would have had."""
+    experiment = jb.Experiment(learner, 5, 40, seed=7)
+    assert (finish(experiment), experiment.recommend()) == (pulls, named)
+
+
+def finish(experiment):
+    pulls = ""
+    while not experiment.done:
+        arm = experiment.select()
+        experiment.update(arm, (3 * arm + experiment.pulls) % 4 / 3)
+        pulls += str(arm)
+    return pulls
+
+
+def test_an_experiment_from_before_pss_could_be_cumulative():
+    experiment = jb.Experiment.load(STORED / "pss_experiment_1.json", jb.PSS())
+    assert finish(experiment) == "204401110332314414111133434111141141444"[17:]
+    with pytest.raises(jb.InputError, match="learner"):
+        jb.Experiment.load(STORED / "pss_experiment_1.json", jb.PSS(cumulative=True))

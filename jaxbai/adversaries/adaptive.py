@@ -54,6 +54,7 @@ class Adaptive(Mixing):
         targeted, (act, flips) = self.target is not None, self.row(standing)
         seen = lax.stop_gradient(_features(standing, targeted))
         move = sum(weight * feature for weight, feature in zip(self.weights, seen, strict=True))
+        move = jnp.where(standing.clock.size > 1, move, 0.0)  # a lone arm has no margin
         raised = act * jnp.exp(jnp.clip(move, -60, 60))
         return plan_from(standing, raised / (raised + (1 - act)), flips, targeted=targeted)
 

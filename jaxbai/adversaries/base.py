@@ -1,12 +1,10 @@
 """What every adversary provides, and what it may see."""
 
 import abc
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.base import Bandit
@@ -68,6 +66,9 @@ class Adversary(eqx.Module):
     budget doesn't cover. The other methods have defaults for an attack that ignores phases.
     """
 
+    has_plans: ClassVar[bool] = False  # whether it is `Planned`, as the counts engine needs
+    whole_flips: ClassVar[bool] = False  # whether it only turns a 0 into 1 or a 1 into 0
+
     def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> Any:
         """The state before the first step: any tree of arrays."""
         return ()
@@ -87,12 +88,6 @@ class Adversary(eqx.Module):
         """The relative lengths of a phase's segments."""
         return (1,)
 
-    def boundary(self, segment: Int[Array, ""], length: Int[Array, ""]) -> Int[Array, ""]:
-        """The number of a phase's steps that come before `segment`."""
-        marks = (0, *accumulate(self.segment_weights))
-        mark = jnp.asarray(np.array(marks, np.int32))[segment]
-        return length // marks[-1] * mark + length % marks[-1] * mark // marks[-1]
-
     def begin_segment(
         self, state: Any, clock: Clock, progress: Progress, flips_left: Int[Array, ""]
     ) -> Any:
@@ -104,7 +99,3 @@ class Adversary(eqx.Module):
     def is_sound(self, arms: int) -> Bool[Array, ""]:
         """Whether its numbers, which may be traced, are valid."""
         return jnp.bool_(True)
-
-    def counts_obstacle(self, one_arm_only: bool) -> str | None:
-        """Why the counts engine can't run this attack, if it can't."""
-        return f"{type(self).__name__} is not in the Mixing family"

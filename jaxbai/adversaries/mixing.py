@@ -122,6 +122,11 @@ def plan_from(
 ) -> Plan:
     leads, width = lead_slots(standing, targeted), len(columns.down)
     lead_flips = Flips(*(jnp.pad(side[:2], (0, max(0, 2 - width))) for side in columns))
+    # With one active arm a lead is missing. It counts as drawing 0, and is never flipped.
+    present = leads < standing.clock.size
+    act = jnp.where(present[0], act, act[:1])
+    act = jnp.where(present[1], act, act[:, :1])
+    lead_flips = Flips(*(jnp.where(present, side, 0.0) for side in lead_flips))
     if width <= 2:
         return Plan(act, leads, lead_flips)
     slots = jnp.arange(len(standing.ranks), dtype=jnp.int32)

@@ -4,7 +4,7 @@ Inside a segment the steps are then alike, which is what lets the counts engine 
 """
 
 import abc
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -103,6 +103,9 @@ def toss(plan: Plan, key: PRNGKeyArray, view: View) -> Tosses:
 class Planned(Adversary):
     """An attack defined by `plan`. It never pays for an arm that can't be pulled."""
 
+    has_plans: ClassVar[bool] = True
+    whole_flips: ClassVar[bool] = True
+
     @abc.abstractmethod
     def plan(self, standing: Standing) -> Plan: ...
 
@@ -137,11 +140,6 @@ class Planned(Adversary):
         used = [*traced.outvars, *(each for step in traced.eqns for each in step.invars)]
         inputs = jax.tree.unflatten(jax.tree.structure(standing), traced.invars)
         return any(each is inputs.totals or each is inputs.flips_left for each in used)
-
-    def counts_obstacle(self, one_arm_only: bool) -> str | None:
-        if one_arm_only and not self.flips_one_arm:
-            return f"{type(self).__name__} can flip several arms on a step, which cost='sum' counts"
-        return None
 
     def rank_keys(self, means: Coin) -> tuple[Array, ...]:
         """Arms rank by falling mean. A target comes last among its equals."""

@@ -3,13 +3,16 @@
 import gc
 import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 from jaxbai.cli.cache import kept_compilations
 from jaxbai.cli.parser import build_parser
-from jaxbai.errors import InputError
+from jaxbai.errors import InputError, SlowRun
 
 
 def _imported(name: str) -> ModuleType:
@@ -24,11 +27,27 @@ def _imported(name: str) -> ModuleType:
         gc.enable()
 
 
+@contextmanager
+def _notices() -> Iterator[None]:
+    """Show jaxbai's own warnings as plain lines, without Python's file and line number."""
+    show = warnings.showwarning
+
+    def notice_or_show(message: Any, category: type[Warning], *rest: Any, **options: Any) -> None:
+        if category is SlowRun:
+            print(f"jaxbai: {message}", file=sys.stderr, flush=True)
+        else:
+            show(message, category, *rest, **options)
+
+    with warnings.catch_warnings(action="always", category=SlowRun):
+        warnings.showwarning = notice_or_show
+        yield
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = build_parser().parse_args(argv)
         # Commands load late, so that --help needn't import JAX.
-        with kept_compilations():
+        with _notices(), kept_compilations():
             _imported(f"jaxbai.cli.{arguments.command}").main(arguments)
     except InputError as error:
         print(f"jaxbai: error: {error}", file=sys.stderr)

@@ -113,7 +113,8 @@ def _add_game(parser: ArgumentParser) -> None:
         "--learner",
         default="pss",
         metavar="L",
-        help="pss (default), pss:u=3, sh, up, sr, ucbe, ugapeb, cr, p1 or my_module.MyLearner",
+        help="pss (default), pss:u=3, phased:keep=8+2,shares=1+1+2, sh, up, sr, ucbe, ugapeb, cr, "
+        "p1 or my_module.MyLearner",
     )
     _add_number(parser, "--horizon", "T", "the number of steps, such as 2000 or 1e6", required=True)
     _add_number(

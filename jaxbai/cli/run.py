@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxbai.bandits.base import Bandit
 from jaxbai.cli.game import bandit_from, estimate_fields, interval, model_note, rules_from
+from jaxbai.engine.game import not_phased
 from jaxbai.estimation.driver import estimate
 from jaxbai.estimation.result import Estimate
 from jaxbai.names import attack_named, learner_named
@@ -35,6 +36,8 @@ def main(arguments: Namespace) -> None:
         print(json.dumps(_fields(found, bandit) | (_rare_fields(rare) if rare else {})))
     else:
         print(_text(found, bandit) + (_rare_text(rare) if rare else "") + model_note(found))
+    if "." in arguments.learner.partition(":")[0] and learner.parts(bandit.arms) is None:
+        print(f"\nThis ran on the steps engine, because {not_phased(learner)}.", file=sys.stderr)
     if found.hint and not rare:
         print(f"\n{found.hint}", file=sys.stderr)
 

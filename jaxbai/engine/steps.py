@@ -1,6 +1,7 @@
 """The steps engine: the game as it is defined, pull by pull, for any learner and adversary.
 
-The engine alone clips rewards, charges the budget and draws the pull, so no adversary can cheat.
+The engine alone counts the steps, clips rewards, charges the budget and draws the pull, so neither
+player can cheat.
 """
 
 from typing import Any, NamedTuple
@@ -45,8 +46,9 @@ def _trial(game: Game, stream: Stream, record: bool) -> Played:
             clock, progress = game.clock(phase, segment), learner.progress(table.learner, game.arms)
             state = adversary.begin_segment(table.adversary, clock, progress, table.left.whole)
             table = table._replace(adversary=state)
+            stop = jnp.minimum(clock.stop, clock.start + (game.horizon - table.step))
             return lax.fori_loop(
-                clock.start, clock.stop, lambda _, t: _step(game, stream, players, t), table
+                clock.start, stop, lambda _, t: _step(game, stream, players, t), table
             )
 
         after = lax.fori_loop(jnp.int32(0), jnp.int32(game.segments), play_segment, table)

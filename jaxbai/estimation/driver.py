@@ -8,6 +8,7 @@ from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game, make_game
+from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
@@ -63,6 +64,7 @@ def estimate_game(
     checks.refuse_tracing("estimate", (key, game), "simulate")
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     epsilon = float(checks.between("epsilon", epsilon, 0, 1))
+    warn_if_long([(game, trials)])
     job = Job(game, host_stream(key), 0, trials)
     with progress_bar(trials, progress) as bar:
         [(_, tally)] = run_jobs([job], record=record, on_trials=bar.update)

@@ -82,7 +82,7 @@ def draws_per_trial(game: Game) -> int:
     """A rough measure of a trial's cost."""
     if game.engine == "steps":
         return int(game.horizon) * max(1, game.arms // 8)
-    return sum(game.learner.sizes(game.arms)) * game.segments
+    return sum(game.sizes) * game.segments
 
 
 def core_count() -> int:

@@ -1,6 +1,7 @@
 """What every learner provides."""
 
 import abc
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from jaxbai.learners.parts import Parts
 from jaxbai.sampling.bits import uniform
 
 
@@ -43,6 +45,23 @@ class Learner(eqx.Module):
     @abc.abstractmethod
     def recommend(self, state: Any, key: PRNGKeyArray) -> Int[Array, ""]:
         """The arm to name."""
+
+    def parts(self, arms: int) -> Parts | None:
+        """A phased learner's schedule, allocation and score. None means that it isn't phased."""
+        return None
+
+    def for_arms(self, arms: int) -> "Learner":
+        """The form in which the engines play it."""
+        return self
+
+    @property
+    def guaranteed_rate(self) -> Fraction | None:
+        """The u with which Theorem 4.1 covers it, if it does."""
+        return None
+
+    @property
+    def least_arms(self) -> int:
+        return 1
 
     def least_horizon(self, arms: int) -> int:
         return 1
@@ -86,7 +105,3 @@ class Learner(eqx.Module):
     def state_rules(self, state: Any, horizon: int, pulls: int) -> dict[str, Any]:
         """What must hold of a concrete state after `pulls`, in words, and whether it does."""
         return {}
-
-    def counts_obstacle(self) -> str | None:
-        """Why the counts engine can't run this learner, if it can't."""
-        return f"{type(self).__name__} chooses pull by pull, not in phases"

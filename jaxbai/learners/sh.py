@@ -5,11 +5,13 @@ from fractions import Fraction
 import equinox as eqx
 
 from jaxbai import checks
-from jaxbai.learners.phased import Phased
-from jaxbai.learners.schedule import shrinking_sizes
+from jaxbai.learners.in_phases import InPhases
+from jaxbai.learners.parts import Parts
+from jaxbai.learners.schedule import Shared
+from jaxbai.learners.shrinking import shrinking_sizes
 
 
-class SH(Phased):
+class SH(InPhases):
     """Sequential Halving of Karnin, Koren and Somekh (ICML 2013).
 
     Each phase pulls every active arm in one block, and keeps the better half. With
@@ -21,13 +23,8 @@ class SH(Phased):
     def __init__(self, cumulative: bool = False) -> None:
         self.cumulative = checks.flag("cumulative", cumulative)
 
-    @property
-    def keeps_totals(self) -> bool:
-        return self.cumulative
-
-    @property
-    def in_blocks(self) -> bool:
-        return True
-
     def sizes(self, arms: int) -> tuple[int, ...]:
         return shrinking_sizes(arms, Fraction(2))
+
+    def parts(self, arms: int) -> Parts:
+        return Parts.of(Shared.of(self.sizes(arms)), blocks=True, cumulative=self.cumulative)

@@ -1,11 +1,12 @@
 """Uniform Pull."""
 
-from jaxbai.learners.phased import Phased
+from jaxbai.learners.in_phases import InPhases
+from jaxbai.learners.parts import Parts
+from jaxbai.learners.schedule import Shared
 
 
-class UP(Phased):
+class UP(InPhases):
     """Uniform Pull: one block of ⌊T/L⌋ pulls for every arm, then the highest mean."""
 
-    @property
-    def in_blocks(self) -> bool:
-        return True
+    def parts(self, arms: int) -> Parts:
+        return Parts.of(Shared.of(self.sizes(arms)), blocks=True)

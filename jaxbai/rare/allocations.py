@@ -9,6 +9,8 @@ from typing import Protocol
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxbai.learners.allocation import Allocation, Blocks, RandomPulls
+
 ByCell = Float[np.ndarray, "*classes cells trials"]
 BySlot = Float[np.ndarray, "*classes slots trials"]
 Order = Int[np.ndarray, "cells trials"]
@@ -63,3 +65,6 @@ class SharedCell:
 
     def log_share(self, weights: BySlot, usual: ByCell) -> BySlot:
         return weights / (usual * weights.shape[-2])
+
+
+CELLS: dict[type[Allocation], Cells] = {Blocks: BlockCells(), RandomPulls: SharedCell()}

@@ -94,7 +94,7 @@ def estimate_rare(
     sees_pull: bool = False,
     progress: bool | None = None,
 ) -> RareEstimate:
-    """The probability of failure, however small, for PSS(u), SH and UP on the counts engine.
+    """The probability of failure, however small, for any phased learner on the counts engine.
 
     It tunes itself on further trials, which play no part in the estimate. Check `trusted`.
     """

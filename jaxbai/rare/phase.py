@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxbai.learners.allocation import Blocks
 from jaxbai.rare.allocations import ByCell, Cells
 from jaxbai.rare.laws import PerTrial, growth
 from jaxbai.rare.setting import BySlot, Ranks, Setting, StepLaw
@@ -36,8 +37,10 @@ class Layout(NamedTuple):
         law, order = setting.step_law(phase, ranks, bool(left.any())), setting.cells.order(keys)
         length, turns = setting.lengths[phase], order.argsort(0)
         edges = setting.edges[phase] if len(law.wanted) else np.array([0, length])
-        each = length // len(order)
-        steps = np.diff(np.clip(edges[:, None, None] - turns * each, 0, each), axis=0)
+        # The cells follow each other as blocks do. A shared cell is one block of the whole phase.
+        steps = np.diff(
+            Blocks.pulls_before(turns, edges[:, None, None], length, len(order)), axis=0
+        )
         return Layout(ranks, law, steps, order, turns)
 
 
@@ -146,8 +149,10 @@ def tilts_of(
 
     A realised score reaches a level when total - level·pulls reaches 0, so pulls are tilted too.
     """
-    per_pull = pushes * levels[:, None] * setting.realised
-    return setting.carried_back(pushes), setting.carried_back(per_pull)
+    score = setting.parts.score
+    per_pull = pushes * levels[:, None] * score.needs_pulls
+    # A phase's steps feel the pushes on every score that counts them, its own and later ones.
+    return score.counted(pushes[::-1])[::-1], score.counted(per_pull[::-1])[::-1]
 
 
 def at_slots(by_rank: np.ndarray, ranks: Ranks) -> BySlot:
@@ -174,6 +179,6 @@ class Ledger:
         return totals, pulls
 
     def close_phase(self, ranks: Ranks, totals: BySlot, pulls: BySlot) -> None:
-        if self.setting.cumulative:
-            for sums, values in zip(self._sums, (totals, pulls), strict=True):
-                np.put_along_axis(sums, ranks, values, 0)
+        carried = self.setting.parts.score.carried((totals, pulls)) or ()
+        for sums, values in zip(self._sums, carried, strict=False):
+            np.put_along_axis(sums, ranks, values, 0)

@@ -72,9 +72,10 @@ def _proposals(setting: Setting, route: Route, stories: Stories, saddle: Saddle)
         odds = log_odds_of_tail(cost * setting.expected_pulls[phase], lift)
         # An arm that could do better than the story's own has a story of its own.
         odds = np.where(kept, odds, np.minimum(odds, np.where(kept, odds, np.inf).min(0)))
+        # Any arm can stand in that is active when the score starts to count.
+        eligible = setting.parts.score.counted(saddle.active)[phase, good:] > 0
         for story in range(len(level)):
-            counted = active[:, story] | setting.cumulative
-            count = kept[:, story].sum()
+            count, counted = kept[:, story].sum(), eligible[:, story]
             chances[phase, good:, story] = shares_summing_to(count, odds[:, story], counted)
         lifts[phase, good:] = np.where(kept & ~pushed, 0, lift.clip(0, MOST_TILT / 2))
         pushes[phase, good:] = np.minimum(pushes[phase, good:], 0)

@@ -92,16 +92,18 @@ def _log_guesses(setting: Setting, routes: list[tuple[int, ...]], budget: int) -
     def cost(phase: int, victims: tuple[int, ...], others: tuple[int, ...]) -> float:
         pulls, (size, keep) = setting.expected_pulls[phase], setting.sizes[phase : phase + 2]
         # A flip lands on a known pull, and otherwise moves two arms on one step in `size`.
-        shift = budget / max(pulls, 1) * (1 if setting.pull_known else 2 / size)
+        shift = budget / max(pulls, 1) * (1 if setting.game.pull_known else 2 / size)
         lowered = np.clip(setting.means[list(victims)] - shift, 1e-9, 1 - 1e-9)[:, None]
         rivals = np.concatenate([setting.means[list(others)], setting.means[good:][:keep]])[:keep]
         rivals = np.clip(rivals, 1e-9, 1 - 1e-9)[:, None]
         levels = np.linspace(rivals.min(), max(lowered.max(), rivals.min()), 65)
 
         def divergence(ends: np.ndarray, means: np.ndarray) -> np.ndarray:
-            if setting.fixed_pulls:
-                return (rel_entr(ends, means) + rel_entr(1 - ends, 1 - means)).sum(0)
-            return (rel_entr(ends, means) - ends + means).sum(0)
+            """That of a Poisson count, plus the share of a coin's other side that the score has."""
+            ones, zeros = (
+                rel_entr(a, b) - a + b for a, b in ((ends, means), (1 - ends, 1 - means))
+            )
+            return (ones + zeros * (1 - setting.parts.variance(1.0, size))).sum(0)
 
         total = divergence(np.minimum(levels, lowered), lowered) + divergence(
             np.maximum(levels, rivals), rivals

@@ -122,8 +122,7 @@ def _expect(
         ledger.close_phase(ranks, totals, pulls)
         divisors = np.maximum(setting.divisors(phase, pulls), 1e-9)
         scores = totals / divisors
-        # A total over random pulls also varies with the number of pulls.
-        noise = scores * (1 - scores * (1 if setting.fixed_pulls else 1 / len(ranks)))
+        noise = setting.parts.variance(scores, len(ranks))
         path.append(Played(layout, pulled, ones, np.zeros(ranks.shape, bool)))
         tilts.append(tilt)
         standings.append(_Standing(scores, divisors, np.maximum(noise, 0) + 0.1 / divisors))

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from jaxbai.engine.counts.phases import Field, plays_every_slot, segment_chances
 from jaxbai.engine.counts.ranking import Ranking
 from jaxbai.engine.game import Game
-from jaxbai.rare.allocations import BlockCells, Cells, SharedCell
+from jaxbai.rare.allocations import CELLS
 from jaxbai.sampling.coin import Coin
 
 Ranks = Int[np.ndarray, "slots trials"]
@@ -35,30 +35,18 @@ class StepLaw(NamedTuple):
 class Setting:
     def __init__(self, game: Game) -> None:
         self.game, self.budget = game, int(game.budget.whole)
-        self.sizes = game.learner.sizes(game.arms)
-        self.cells: Cells = BlockCells() if game.phased.in_blocks else SharedCell()
-        self.cumulative, self.realised = game.phased.keeps_totals, game.phased.counts_pulls
-        self.pull_known = game.phased.in_blocks
-        self.fixed_pulls = game.phased.in_blocks or self.realised
+        self.sizes, self.parts = game.sizes, game.parts
+        self.cells = CELLS[type(game.parts.allocation)]
         self.batch_size = int(np.clip(_BATCH_ELEMENTS // game.arms, _LEAST_BATCH, _MOST_BATCH))
         self._ranking, clocks = jax.device_get(_outline(game))
         self.means, self.target = _chance(self._ranking.means), int(self._ranking.target)
         self.lengths = clocks.length[:, 0].astype(int)
         self.edges = np.concatenate([clocks.start, clocks.stop[:, -1:]], 1).astype(int)
-        self.expected_pulls = self.carried_forward(self.lengths / np.array(self.sizes[:-1]))
-
-    def carried_forward(self, by_phase: np.ndarray) -> np.ndarray:
-        """What each phase's score counts, from what each phase adds."""
-        return by_phase.cumsum(0) if self.cumulative else by_phase
-
-    def carried_back(self, by_phase: np.ndarray) -> np.ndarray:
-        """For each phase, the sum over the scores that count its pulls."""
-        return self.carried_forward(by_phase[::-1])[::-1]
+        self.expected_pulls = self.parts.score.counted(self.lengths / np.array(self.sizes[:-1]))
 
     def divisors(self, phase: int, pulls: np.ndarray) -> np.ndarray:
         """What a score divides each total by."""
-        divisors = pulls if self.realised else np.full(pulls.shape, self.expected_pulls[phase])
-        return np.where(divisors > 0, divisors, 1.0)
+        return self.parts.score.divisor(pulls, np.full(pulls.shape, self.expected_pulls[phase]))
 
     def step_law(self, phase: int, ranks: Ranks, funded: bool) -> StepLaw:
         """With `funded` false no trial has any budget left, so every step is clean."""
@@ -82,7 +70,7 @@ class Setting:
         if plays_every_slot(self.game):
             return table
         leads, table = table, np.stack([0 * ranks, *[self.means[ranks]] * 3])
-        if not self.pull_known:
+        if not self.game.pull_known:
             table[0] = leads[0, 0]
         table[:, slots[:, :trials], np.arange(trials)] = leads
         return table

@@ -13,6 +13,7 @@ from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game, make_game
 from jaxbai.errors import InputError
+from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
@@ -91,6 +92,7 @@ def search_attack(
     searcher = searcher_for(key, game, objective, epsilon, target, optimizer, adaptive)
     if trials is not None:
         trials = checks.whole("trials", trials, 1, MAX_TRIALS)
+    warn_if_long([searcher.work(), (game, 3 * (trials or affordable(game, 400_000, 10_000)))])
     with progress_bar(2 + adaptive, progress, "stage") as bar:
         attack = best_attack(searcher, adaptive, bar.update)
         attacked, root = game.against(attack), searcher.fresh_stream()
@@ -116,12 +118,17 @@ def searcher_for(
     checks.refuse_tracing("A search", (key, game), "attack_value")
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise InputError(f"optimizer is {optimizer!r:.80}; give one such as optax.adam(0.1).")
-    if adaptive and (obstacle := game.learner.counts_obstacle()):
-        raise InputError(f"An adaptive attack reads phase totals, but {obstacle}; search without.")
+    if adaptive and not game.is_phased:
+        raise InputError(
+            f"An adaptive attack reads phase totals, but {type(game.learner).__name__} chooses "
+            "pull by pull; search without."
+        )
     paid = np.asarray(payoffs(game.bandit.means, objective, epsilon, target))
-    return Searcher(
-        game, paid, None if target is None else int(target), host_stream(key), optimizer
-    )
+    target = None if target is None else int(target)
+    searcher = Searcher(game, paid, target, host_stream(key), optimizer)
+    if game.needs_counts:
+        game.against(searcher.starts()[0])  # refuses now if the attacks searched need steps
+    return searcher
 
 
 def best_attack(searcher: Searcher, adaptive: bool, on_stage: Any = lambda: None) -> Mixing:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax
 import numpy as np
 import optax
 from jaxtyping import Float
@@ -43,7 +44,8 @@ def evolve(
             "grad": gradient,
             "value_fn": lambda x, at=moves, g=gradient: _bowl(x - at, g) - curve[-1],
         }
-        updates, state = optimizer.update(gradient, state, moves, **extras)
+        with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer power.
+            updates, state = optimizer.update(gradient, state, moves, **extras)
         moves = moves + min(1, 2 - 2 * step / _STEPS) * np.asarray(updates)
     return attack(moves), np.array([curve])
 

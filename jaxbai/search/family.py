@@ -75,8 +75,7 @@ def starting_points(
     game: Game, paid: Float[np.ndarray, " arms"], target: int | None
 ) -> list[Mixing]:
     """Generic attacks: wait for a phase and then spend at full rate, or spend at an even rate."""
-    phased = game.learner.counts_obstacle() is None
-    shape = max(1, game.phases), 1 if phased else _UNPHASED_SEGMENTS
+    shape = max(1, game.phases), 1 if game.is_phased else _UNPHASED_SEGMENTS
     periods = shape[0] * shape[1]
     firsts = np.unique(np.linspace(0, periods - 1, _MOST_STARTING_PERIODS).round())
     timings = [np.arange(periods) >= first for first in firsts]
@@ -102,7 +101,7 @@ def _flip_patterns(
     if target is not None:
         columns = min(game.arms, 3)
     elif unpaid == 1 and not is_graded:
-        if game.sees_pull or getattr(game.learner, "in_blocks", False):
+        if game.pull_known:
             columns = 2  # each flip is paid for, and none helps more than one of the leads
         elif game.cost == "sum":
             columns = 1  # likewise, and it keeps the game on the counts engine

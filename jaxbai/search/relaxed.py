@@ -50,15 +50,14 @@ def relaxed_value(
         clock = game.clock(phase, jnp.int32(0))
         shift, left = _corruption(game, field, phase, temperature)
         size = clock.size.astype(jnp.float32)
-        pulls = jnp.maximum(game.phased.expected_pulls(phase, game.arms, game.horizon), 1e-3)
+        pulls = jnp.maximum(game.parts.expected_pulls(game.horizon)[phase], 1e-3)
         pushed = field.pushed + shift * clock.length.astype(jnp.float32) / size
         shown = jnp.clip(field.means + pushed / pulls, 0, 1)
-        field = field._replace(pushed=pushed * float(game.phased.keeps_totals))
-        fixed_pulls = game.phased.in_blocks or game.phased.counts_pulls
-        variance = shown * (1 - shown) if fixed_pulls else shown * (1 - shown / size)
+        carried, variance = game.parts.score.carried(pushed), game.parts.variance(shown, size)
+        field = field._replace(pushed=jnp.zeros_like(pushed) if carried is None else carried)
         # An arm also moves the cut, which 1 - 1/size allows for.
         spread = ((variance + 0.1 / pulls) / pulls + (temperature * least_gap) ** 2) * (
-            1 - 1 / size
+            1 - 1 / jnp.maximum(size, 2)
         )
         kept = _survival(shown, jnp.sqrt(spread) / _LOGISTIC, clock)
         return _refill(field, kept, clock, targeted)._replace(left=left), field.left - left
@@ -75,7 +74,7 @@ def _corruption(
 ) -> tuple[Float[Array, " slots"], Float[Array, ""]]:
     """How far each slot's mean is moved over a phase, and the budget that is then left."""
     attack: Any = game.adversary
-    in_blocks, slots = game.phased.in_blocks, jnp.arange(game.arms, dtype=jnp.int32)
+    pull_known, slots = game.pull_known, jnp.arange(game.arms, dtype=jnp.int32)
 
     def play_segment(left: Array, number: Array) -> tuple[Array, Array]:
         clock = game.clock(phase, number)
@@ -83,13 +82,13 @@ def _corruption(
         plan = attack.plan(Standing(clock, coins, jnp.int32(1), slots, slots, clock.start))
         plan, coins = jax.tree.map(lambda x: x[..., None], (plan, coins))
         leads = [Coin.of(mean) for mean in coins.heads[:2]]
-        chances = reached_chances(plan, leads, coins, clock.size, in_blocks)
+        chances = reached_chances(plan, leads, coins, clock.size, pull_known)
         wanted, _, corrupted, spared = (
             jnp.pad(heads[:, 0], (0, game.arms - len(heads))) for heads, _ in chances
         )
         wanted = jnp.where(slots < clock.size, wanted, 0.0)
         steps, size = (x.astype(jnp.float32) for x in (clock.stop - clock.start, clock.size))
-        demand = steps * (wanted.sum() / size if in_blocks else wanted[0]) + 1e-6
+        demand = steps * (wanted.sum() / size if pull_known else wanted[0]) + 1e-6
         # The expected minimum of a random demand and the budget, smoothed further when hot.
         scale = jnp.sqrt(demand + (temperature * demand * left / (demand + left)) ** 2) / _LOGISTIC
         paid = jnp.minimum(demand, left) - scale * (

@@ -21,6 +21,8 @@ _RELAXED_RESTARTS, _RELAXED_STEPS = 16, 150
 _SCORED_RESTARTS, _SCORED_STEPS = 2, 100
 _MOST_TRAINING_TRIALS = 2_048
 _RACE = ((1, 12), (6, 4), (32, 2))  # a round's trials in batches, and how many attacks go on
+_LATER_BATCHES = 12 * 6 + 7 * 6 + 4 * 32  # in the rounds that follow the first
+_GRADIENT_COST = 2  # of a trial with its gradient, in plain trials
 _CLEAR = 0.01  # an outcome this far from certain gives true trials a usable gradient
 _VISIBLE = 1e-3
 _EASY_WORK = {"counts": 500, "steps": 125}  # per trial; harder games get fewer trials
@@ -32,6 +34,15 @@ def affordable(game: Game, trials: int, least: int) -> int:
     while work > _EASY_WORK[game.engine] and trials >= 2 * least:
         work, trials = work // 2, trials // 2
     return trials
+
+
+def _batch_trials(game: Game) -> int:
+    return affordable(game, 4_096, min(tile_size(game), 512))
+
+
+def _training_trials(game: Game) -> int:
+    trials = affordable(game, _MOST_TRAINING_TRIALS, 64 if game.slow_trials else 256)
+    return min(trials, tile_size(game))
 
 
 @dataclass
@@ -59,6 +70,14 @@ class Searcher:
 
     def starts(self) -> list[Mixing]:
         return _distinct(family.starting_points(self.game, self.paid, self.target))
+
+    def work(self) -> tuple[Game, int]:
+        """A game, and about how many of its trials would take as long as one search."""
+        starts = self.starts()
+        game = self.game.against(starts[0])
+        batches = len(starts) + _LATER_BATCHES
+        climbed = _GRADIENT_COST * _SCORED_RESTARTS * _SCORED_STEPS * _training_trials(game)
+        return game, (batches * _batch_trials(game) + climbed) * self.has_choice
 
     def fixed_attacks(self, extra: list[Mixing] | None = None) -> list[Mixing]:
         """Attacks that ignore history, best first."""
@@ -89,7 +108,7 @@ class Searcher:
     def _payoffs(self, attacks: list[Mixing], batches: int) -> Float[np.ndarray, " attacks"]:
         """Mean payoffs on fresh trials that the attacks share."""
         games, root = [self.game.against(attack) for attack in attacks], self.fresh_stream()
-        trials = batches * affordable(games[0], 4_096, min(tile_size(games[0]), 512))
+        trials = batches * _batch_trials(games[0])
         tallies = dict(run_jobs([Job(game, root, 0, trials) for game in games]))
         return np.array([tallies[i].outputs @ self.paid / trials for i in range(len(games))])
 
@@ -125,8 +144,7 @@ class Searcher:
 
     def _polish(self, starts: list[Mixing]) -> list[Mixing]:
         game = self.game.against(starts[0])
-        trials = affordable(game, _MOST_TRAINING_TRIALS, 64 if game.slow_trials else 256)
-        trials = min(trials, tile_size(game))
+        trials = _training_trials(game)
         ends, self.curves["score"] = train_scored(
             starts, game, self.paid, self.fresh_stream(), self.optimizer, _SCORED_STEPS, trials
         )

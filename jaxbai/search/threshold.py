@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -14,17 +14,18 @@ from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game, make_game
 from jaxbai.errors import InputError
+from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.learners.base import Learner
-from jaxbai.learners.pss import PSS
 from jaxbai.limits import MAX_BUDGET, MAX_TRIALS
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.driver import searcher_for
 from jaxbai.search.searcher import Searcher, affordable
 
 _ROUNDS = 2
+_BISECTION_STEPS = 60  # about, in all; it serves only to forecast the time
 _RESOLUTION = 1e-5  # of a budget; attacks that are closer than this count as equally cheap
 
 
@@ -86,6 +87,8 @@ def critical_budget(
     trials = affordable(game, 50_000, 2_000) if trials is None else trials
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     most = min(MAX_BUDGET, int(game.horizon) * (game.arms if cost == "sum" else 1))
+    _, searched = replace(searcher, game=game.with_budget(most)).work()
+    warn_if_long([(game, _ROUNDS * searched + _BISECTION_STEPS * trials)])
     with progress_bar(_ROUNDS + 1, progress, "stage") as bar:
         attack, budget = _cheapest(searcher, starts, level, epsilon, most, 4_096)
         for _ in range(_ROUNDS):
@@ -103,8 +106,8 @@ def critical_budget(
             for end in ("success", "low", "high")
         )
     guarantee = None
-    if isinstance(learner, PSS) and not (learner.realised or sees_pull) and game.arms > 1:
-        guarantee = theory.pss_safe_budget(bandit, int(game.horizon), learner.u)  # type: ignore[arg-type]
+    if (u := learner.guaranteed_rate) and not sees_pull and game.arms > 1:
+        guarantee = theory.pss_safe_budget(bandit, int(game.horizon), u)  # type: ignore[arg-type]
     return Threshold(
         middle, min(low, middle), max(high, middle), level, guarantee, attack, at(min(middle, most))
     )

@@ -48,9 +48,9 @@ def _ascend(
 
         (value, payoff), gradient = jax.value_and_grad(measured, has_aux=True)(numbers)
         gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradient)
-        updates, state = optimizer.update(
-            gradient, state, numbers, value=value, grad=gradient, value_fn=lambda x: measured(x)[0]
-        )
+        extras = {"value": value, "grad": gradient, "value_fn": lambda x: measured(x)[0]}
+        with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer power.
+            updates, state = optimizer.update(gradient, state, numbers, **extras)
         pace = jnp.minimum(1, 2 - 2 * number.astype(jnp.float32) / steps)
         return (jax.tree.map(lambda x, dx: x + pace * dx, numbers, updates), state), payoff
 

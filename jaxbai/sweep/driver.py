@@ -12,6 +12,7 @@ import pandas as pd
 
 from jaxbai import checks
 from jaxbai.errors import InputError
+from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.limits import MAX_TRIALS
 from jaxbai.search.files import fields_json
 from jaxbai.storage import write_atomically
@@ -60,6 +61,10 @@ def run_sweep(
 
         if repr(cluster.decide(begin)) != repr(folders.identity(checked)):
             raise InputError("Process 0 has another spec or other data; give all the same files.")
+        if cluster.leads:
+            spans = execution.missing()
+            work = ((execution.cells[index].game, stop - start) for index, start, stop in spans)
+            warn_if_long(work, cluster.size)
         if folder is None:
             execution.run()
             table = execution.table()

@@ -91,6 +91,6 @@ def _theorem_budgets(
         budgets["theorem_4_2"] = any_learner = 2 * (best - second) * horizon
         if learner == SH():
             budgets["theorem_4_3"] = any_learner / (bandit.arms * math.log2(bandit.arms))
-        if isinstance(learner, PSS) and not learner.realised and not sees_pull:
-            budgets["theorem_4_1"] = theory.pss_safe_budget(bandit, horizon, learner.u)  # type: ignore[arg-type]
+        if (u := learner.guaranteed_rate) and not sees_pull:
+            budgets["theorem_4_1"] = theory.pss_safe_budget(bandit, horizon, u)  # type: ignore[arg-type]
     return {name: float(f"{budget:.6g}") for name, budget in budgets.items()}

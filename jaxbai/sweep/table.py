@@ -29,7 +29,7 @@ def load_results(folder: str | os.PathLike) -> pd.DataFrame:
         raise InputError(f"{path} doesn't exist; give the --out folder of a sweep.")
     as_text = dict.fromkeys(_TEXT, lambda cell: cell.removeprefix("'"))
     try:
-        table = pd.read_csv(path, converters=as_text, float_precision="round_trip")
+        table = pd.read_csv(path, converters=as_text)
         table[list(_NEEDED[3:])].astype(float), table[list(_NEEDED)]
     except (ValueError, KeyError):
         raise InputError(f"{path} has been changed; run the sweep again to rewrite it.") from None

@@ -12,6 +12,7 @@ from jaxtyping import Array, Int
 
 from jaxbai.adversaries.base import Clock
 from jaxbai.engine.counts.segment import DrawArm, Drawn, Segment, class_sizes, log_coin, stacked
+from jaxbai.learners.allocation import Blocks
 from jaxbai.sampling.binomial import binomial
 from jaxbai.sampling.bits import Use, below
 from jaxbai.sampling.rows import pick, put, row, row_numbers, stack, with_row
@@ -49,14 +50,14 @@ def draw_reached(segment: Segment, scored: bool) -> Drawn:
 
     def draw_block(turn: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
         ones, flips_left, *kept = carry
-        first = row(blocks, turn) * each
-        steps = jnp.maximum(
-            jnp.minimum(first + each, clock.stop) - jnp.maximum(first, clock.start), 0
+        before, after = (
+            Blocks.pulls_before(row(blocks, turn), step, clock.length, clock.size)
+            for step in (clock.start, clock.stop)
         )
         word = segment.streams.word(Use.WANTED, segment.time, turn)
         arm = row(order, turn)
         wanted, *by_class = (coin.map(partial(pick, index=arm)) for coin in fixed)
-        sizes = class_sizes(word, steps, wanted, flips_left)
+        sizes = class_sizes(word, after - before, wanted, flips_left)
         counts = binomial(segment.class_words(turn), sizes, stacked(by_class))
         ones = put(ones, arm, counts[0] + counts[1] + counts[2])
         kept = [with_row(old, turn, new) for old, new in zip(kept, (sizes, counts), strict=False)]

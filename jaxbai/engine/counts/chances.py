@@ -56,7 +56,7 @@ def _share(part: Array, rest: Array) -> Array:
     return jnp.where((rest > 0) | (part <= 0), part / jnp.maximum(total, 1e-18), 1.0)
 
 
-def _coin(heads: Array, tails: Array) -> Coin:
+def coin_of(heads: Array, tails: Array) -> Coin:
     """From two weights. Where both are 0 it shows tails."""
     return Coin(_share(heads, tails), jnp.where(heads > 0, _share(tails, heads), 1.0))
 
@@ -68,10 +68,10 @@ def _classes(arm: _Arm, elsewhere: _Elsewhere) -> Chances:
     passed = [draw[y] * loud[y] * (1 - flip[y]) for y in _DRAWS]
     wanted = [flipped[y] + passed[y] for y in _DRAWS]
     return Chances(
-        wanted=_coin(wanted[0] + wanted[1], unwanted[0] + unwanted[1]),
-        if_unwanted=_coin(unwanted[1], unwanted[0]),
-        if_corrupted=_coin(passed[1] + flipped[0], passed[0] + flipped[1]),
-        if_spared=_coin(wanted[1], wanted[0]),
+        wanted=coin_of(wanted[0] + wanted[1], unwanted[0] + unwanted[1]),
+        if_unwanted=coin_of(unwanted[1], unwanted[0]),
+        if_corrupted=coin_of(passed[1] + flipped[0], passed[0] + flipped[1]),
+        if_spared=coin_of(wanted[1], wanted[0]),
     )
 
 

@@ -15,10 +15,13 @@ from jaxbai.engine.counts.chances import Chances, reached_chances
 from jaxbai.engine.counts.ranking import Ranking
 from jaxbai.engine.counts.segment import Segment
 from jaxbai.engine.game import Game, Played, Record
+from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.sampling.bits import Stream, Use
 from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.rows import pick, row, row_numbers, with_row
 from jaxbai.sampling.top import keep_top, top_row
+
+_NUMERICS = {RandomPulls: random_pulls, Blocks: block_pulls}
 
 
 class Field(NamedTuple):
@@ -35,7 +38,7 @@ class Field(NamedTuple):
         ranks = jnp.broadcast_to(row_numbers(game.arms), (game.arms, trials))
         flips = jnp.full(trials, game.budget.whole, jnp.int32)
         log_likelihood = jnp.zeros(trials, jnp.float32) if scored else None
-        pulls = jnp.zeros_like(ranks) if game.phased.counts_pulls else None
+        pulls = jnp.zeros_like(ranks) if game.parts.score.needs_pulls else None
         return Field(ranks, jnp.zeros_like(ranks), pulls, flips, log_likelihood)
 
 
@@ -66,7 +69,7 @@ def segment_chances(
     game: Game, ranking: Ranking, field: Field, clock: Clock
 ) -> tuple[Int[Array, "leads trials"], Chances]:
     """The leads' slots, and the chances of the arms that the attack reaches."""
-    adversary, learner = game.planned, game.phased
+    adversary = game.planned
 
     def plan_one(ranks: Array, totals: Array, flips_left: Array) -> Plan:
         return adversary.plan(
@@ -78,22 +81,28 @@ def segment_chances(
         plan = plan._replace(others=Flips(*jnp.zeros((2, *field.ranks.shape), jnp.float32)))
     lead_means = [ranking.means_at(pick(field.ranks, slot)) for slot in plan.slots]
     means = ranking.means_at(field.ranks)
-    return plan.slots, reached_chances(plan, lead_means, means, clock.size, learner.in_blocks)
+    return plan.slots, reached_chances(plan, lead_means, means, clock.size, game.pull_known)
 
 
 def draw_phase(
     game: Game, ranking: Ranking, streams: Stream, field: Field, phase: Int[Array, ""]
 ) -> Field:
     """The field at the end of a phase, before any arm is dropped."""
-    learner = game.phased
-    pulls = block_pulls if learner.in_blocks else random_pulls
+    score, pulls = game.parts.score, _NUMERICS[type(game.parts.allocation)]
     every_slot, scored = plays_every_slot(game), field.log_likelihood is not None
 
     def play_segment(field: Field, number: Array) -> tuple[Field, Any]:
         clock, time = game.clock(phase, number), phase * game.segments + number
         slots, reached = segment_chances(game, ranking, field, clock)
         segment = Segment(
-            streams, clock, time, reached, every_slot, learner.counts_pulls, field.flips_left
+            streams,
+            clock,
+            time,
+            reached,
+            every_slot,
+            score.needs_pulls,
+            game.pull_known,
+            field.flips_left,
         )
         drawn = pulls.draw_reached(segment, scored)
         field = field._replace(flips_left=drawn.flips_left)
@@ -126,8 +135,8 @@ def draw_phase(
     def draw_slot(slot: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
         (totals, state), (mean, ones) = carry, slot_row(slot)
         count, state = draw(streams.word(Use.UNTOUCHED, phase, slot), mean, state)
-        kept = row(field.totals, slot) if learner.keeps_totals else 0
-        return with_row(totals, slot, kept + ones + count), state
+        earlier = score.carried(row(field.totals, slot))
+        return with_row(totals, slot, ones + count + (0 if earlier is None else earlier)), state
 
     totals, _ = lax.fori_loop(jnp.int32(0), clock.size, draw_slot, (field.totals, state))
     return field._replace(totals=totals)
@@ -140,25 +149,25 @@ def shrink(game: Game, streams: Stream, field: Field, phase: Int[Array, ""]) -> 
     def tie_word(slot: Array) -> Array:
         return streams.word(Use.TIES, phase, slot)
 
-    scores, keeps = field.totals, game.phased.keeps_totals
-    if field.pulls is not None:
-        scores = Amount(scores, jnp.zeros_like(scores)).mean_over(field.pulls)
-        field = field._replace(pulls=jnp.zeros_like(scores))
+    score, sums = game.parts.score, (field.totals, field.pulls)
+    scores, *_ = score.keys(Amount(field.totals, jnp.zeros_like(field.totals)), field.pulls)
     if game.phases == 1:
         winner = top_row(scores, tie_word(jnp.int32(0)))
         return field._replace(ranks=with_row(field.ranks, 0, winner))
-    cargo = field.ranks, field.totals if keeps else None
-    ranks, totals = keep_top(scores, clock.size, clock.keep, tie_word, cargo)
-    if not keeps:
-        # Where only the leads are reached, the next phase overwrites every live total.
-        totals = jnp.zeros_like(scores) if plays_every_slot(game) else field.totals
-    return field._replace(ranks=ranks, totals=totals)
+    cargo = field.ranks, score.carried(sums)
+    ranks, carried = keep_top(scores, clock.size, clock.keep, tie_word, cargo)
+    # Where only the leads are reached, the next phase overwrites every live total.
+    blank = jax.tree.map(jnp.zeros_like, sums) if plays_every_slot(game) else sums
+    totals, pulls = carried or blank
+    return field._replace(ranks=ranks, totals=totals, pulls=pulls)
 
 
 def plays_every_slot(game: Game) -> bool:
     """Whether each segment draws every arm, and not just the attack's victim and rival."""
     attack = game.planned
-    return attack.reaches_all or attack.reads_history(game.arms) or game.phased.counts_pulls
+    lacks_rival = 1 in game.sizes[:-1]
+    reads_all = attack.reads_history(game.arms) or game.parts.score.needs_pulls
+    return attack.reaches_all or reads_all or lacks_rival
 
 
 def _record(
@@ -169,11 +178,11 @@ def _record(
     pulls: Int[Array, "phases slots trials"] | None,
     spent: Int[Array, "phases trials"],
 ) -> Record:
-    learner = game.phased
+    parts = game.parts
 
     def one(arm_at_rank: Array, phase: Array, ranks: Array, totals: Array, pulls: Any) -> Array:
-        live = jnp.arange(game.arms, dtype=jnp.int32) < learner.size(phase, game.arms)
-        scores = learner.scores(Amount(totals, 0 * totals), pulls, phase, game.arms, game.horizon)
+        live = jnp.arange(game.arms, dtype=jnp.int32) < parts.schedule.size(phase)
+        scores = parts.scores(Amount(totals, 0 * totals), pulls, phase, game.horizon)
         arms = jnp.where(live, arm_at_rank[ranks], game.arms)
         return jnp.full(game.arms, jnp.nan, jnp.float32).at[arms].set(scores, mode="drop")
 

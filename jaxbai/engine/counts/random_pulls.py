@@ -4,6 +4,7 @@ Within a class of step the arms' totals are multinomial. They compete for the sa
 independent binomials would be wrong.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxbai.adversaries.base import Clock
+from jaxbai.engine.counts.chances import coin_of
 from jaxbai.engine.counts.segment import (
     DrawArm,
     Drawn,
@@ -52,23 +54,20 @@ def _draw_cell(word: Words, weight: Float[Array, "*shape"], urn: Urn) -> tuple[A
 
 
 def draw_reached(segment: Segment, scored: bool) -> Drawn:
-    clock, (wanted, *by_class) = segment.clock, segment.chances
-    wanted, shows_one = wanted.map(lambda rows: rows[0]), stacked(by_class, 1)
-    word = segment.streams.word(Use.WANTED, segment.time)
-    sizes = class_sizes(word, clock.stop - clock.start, wanted, segment.flips_left)
-    draw = _draw_pulls_then_ones if segment.counts_pulls else _draw_ones
-    drawn = draw(segment, sizes, shows_one, scored)
-    if drawn.log_likelihood is not None:
-        log_sizes = log_coin(sizes[1] + sizes[2], sizes[0], wanted)
-        drawn = drawn._replace(log_likelihood=drawn.log_likelihood + log_sizes)
-    return drawn._replace(flips_left=segment.flips_left - sizes[1])
+    apart = segment.needs_pulls or segment.pull_known
+    return (_draw_pulls_then_ones if apart else _draw_ones)(segment, scored)
 
 
-def _draw_ones(
-    segment: Segment, sizes: Int[Array, "3 trials"], shows_one: Coin, scored: bool
-) -> Drawn:
+def _class_sizes(segment: Segment, wanted: Coin) -> Int[Array, "3 trials"]:
+    clock, word = segment.clock, segment.streams.word(Use.WANTED, segment.time)
+    return class_sizes(word, clock.stop - clock.start, wanted, segment.flips_left)
+
+
+def _draw_ones(segment: Segment, scored: bool) -> Drawn:
     """Each row's cell is its arm being pulled and showing 1. Each pull weighs 1 in all."""
-    clock, weights, reached = segment.clock, shows_one.heads, len(shows_one.heads)
+    clock, (wanted, *by_class) = segment.clock, segment.chances
+    wanted, weights = wanted.map(lambda rows: rows[0]), stacked(by_class, 1).heads
+    sizes, reached = _class_sizes(segment, wanted), len(weights)
     if not segment.every_slot:  # one more cell, for a pull of any other arm
         weights = stack([*weights, (clock.size - reached).astype(jnp.float32)])
     cells = clock.size if segment.every_slot else jnp.int32(len(weights))
@@ -84,30 +83,57 @@ def _draw_ones(
     if scored:
         live = jnp.where(row_numbers(len(weights))[..., None] < cells, weights, 0.0)
         rest = log_power(urn.steps, clock.size.astype(jnp.float32) - live.sum(0))
-        log_likelihood = (log_power(ones, weights).sum(0) + rest).sum(0)
+        log_likelihood = log_coin(sizes[1] + sizes[2], sizes[0], wanted)
+        log_likelihood += (log_power(ones, weights).sum(0) + rest).sum(0)
     totals = _over_classes(ones)
     unreached_steps = jnp.zeros_like(totals[0]) if segment.every_slot else totals[-1]
-    return Drawn(totals[:reached], unreached_steps, segment.flips_left, log_likelihood)
+    return Drawn(totals[:reached], unreached_steps, segment.flips_left - sizes[1], log_likelihood)
 
 
-def _draw_pulls_then_ones(
-    segment: Segment, sizes: Int[Array, "3 trials"], shows_one: Coin, scored: bool
-) -> Drawn:
-    """Every slot has a row. Its pulls are drawn apart from its ones, since the score needs both."""
-    rows, fixed = len(shows_one.heads), lax.stop_gradient(shows_one)
+def _draw_pulls_then_ones(segment: Segment, scored: bool) -> Drawn:
+    """For a score that needs the pulls, and for an adversary that sees them."""
+    clock, (wanted, *by_class) = segment.clock, segment.chances
+    shows_one, rows = stacked(by_class, 1), len(wanted.heads)
+    fixed, live = lax.stop_gradient(shows_one), jnp.minimum(clock.size, rows)
+    any_wanted, is_pulled = _pull_chances(segment)
+    sizes = _class_sizes(segment, any_wanted)
 
-    def draw(slot: Array, carry: tuple[Array, Array, Urn]) -> tuple[Array, Array, Urn]:
-        pulled, urn = _draw_cell(segment.class_words(slot), jnp.float32(1), carry[2])
+    def draw(slot: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        pulls, ones, rest = carry
+        pulled = binomial(segment.class_words(slot), rest, is_pulled(slot))
         coin = fixed.map(lambda side: row(side, slot))
         shown = binomial(segment.class_words(rows + slot), pulled, coin)
-        return with_row(carry[0], slot, pulled), with_row(carry[1], slot, shown), urn
+        return with_row(pulls, slot, pulled), with_row(ones, slot, shown), rest - pulled
 
     blank = jnp.zeros(shows_one.heads.shape, jnp.int32)
-    start = blank, blank, Urn.of(sizes, segment.clock.size)
-    pulls, ones, _ = lax.fori_loop(jnp.int32(0), segment.clock.size, draw, start)
-    log_likelihood = log_coin(ones, pulls - ones, shows_one).sum((0, 1)) if scored else None
-    nothing, left = jnp.zeros_like(segment.flips_left), segment.flips_left
-    return Drawn(_over_classes(ones), nothing, left, log_likelihood, _over_classes(pulls))
+    pulls, ones, rest = lax.fori_loop(jnp.int32(0), live, draw, (blank, blank, sizes))
+    log_likelihood = None
+    if scored:
+        log_likelihood = log_coin(pulls[:, 1] + pulls[:, 2], pulls[:, 0], wanted).sum(0)
+        log_likelihood += log_coin(ones, pulls - ones, shows_one).sum((0, 1))
+    flips_left = segment.flips_left - sizes[1]
+    return Drawn(_over_classes(ones), rest[0], flips_left, log_likelihood, _over_classes(pulls))
+
+
+def _pull_chances(segment: Segment) -> tuple[Coin, Callable[[Array], Coin]]:
+    """Whether a step is wanted, and whether one of each class pulls a row, if none before it.
+
+    An adversary that sees the pull wants some arms more often than others, so a step's class
+    then says something about its arm.
+    """
+    size, wanted = segment.clock.size, lax.stop_gradient(segment.chances.wanted)
+    if not segment.pull_known:
+        any_wanted = wanted.map(lambda rows: rows[0])
+        return any_wanted, lambda slot: Coin.of(1 / (size - slot).astype(jnp.float32))
+    rows = len(wanted.heads)
+    weights = stack([wanted.tails, wanted.heads, wanted.heads], 1)
+    weights = jnp.where(row_numbers(rows)[..., None] < size, weights, 0.0)
+    # A step that pulls an arm outside the rows is never wanted.
+    outside = jnp.where(row_numbers(3) == 0, jnp.maximum(size - rows, 0).astype(jnp.float32), 0.0)
+    # These sums run from the end, so that the last rows' shares aren't left to a subtraction.
+    start = jnp.broadcast_to(outside, weights.shape[1:])
+    total, later = lax.scan(lambda rest, own: (rest + own, rest), start, weights, reverse=True)
+    return coin_of(total[1], total[0]), lambda slot: coin_of(row(weights, slot), row(later, slot))
 
 
 def _over_classes(counts: Int[Array, "rows 3 trials"]) -> Int[Array, "rows trials"]:

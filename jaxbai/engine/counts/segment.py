@@ -25,7 +25,8 @@ class Segment(NamedTuple):
     time: Int[Array, ""]  # counts segments over the whole trial
     chances: Chances
     every_slot: bool
-    counts_pulls: bool
+    needs_pulls: bool
+    pull_known: bool
     flips_left: Int[Array, " trials"]
 
     def class_words(self, row: Int[Array, ""]) -> Words:

@@ -1,0 +1,66 @@
+"""Tells the user, before a long run starts, how long it will take."""
+
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from jaxbai.engine.game import Game
+from jaxbai.engine.tiles import tile_size, tiles_abreast
+from jaxbai.errors import InputError, SlowRun
+from jaxbai.estimation.runner import Job, core_count, draws_per_trial, run_jobs, shape_of
+from jaxbai.sampling.bits import Stream
+
+_LONG_SECONDS = 60
+_PROBE_SECONDS, _FIRST_PROBE_STEPS = 0.1, 64
+# Less work than this is over within a minute even for a slow learner, and isn't timed.
+_LEAST_DRAWS = {"steps": 3 * 10**7, "counts": 10**9}
+
+
+def warn_if_long(work: Iterable[tuple[Game, int]], processes: int = 1) -> None:
+    """`work` holds games and their trials. Each shape of game is timed on a small sample."""
+    games, draws = {}, defaultdict[object, int](int)
+    for game, trials in work:
+        shape = shape_of(game)
+        games[shape] = game
+        draws[shape] += max(trials, tile_size(game)) * draws_per_trial(game)
+    if sum(draws[shape] / _LEAST_DRAWS[game.engine] for shape, game in games.items()) < 1:
+        return
+    seconds = {shape: draws[shape] * _seconds_per_draw(game) for shape, game in games.items()}
+    if (total := sum(seconds.values()) / processes) > _LONG_SECONDS:
+        slowest = games[max(seconds, key=seconds.__getitem__)]
+        obstacle = slowest.counts_obstacle()
+        reason = f" It is on the steps engine, because {obstacle}." if obstacle else ""
+        warnings.warn(f"This run will take about {_duration(total)}.{reason}", SlowRun, 3)
+
+
+def _seconds_per_draw(game: Game) -> float:
+    """From one tile for each core. The steps engine is timed on ever longer horizons."""
+    busy = max(core_count(), jax.local_device_count()) * tiles_abreast(game)
+    trials, horizon = busy * tile_size(game), int(game.horizon)
+    steps = max(_FIRST_PROBE_STEPS, game.learner.least_horizon(game.arms))
+    steps = min(steps, horizon) if game.engine == "steps" else horizon
+
+    def timed(steps: int) -> tuple[float, int]:
+        short, start = replace(game, horizon=np.int32(steps)), time.perf_counter()  # type: ignore[arg-type]
+        list(run_jobs([Job(short, Stream(*np.zeros(2, np.uint32)), 0, trials)]))
+        return time.perf_counter() - start, trials * draws_per_trial(short)
+
+    try:
+        timed(steps)  # compiles
+        while (sample := timed(steps))[0] < _PROBE_SECONDS and steps < horizon:
+            steps = min(4 * steps, horizon)
+    except InputError:  # A learner may fail on a horizon that it wasn't made for.
+        return 0.0
+    return sample[0] / sample[1]
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{round(seconds, -1):.0f} seconds"

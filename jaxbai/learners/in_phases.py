@@ -1,0 +1,168 @@
+"""A learner's steps, from its schedule, its allocation and its score."""
+
+import abc
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+
+from jaxbai import checks
+from jaxbai.amount import ONE, Amount
+from jaxbai.learners.base import Learner, Progress
+from jaxbai.learners.parts import Parts
+from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.order import ascending_fairly, inverse
+
+# The engines play a phased learner from its parts, so they would ignore these in a subclass.
+_FIXED = """
+    init select update recommend pull observe close_phase progress length
+    in_blocks keeps_totals counts_pulls scores expected_pulls pulls_so_far
+""".split()
+
+
+class PhasedState(NamedTuple):
+    """Saved experiments hold these fields, in this order."""
+
+    horizon: Int[Array, ""]
+    phase: Int[Array, ""]
+    step: Int[Array, ""]  # within the phase
+    order: Int[Array, " arms"]  # the active arms first, as the allocation arranged them
+    place: Int[Array, " arms"]  # each arm's index in `order`
+    totals: Amount
+    pulls: Int[Array, " arms"] | None  # only if the score needs them
+
+
+class InPhases(Learner):
+    """A learner that drops arms in phases. A subclass only chooses its parts."""
+
+    @abc.abstractmethod
+    def parts(self, arms: int) -> Parts: ...
+
+    def __check_init__(self) -> None:
+        checks.refuse_overrides(self, *_FIXED)
+
+    def for_arms(self, arms: int) -> "Assembled":
+        return Assembled(self.parts(arms))
+
+    def least_horizon(self, arms: int) -> int:
+        return self.parts(arms).least_horizon()
+
+    def length(self, phase: Int[Array, ""], arms: int, horizon: Int[Array, ""]) -> Int[Array, ""]:
+        return self.parts(arms).length(phase, horizon)
+
+    def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> PhasedState:
+        _, allocation, score = self.parts(arms)
+        order = allocation.arrange(key, jnp.ones(arms, bool))
+        zero, totals = jnp.int32(0), Amount.zeros((arms,))
+        pulls = totals.whole if score.needs_pulls else None
+        return PhasedState(jnp.int32(horizon), zero, zero, order, inverse(order), totals, pulls)
+
+    def select(self, state: PhasedState) -> Float[Array, " arms"]:
+        parts = self.parts(len(state.order))
+        return parts.allocation.chances(state.place, *_position(parts, state))
+
+    def pull(self, state: PhasedState, word: UInt32[Array, ""]) -> Int[Array, ""]:
+        parts = self.parts(len(state.order))
+        return state.order[parts.allocation.place(word, *_position(parts, state))]
+
+    def observe(
+        self, state: PhasedState, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
+    ) -> PhasedState:
+        totals = state.totals.added_at(arm, jnp.asarray(reward))
+        pulls = None if state.pulls is None else state.pulls.at[arm].add(1)
+        return state._replace(step=state.step + 1, totals=totals, pulls=pulls)
+
+    def close_phase(self, state: PhasedState, key: PRNGKeyArray) -> PhasedState:
+        schedule, allocation, score = self.parts(len(state.order))
+        ranking_key, order_key = (Stream.of(key).child(1, use).key() for use in range(2))
+        kept = inverse(self._ranking(state, ranking_key)) < schedule.size(state.phase + 1)
+        order, sums = allocation.arrange(order_key, kept), (state.totals, state.pulls)
+        sums = score.carried(sums) or jax.tree.map(jnp.zeros_like, sums)
+        return PhasedState(
+            state.horizon, state.phase + 1, jnp.int32(0), order, inverse(order), *sums
+        )
+
+    def update(
+        self, state: PhasedState, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
+    ) -> PhasedState:
+        parts = self.parts(len(state.order))
+
+        def is_over(state: PhasedState) -> Bool[Array, ""]:
+            running = state.phase < parts.schedule.phases
+            return running & (state.step >= parts.length(state.phase, state.horizon))
+
+        def close(state: PhasedState) -> PhasedState:
+            return self.close_phase(state, Stream.of(key).child(2, state.phase).key())
+
+        # A loop, since the next phase may have no pulls at all.
+        return lax.while_loop(is_over, close, self.observe(state, key, arm, reward))
+
+    def recommend(self, state: PhasedState, key: PRNGKeyArray) -> Int[Array, ""]:
+        return self._ranking(state, key)[0]
+
+    def progress(self, state: PhasedState, arms: int) -> Progress:
+        parts = self.parts(arms)
+        scores = parts.scores(state.totals, state.pulls, state.phase, state.horizon)
+        return Progress(state.place < parts.schedule.size(state.phase), state.totals.whole, scores)
+
+    def state_rules(self, state: PhasedState, horizon: int, pulls: int) -> dict[str, Any]:
+        parts, order = self.parts(len(state.order)), np.asarray(state.order)
+        lengths = np.asarray(parts.lengths(jnp.int32(horizon)), np.int64)
+        phase = int((lengths.cumsum() <= pulls).sum())
+        step = pulls - lengths[:phase].sum()
+        rules = {
+            "its horizon is the experiment's": state.horizon == horizon,
+            "its phase and step follow from the pulls made": state[1:3] == (phase, step),
+            "the order lists each arm once": np.array_equal(np.sort(order), np.arange(len(order))),
+            "the places match the order": np.array_equal(state.place, np.argsort(order)),
+        }
+        if not all(rules.values()):
+            return rules
+        place, sizes, most_pulls = (
+            np.argsort(order),
+            parts.schedule.sizes,
+            parts.allocation.most_pulls,
+        )
+        this_phase = most_pulls(place, step, np.append(lengths, 0)[phase], sizes[phase])
+        # An arm may have had any place in an earlier phase, and the first gets the most.
+        earlier = [
+            most_pulls(np.zeros(1, int), n, n, k)[0]
+            for n, k in zip(lengths[:phase], sizes, strict=False)
+        ]
+        most = this_phase * (place < sizes[phase]) + (parts.score.carried(sum(earlier)) or 0)
+        counted = parts.score.counted(np.append(lengths[:phase], step))[-1]
+        if state.pulls is not None:
+            own = np.asarray(state.pulls, np.int64)
+            rules["the arms' pulls fit those made"] = (own <= most).all() and own.sum() == counted
+            most = own
+        total = np.sum(np.asarray(state.totals, np.int64), 1) @ (ONE, 1)
+        within = state.totals.is_within(most) and total <= counted * ONE
+        return rules | {"no total exceeds its arm's pulls": within}
+
+    def _ranking(self, state: PhasedState, key: PRNGKeyArray) -> Int[Array, " arms"]:
+        schedule, _, score = self.parts(len(state.order))
+        active, keys = (
+            state.place < schedule.size(state.phase),
+            score.keys(state.totals, state.pulls),
+        )
+        return ascending_fairly(key, *(jnp.where(active, -each, 1) for each in keys))
+
+
+def _position(parts: Parts, state: PhasedState) -> tuple[Array, Array, Array]:
+    """The step, the length and the size of the current phase."""
+    return state.step, parts.length(state.phase, state.horizon), parts.schedule.size(state.phase)
+
+
+class Assembled(InPhases):
+    """The parts for one number of arms. Recipes that give the same sizes share a compilation."""
+
+    chosen: Parts
+
+    def parts(self, arms: int) -> Parts:
+        return self.chosen
+
+    def sizes(self, arms: int) -> tuple[int, ...]:
+        return self.chosen.schedule.sizes

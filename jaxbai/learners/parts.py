@@ -1,0 +1,58 @@
+"""A phased learner's three parts, and what follows from them together."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxbai.amount import Amount
+from jaxbai.learners.allocation import Allocation, Blocks, RandomPulls
+from jaxbai.learners.schedule import Schedule
+from jaxbai.learners.score import Realised, Score, Total
+
+
+class Parts(NamedTuple):
+    schedule: Schedule
+    allocation: Allocation
+    score: Score
+
+    @staticmethod
+    def of(
+        schedule: Schedule, blocks: bool = False, realised: bool = False, cumulative: bool = False
+    ) -> "Parts":
+        allocation = Blocks() if blocks else RandomPulls()
+        # With equal pulls the two scores are the same number, and the total is cheaper.
+        score = Realised if realised and not allocation.equal_pulls else Total
+        return Parts(schedule, allocation, score(cumulative))
+
+    def least_horizon(self) -> int:
+        needs = [self.allocation.least_steps(size) for size in self.schedule.sizes[:-1]]
+        return self.schedule.least_horizon(needs)
+
+    def length(self, phase: Int[Array, "*shape"], horizon: Int[Array, ""]) -> Int[Array, "*shape"]:
+        """The number of pulls in a phase."""
+        return self.allocation.length(
+            self.schedule.steps(phase, horizon), self.schedule.size(phase)
+        )
+
+    def lengths(self, horizon: Int[Array, ""]) -> Int[Array, " phases"]:
+        return self.length(jnp.arange(self.schedule.phases, dtype=jnp.int32), horizon)
+
+    def fits(self, horizon: Int[Array, ""]) -> Bool[Array, ""]:
+        """Whether every phase has the pulls that it needs. Shares and horizon may be traced."""
+        return jnp.all(self.lengths(horizon) > 0) | self.schedule.may_skip
+
+    def expected_pulls(self, horizon: Int[Array, ""]) -> Float[Array, " phases"]:
+        """How many pulls, on average, an arm's score counts at the end of each phase."""
+        lengths = self.lengths(horizon)
+        sizes = self.schedule.size(jnp.arange(len(lengths), dtype=jnp.int32))
+        return self.score.counted(lengths.astype(jnp.float32) / sizes.astype(jnp.float32))
+
+    def scores(
+        self, totals: Amount, pulls: Array | None, phase: Int[Array, ""], horizon: Int[Array, ""]
+    ) -> Float[Array, " arms"]:
+        expected = self.expected_pulls(horizon).at[phase].get(mode="clip")
+        return totals.value() / self.score.divisor(pulls, expected).astype(jnp.float32)
+
+    def variance(self, mean: Any, size: Any) -> Any:
+        return self.score.variance(mean, size, self.allocation)

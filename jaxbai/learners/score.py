@@ -1,0 +1,73 @@
+"""What a phase ranks its arms by, and what carries over to the next."""
+
+import abc
+from typing import Any, ClassVar, TypeVar
+
+import equinox as eqx
+from jaxtyping import Array, Int
+
+from jaxbai.amount import Amount
+from jaxbai.learners.allocation import Allocation
+
+Sums = TypeVar("Sums")
+
+
+class Score(eqx.Module):
+    """An arm's reward total over a divisor. If `cumulative`, both count every phase so far."""
+
+    cumulative: bool = eqx.field(static=True)
+    needs_pulls: ClassVar[bool]  # whether each arm's pulls must be counted
+
+    @abc.abstractmethod
+    def divisor(self, pulls: Any, expected_pulls: Any) -> Any:
+        """It takes arrays on a device or on the host."""
+
+    @abc.abstractmethod
+    def keys(self, totals: Amount, pulls: Int[Array, "*shape"] | None) -> list[Array]:
+        """Integers that order the scores exactly, the most significant first.
+
+        The first is enough where every reward is 0 or 1.
+        """
+
+    @abc.abstractmethod
+    def variance(self, mean: Any, size: Any, allocation: Allocation) -> Any:
+        """The variance of a Bernoulli arm's score, times the pulls that it can expect."""
+
+    def carried(self, sums: Sums) -> Sums | None:
+        """What the next phase keeps of this one's totals and pulls. None means nothing."""
+        return sums if self.cumulative else None
+
+    def counted(self, by_phase: Any) -> Any:
+        """What each phase's score counts, from what each phase adds. Phases are the first axis."""
+        return by_phase.cumsum(0) if self.cumulative else by_phase
+
+
+class Total(Score):
+    """The total over the pulls that an arm could expect, which are the same for every arm."""
+
+    needs_pulls: ClassVar[bool] = False
+
+    def divisor(self, pulls: Any, expected_pulls: Any) -> Any:
+        return expected_pulls
+
+    def keys(self, totals: Amount, pulls: Int[Array, "*shape"] | None) -> list[Array]:
+        return list(totals)
+
+    def variance(self, mean: Any, size: Any, allocation: Allocation) -> Any:
+        return allocation.variance(mean, size)
+
+
+class Realised(Score):
+    """The total over the pulls that an arm got, and 0 with none."""
+
+    needs_pulls: ClassVar[bool] = True
+
+    def divisor(self, pulls: Any, expected_pulls: Any) -> Any:
+        return pulls + (pulls == 0).astype(pulls.dtype)
+
+    def keys(self, totals: Amount, pulls: Int[Array, "*shape"] | None) -> list[Array]:
+        assert pulls is not None
+        return [totals.mean_over(pulls)]
+
+    def variance(self, mean: Any, size: Any, allocation: Allocation) -> Any:
+        return mean * (1 - mean)

@@ -1,0 +1,203 @@
+"""Any schedule, allocation and score, on both engines, against the plain simulator."""
+
+import json
+import math
+from fractions import Fraction
+from itertools import product
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import plain
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import KEY, assert_close, assert_same_law
+
+import jaxbai as jb
+from jaxbai.errors import SlowRun
+from jaxbai.estimation import forecast
+from jaxbai.sweep.driver import planned
+from jaxbai.sweep.spec import read_spec
+
+PAPER, TABLE = jb.three_level(32, 0.4, 0.2), {"horizon": 2_000, "budget": 12.5}
+SMALL = jb.Bernoulli([0.6, 0.5, 0.3, 0.2])
+# Blocks, realised, cumulative, sees_pull, and the attack's columns. Two of them run by default.
+CHOICES = [
+    pytest.param(
+        *each, marks=[] if each in ((0, 0, 1, 1, 2), (0, 1, 1, 1, 3)) else pytest.mark.slow
+    )
+    for each in product((0, 1), (0, 1), (0, 1), (0, 1), (2, 3))
+]
+
+
+def assert_engines_match_plain(rng, sizes, columns, sees_pull, **choices):
+    shares = rng.integers(5, 30, len(sizes) - 1) / 10
+    means, target = rng.uniform(0.05, 0.95, sizes[0]), int(rng.integers(sizes[0]))
+    attack = plain.random_attack(rng, len(shares), columns, (2, 3), target)
+    horizon = int(rng.integers(150, 300))
+    game = {"horizon": horizon, "budget": rng.uniform(0, 0.3) * horizon, "sees_pull": sees_pull}
+    arms, spent = plain.sample(
+        rng,
+        means,
+        sizes,
+        choices["blocks"],
+        attack,
+        **game,
+        trials=10_000,
+        shares=shares,
+        **choices,
+    )
+    players = jb.Bernoulli(means), jb.Phased(sizes[1:-1], shares, **choices), jb.Mixing(**attack)
+    counts = jb.estimate(KEY, *players, **game, engine="counts", trials=200_000)
+    steps = jb.estimate(KEY, *players, **game, engine="steps", trials=30_000)
+    deviation = spent.std() + 0.5
+    assert_same_law(counts.arm_counts, steps.arm_counts)
+    assert_close(counts.mean_spent, steps.mean_spent, deviation, counts.trials, steps.trials)
+    for found in (counts, steps):
+        assert_same_law(found.arm_counts, np.bincount(arms, minlength=sizes[0]))
+        assert_close(found.mean_spent, spent.mean(), deviation, found.trials, len(spent))
+
+
+@pytest.mark.parametrize(("blocks", "realised", "cumulative", "sees_pull", "columns"), CHOICES)
+def test_random_schedules(blocks, realised, cumulative, sees_pull, columns):
+    rng = np.random.default_rng([blocks, realised, cumulative, sees_pull, columns])
+    arms = int(rng.integers(4, 8))
+    sizes = [arms, *sorted(rng.integers(2, arms, rng.integers(1, 4)).tolist(), reverse=True), 1]
+    choices = {"blocks": blocks > 0, "realised": realised > 0, "cumulative": cumulative > 0}
+    for _ in range(2):
+        assert_engines_match_plain(rng, sizes, columns, sees_pull > 0, **choices)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("blocks", [False, True])
+def test_phases_with_one_arm_left_are_played_and_paid_for(blocks):
+    for seed in range(4):
+        assert_engines_match_plain(np.random.default_rng(seed), [3, 1, 1], 2, False, blocks=blocks)
+
+
+def test_pss_is_a_phased_learner_seed_for_seed_and_shares_its_compilation(compilations):
+    def outcomes(learner):
+        return jax.device_get(
+            jb.simulate(KEY, PAPER, learner, jb.Coupling(), **TABLE, trials=5_000)
+        )
+
+    expected = outcomes(jb.PSS())
+    compilations.clear()
+    for learner in (jb.Phased(keep=[16, 8, 4, 2]), jb.PSS(2.001)):
+        jax.tree.map(np.testing.assert_array_equal, outcomes(learner), expected)
+    assert (outcomes(jb.Phased([16, 8, 4, 2], [5, 4, 3, 2, 1])).arm != expected.arm).any()
+    assert not compilations
+
+
+@jax.jit
+def lengths(learner, horizon):
+    return learner.parts(3).lengths(horizon)
+
+
+@given(
+    st.lists(st.integers(1, 999), min_size=3, max_size=3),
+    st.sampled_from([1, 10, 1_000]),
+    st.integers(1, 2 * 10**9) | st.integers(1, 20).map(lambda n: 10**8 * n),
+    st.booleans(),
+)
+def test_phase_lengths_are_exact_whether_or_not_the_shares_are_traced(
+    weights, scale, horizon, round_
+):
+    horizon -= horizon % sum(weights) * round_  # so that a product is whole, and could lose a step
+    learner = jb.Phased([2, 2], [weight / scale for weight in weights])
+    expected = [math.floor(Fraction(horizon * weight, sum(weights))) for weight in weights]
+    assert lengths(learner, horizon).tolist() == expected
+    assert lengths(learner.for_arms(3), horizon).tolist() == expected
+
+
+def test_traced_shares_that_do_not_fit_give_no_arm():
+    def arm(shares):
+        learner = jb.Phased([2], shares, blocks=True)
+        return jb.run_trial(KEY, jb.Bernoulli([0, 1, 0]), learner, jb.NoAttack(), horizon=30).arm
+
+    shares = jnp.array([[1, 2], [1, 0], [-1, -1], [jnp.nan, 1], [1, 10], [jnp.inf, 1]])
+    assert jax.vmap(arm)(shares).tolist() == [1, -1, -1, -1, -1, -1]
+
+
+def play(learner, horizon=100, **options):
+    return jb.estimate(KEY, SMALL, learner, jb.NoAttack(), horizon=horizon, **options)
+
+
+class Greedy(jb.P1):
+    def sizes(self, arms):
+        return arms, 2, 1
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: play(jb.Phased([4])), "4 survivors, and there are 4 arms"),
+        (lambda: jb.Phased([2, 3]), "3 survivors after 2"),
+        (lambda: jb.Phased([0]), "keep is 0"),
+        (lambda: jb.Phased([2.5]), "whole number"),
+        (lambda: jb.Phased([2], [1, 0]), "positive"),
+        (lambda: jb.Phased([2], [1, np.nan]), "positive"),
+        (lambda: jb.Phased([2], [1, 1, 1]), "2 phases"),
+        (lambda: jb.Phased([2], blocks="yes"), "true or false"),
+        (lambda: play(jb.Phased([2], [1, 30], blocks=True)), "at least 124"),
+        (lambda: play(jb.Phased([2], [1, 100])), "at least 101"),
+        (lambda: play(Greedy()), r"take \[100, 100\] pulls, and the horizon is 100"),
+        (lambda: jb.check_learner(Greedy()), "the horizon is 200"),
+        (lambda: jb.Experiment(Greedy(), 4, 100), "the horizon is 100"),
+        (lambda: play(type("C", (jb.PSS,), {"sizes": lambda self, n: (n, 9, 1)})()), "never rises"),
+        (lambda: type("C", (jb.PSS,), {"length": lambda *_: 3})(), "overrides length.*Phased"),
+        (lambda: type("C", (jb.PSS,), {"keeps_totals": True})(), "overrides keeps_totals"),
+        (lambda: play(jb.P1(), engine="counts"), "jaxbai.Phased"),
+        (
+            lambda: jb.search_attack(
+                KEY, SMALL, jb.PSS(), horizon=99, budget=9, target=3, cost="sum", engine="counts"
+            ),
+            "counts engine doesn't apply",
+        ),
+    ],
+)
+def test_refused(mistake, message):
+    with pytest.raises(jb.InputError, match=message):
+        mistake()
+
+
+def test_phases_that_overrun_a_traced_horizon_give_no_arm():
+    trial = jax.jit(lambda steps: jb.run_trial(KEY, SMALL, Greedy(), jb.Zeros(), horizon=steps))
+    assert trial(10).arm == -1
+
+
+def test_a_long_run_says_so_and_a_short_one_does_not(monkeypatch, recwarn):
+    monkeypatch.setattr(forecast, "_seconds_per_draw", lambda game: 1e-7)
+    monkeypatch.setattr("jaxbai.estimation.driver.run_jobs", lambda *_, **__: 1 / 0)
+    for horizon in (1_000, 10**6):
+        with pytest.raises(ZeroDivisionError):
+            play(jb.P1(), horizon)
+    [warning] = [str(each.message) for each in recwarn if each.category is SlowRun]
+    assert "about 3 hours" in warning and "jaxbai.Phased" in warning
+
+
+def test_by_name_on_the_command_line_and_in_a_sweep(command):
+    name = "phased:keep=8+2,shares=1+1+2"
+    line = "run --three-level 32,0.4,0.2 --attack coupling --horizon 2000 --budget 12.5 --json"
+    found = json.loads(command(line, "--learner", name.upper())[1])
+    spec = TABLE | {"attacks": "coupling", "bandits": {"three_level": [32, 0.4, 0.2]}}
+    [row] = jb.run_sweep(spec | {"learners": [name, jb.Phased([8, 2], [1, 1, 2])]}).itertuples()
+    assert (row.learner, row.success, row.engine) == (name, found["success"], "counts")
+
+
+def test_theorem_4_1_is_claimed_for_plain_pss_only():
+    learners = ["pss", "pss:cumulative=true", "pss:realised=true", "phased"]
+    spec = {"learners": learners, "horizon": 80, "bandits": {"means": [0.6, 0.4]}}
+    cells = planned(read_spec(spec)).cells
+    assert [math.isnan(cell.facts["theorem_4_1"]) for cell in cells] == [False, True, True, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sees_pull", [False, True])
+def test_the_search_finds_the_critical_budget_of_a_schedule(sees_pull):
+    # The last phase has N = 6·10⁶ steps. A seen pull's flip moves the finalists' difference by 1,
+    # and a blind swap moves it by 1 too, so either way the budget is NΔ/2.
+    players = jb.Bernoulli([0.6, 0.5, 0.1, 0.1]), jb.Phased([2], [2, 3])
+    found = jb.critical_budget(KEY, *players, horizon=10**7, sees_pull=sees_pull, engine="counts")
+    assert found.budget == pytest.approx(300_000, rel=0.03)
