@@ -12,6 +12,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxbai.sampling.elementary import corrected_quotient
+
 # Units in 1. Four decimal places, thirds, sevenths and 64ths are all whole numbers of them, so
 # 0.1 + 0.1 ties with 0.2, and a budget of 3 buys ten shifts of 0.3.
 ONE = 2**6 * 3**2 * 5**4 * 7
@@ -25,9 +27,8 @@ def to_units(value: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
 
 
 def from_units(units: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
-    # The barrier keeps this a division: the reciprocal of ONE would turn ½ into 0.49999997.
-    quotient = units.astype(jnp.float32) / lax.optimization_barrier(jnp.float32(ONE))
-    return jnp.where(units == ONE, 1.0, quotient)
+    # XLA would turn a plain division by a constant into a product, which may be an ulp off.
+    return corrected_quotient(units.astype(jnp.float32), jnp.float32(ONE))
 
 
 class Amount(NamedTuple):
@@ -70,24 +71,24 @@ class Amount(NamedTuple):
         total = Amount.carried(self.whole[index], self.units[index] + to_units(reward))
         return Amount(self.whole.at[index].set(total.whole), self.units.at[index].set(total.units))
 
+    def added_where(self, chosen: Bool[Array, "*shape"], reward: Array) -> "Amount":
+        """`added_at` as one pass over the whole array."""
+        if reward.dtype == bool:
+            return self._replace(whole=self.whole + jnp.int32(chosen & reward))
+        return Amount.carried(self.whole, self.units + jnp.where(chosen, to_units(reward), 0))
+
     def mean_over(self, count: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
         """A mean of at most 1 in 512ths of a unit, by long division, so equal means tie exactly."""
-        divisor, whole = (x.astype(jnp.uint32) for x in (jnp.maximum(count, 1), self.whole))
-
-        def reduced(quotient: Array, rest: Array) -> tuple[Array, Array]:
-            fits = rest >= divisor
-            return quotient + fits.astype(jnp.int32), jnp.where(fits, rest - divisor, rest)
-
-        def next_digit(done: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            of_one, of_units = (
-                ((number << _MEAN_BITS) >> (30 - done) & 1).astype(jnp.uint32)
-                for number in (jnp.int32(ONE), self.units)
-            )
-            quotient, rest = reduced(2 * carry[0], 2 * carry[1])
-            return reduced(quotient, rest + of_one * whole + of_units)
-
-        start = jnp.zeros_like(self.whole), jnp.zeros_like(whole)
-        return lax.fori_loop(jnp.int32(0), jnp.int32(31), next_digit, start)[0]
+        divisor = jnp.maximum(count, 1)
+        inverse = 1 / divisor.astype(jnp.float32)
+        quotient, rest = jnp.zeros_like(self.whole), self.whole
+        # Each digit is guessed in float32. Its remainder is small, so it is exact in int32 even
+        # where the products wrap around, and the next digit mends a guess that was off.
+        for base, added in ((ONE // 64, 0), (64 << _MEAN_BITS, self.units << _MEAN_BITS), (1, 0)):
+            guess = (rest.astype(jnp.float32) * base + jnp.float32(added)) * inverse
+            digit = jnp.floor(guess + 0.5).astype(jnp.int32)
+            quotient, rest = quotient * base + digit, rest * base + added - digit * divisor
+        return quotient + (rest >> 31)
 
     def where(self, condition: Bool[Array, "*shape"], other: "Amount") -> "Amount":
         return Amount(*(jnp.where(condition, *pair) for pair in zip(self, other, strict=True)))

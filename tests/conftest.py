@@ -12,8 +12,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def as_accelerator(patch):
+    """A small one, since a CPU is slow with many tiles side by side."""
+    patch.setattr(jax, "default_backend", lambda: "gpu")
+    patch.setattr("jaxbai.engine.tiles._ACCELERATOR_TRIALS", 2**13)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--accelerator-form",
+        action="store_true",
+        help="play the engines' form for accelerators, whatever the device",
+    )
+
+
 def pytest_configure(config):
     """One compilation cache for the run, which its workers and subprocesses share."""
+    if config.getoption("accelerator_form"):
+        as_accelerator(pytest.MonkeyPatch())
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory()
         config.add_cleanup(folder.cleanup)
@@ -46,3 +62,14 @@ def command(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def accelerator_form(monkeypatch):
+    as_accelerator(monkeypatch)
+
+
+@pytest.fixture(params=["own", "accelerator"])
+def each_form(request, monkeypatch):
+    if request.param == "accelerator":
+        as_accelerator(monkeypatch)

@@ -19,6 +19,7 @@ def text_of(page):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if EXAMPLE.search(text_of(p))], ids=lambda p: p.name
 )
+@pytest.mark.thorough
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(

@@ -15,7 +15,7 @@ import jaxbai as jb
 ARMS, SEGMENTS = 5, (2, 3)
 LEARNERS = {"pss": (jb.PSS(2.5), plain.schedule(ARMS, 2.5)), "sh": (jb.SH(), [5, 3, 2, 1])}
 each_learner = pytest.mark.parametrize("name", LEARNERS)
-each_width = pytest.mark.parametrize("columns", [2, 4])
+each_width = pytest.mark.parametrize("columns", [pytest.param(2, marks=pytest.mark.thorough), 4])
 each_engine = pytest.mark.parametrize("engine", ["counts", "steps"])
 
 
@@ -71,6 +71,7 @@ def test_random_games_match_each_other_and_the_plain_simulator(name, columns, se
         assert_close(found.mean_spent, spent.mean(), deviation, found.trials, len(spent))
 
 
+@pytest.mark.thorough
 def test_the_sum_cost_matches_the_plain_simulator():
     rng, means, attack = random_game(7, "pss", 4)
     game = {"horizon": 60, "budget": 41, "cost": "sum"}
@@ -134,6 +135,7 @@ def test_no_trial_overspends(means, horizon, budget, seed, name, engine):
     assert found.arm_counts.sum() == 256
 
 
+@pytest.mark.thorough
 def test_rounding_favours_no_place_among_thousands_of_arms():
     arms = 3_000
     bandit = jb.Bernoulli(0.3 + 3e-8 * np.arange(arms))  # distinct, so relabelling hides nothing

@@ -70,6 +70,7 @@ def test_a_cheat_cannot_foresee_a_random_pull_unless_the_game_shows_it(style):
     assert found.sees_pull and found.arm_counts[1] == found.trials
 
 
+@pytest.mark.thorough
 def test_fractions_are_charged_exactly():
     def spent(shift, horizon, budget):
         players = (
@@ -88,6 +89,7 @@ def test_fractions_are_charged_exactly():
     assert spent(0.2, 100, 6) == 6
 
 
+@pytest.mark.thorough
 def test_decimal_rewards_tie():
     """The first arm's total is 0.1 + 0.1. It beats the second's 0, and ties with its 0.2."""
     bandit = jb.Ratings([[0, 1, 0], [3, 0, 2]], [0, 0.1, 0.2])
@@ -137,6 +139,7 @@ def rewards_of(bandit):
     return np.asarray(jax.jit(draw)(jax.random.split(KEY, 20_000)))
 
 
+@pytest.mark.thorough
 def test_the_reward_laws():
     ratings = jb.Ratings([[1, 2, 5], [0, 3, 0]], [1, 0.5, 0])
     assert ratings.means.tolist() == [0.25, 0.5]

@@ -74,6 +74,7 @@ def test_a_folder_is_locked_even_without_flock(tmp_path, monkeypatch):
         folder.locked(tmp_path).__enter__()
 
 
+@pytest.mark.thorough
 def test_a_sweep_imports_no_posix_or_private_module():
     script = """
 import builtins

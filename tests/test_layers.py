@@ -7,7 +7,7 @@ import jaxbai
 
 LAYERS = """
     cli paper sweep plots names conformance plugins live data search rare estimation storage typed
-    engine theory adversaries learners bandits sampling amount checks limits errors __version__
+    engine theory adversaries learners bandits amount sampling checks limits errors __version__
 """.split()
 
 

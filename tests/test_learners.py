@@ -37,6 +37,7 @@ MEANS, HORIZON, BUDGET = np.array([0.45, 0.7, 0.3, 0.45]), 41, 3
         ("p1", plain.p1, "auto"),
     ],
 )
+@pytest.mark.thorough
 def test_matches_its_reference_in_any_order(name, reference, engine):
     """Under Coupling, whose spend also shows how often the best arm is pulled."""
     rng, learner, arms, spends = np.random.default_rng(0), learner_named(name), [], []
@@ -85,6 +86,7 @@ def test_no_schedule_overruns_and_that_of_successive_rejects_is_exact(arms, hori
         assert sum(lengths(learner, arms, horizon).tolist()) <= horizon
 
 
+@pytest.mark.thorough
 def test_the_published_error_bounds_hold():
     bandit = jb.Bernoulli([0.6, 0.5, 0.45, 0.3])
     h2, logbar = jb.theory.h2(bandit), 0.5 + 1 / 2 + 1 / 3 + 1 / 4

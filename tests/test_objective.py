@@ -20,6 +20,7 @@ TABLES = ("act", "down", "up")
         pytest.param(jb.UP(), "steps", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.thorough
 def test_the_score_gradient_matches_enumeration(learner, engine):
     rng, means, game = np.random.default_rng(0), [0.5, 0.7, 0.3], {"horizon": 6, "budget": 2}
     attack = plain.random_attack(rng, 1, 3, (1, 1))
@@ -74,6 +75,7 @@ def test_the_relaxation_is_smooth_and_has_a_slope_where_true_failure_has_none():
     assert np.isnan(values[5])
 
 
+@pytest.mark.thorough
 def test_an_invalid_trial_makes_the_value_nan():
     class Lost(jb.P1):
         def recommend(self, state, key):

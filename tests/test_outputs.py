@@ -48,6 +48,7 @@ def test_a_users_file_is_left_alone(command, no_work, tmp_path, line, out, mine)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {mine: '{"mine": 1}'}
 
 
+@pytest.mark.thorough
 def test_an_attack_replaces_its_own_output_and_that_of_release_0_1(command, tmp_path):
     path, picture = tmp_path / "mine.json", tmp_path / "mine.png"
     assert [command(ATTACK, path)[0] for _ in range(2)] == [0, 0]
@@ -77,6 +78,7 @@ def test_a_plot_replaces_only_plots(command, tmp_path):
     assert command("plot", tmp_path)[0] == 2 and mine.read_text() == "mine"
 
 
+@pytest.mark.thorough
 def test_a_truncated_compilation_is_replaced_without_a_warning(tmp_path):
     env = {name: value for name, value in os.environ.items() if "COMPILATION" not in name}
     line = [sys.executable, "-m", "jaxbai", *"run --means 0.5 --horizon 9 --json".split()]

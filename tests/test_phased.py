@@ -22,7 +22,7 @@ from jaxbai.sweep.spec import read_spec
 
 PAPER, TABLE = jb.three_level(32, 0.4, 0.2), {"horizon": 2_000, "budget": 12.5}
 SMALL = jb.Bernoulli([0.6, 0.5, 0.3, 0.2])
-# Blocks, realised, cumulative, sees_pull, and the attack's columns. Two of them run by default.
+# Blocks, realised, cumulative, sees_pull, and the attack's columns. CI runs two of them.
 CHOICES = [
     pytest.param(
         *each, marks=[] if each in ((0, 0, 1, 1, 2), (0, 1, 1, 1, 3)) else pytest.mark.slow
@@ -60,6 +60,7 @@ def assert_engines_match_plain(rng, sizes, columns, sees_pull, **choices):
 
 
 @pytest.mark.parametrize(("blocks", "realised", "cumulative", "sees_pull", "columns"), CHOICES)
+@pytest.mark.thorough
 def test_random_schedules(blocks, realised, cumulative, sees_pull, columns):
     rng = np.random.default_rng([blocks, realised, cumulative, sees_pull, columns])
     arms = int(rng.integers(4, 8))
@@ -111,6 +112,7 @@ def test_phase_lengths_are_exact_whether_or_not_the_shares_are_traced(
     assert lengths(learner.for_arms(3), horizon).tolist() == expected
 
 
+@pytest.mark.thorough
 def test_traced_shares_that_do_not_fit_give_no_arm():
     def arm(shares):
         learner = jb.Phased([2], shares, blocks=True)
@@ -168,7 +170,7 @@ def test_phases_that_overrun_a_traced_horizon_give_no_arm():
 
 
 def test_a_long_run_says_so_and_a_short_one_does_not(monkeypatch, recwarn):
-    monkeypatch.setattr(forecast, "_seconds_per_draw", lambda game: 1e-7)
+    monkeypatch.setattr(forecast, "_seconds_per_draw", lambda *_: 1e-7)
     monkeypatch.setattr("jaxbai.estimation.driver.run_jobs", lambda *_, **__: 1 / 0)
     for horizon in (1_000, 10**6):
         with pytest.raises(ZeroDivisionError):

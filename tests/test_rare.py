@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from dataclasses import replace
 
 import exact_tails as exact
 import jax
@@ -14,6 +15,7 @@ from support import ALARM, KEY, REFERENCE, SIGMAS, bandit_of, in_blocks
 
 import jaxbai as jb
 from jaxbai.rare import sampler
+from jaxbai.rare.driver import weighted_estimate
 
 SWAP = jb.Mixing([[0, 0], [1, 0]], [1, 0], [0, 1])
 PAPER = jb.three_level(32, 0.4, 0.2)
@@ -37,6 +39,7 @@ def assert_exact(found, truth):
 
 
 @pytest.mark.parametrize("row", REFERENCE["rare_failure"])
+@pytest.mark.thorough
 def test_the_reference(row):
     assert_exact(rare(bandit_of(row), jb.UP(), row["horizon"]), row["failure"])
 
@@ -44,6 +47,7 @@ def test_the_reference(row):
 @pytest.mark.parametrize(
     ("horizon", "budget"), [(100, 0), (7_000, 0), (100, 4), (1_500, 40), (4_000, 15)]
 )
+@pytest.mark.thorough
 def test_two_arm_pss(horizon, budget):
     found = rare([0.6, 0.4], jb.PSS(), horizon, SWAP, budget=budget)
     assert_exact(found, exact.two_arm_pss_failure([0.6, 0.4], horizon, budget))
@@ -61,17 +65,20 @@ def test_two_arm_pss(horizon, budget):
         ([0.05, 0.0, 0.01], 9_000, 0, 1),
     ],
 )
+@pytest.mark.thorough
 def test_halving(means, horizon, epsilon, good):
     found = rare(means[::-1], jb.SH(), horizon, epsilon=epsilon)
     assert_exact(found, exact.halving_failure(means, horizon, good))
 
 
+@pytest.mark.thorough
 def test_losing_to_any_sixteen_of_many_equal_rivals():
     found = rare([0.4] + [0.2] * 31, jb.SH(), 160 * 2_000)
     assert_exact(found, exact.first_phase_loss(0.4, 0.2, 32, 2_000, 16))
 
 
 @pytest.mark.parametrize("learner", [jb.PSS(), jb.SH()])
+@pytest.mark.thorough
 def test_a_random_attack_with_segments_matches_enumeration(learner):
     attack, means = plain.random_attack(np.random.default_rng(1), 2, 3, (1, 2)), [0.9, 0.3, 0.2]
     chances, _ = plain.exact(means, [3, 2, 1], in_blocks(learner), attack, 24, 2)
@@ -92,6 +99,7 @@ def test_certain_flips_and_certain_arms(means, learner, horizon, budget, truth):
     assert_exact(rare(means, learner, horizon, jb.Zeros(), budget=budget), truth)
 
 
+@pytest.mark.thorough
 def test_an_attack_that_reads_history_is_refused_and_one_that_does_not_is_measured():
     class Thrifty(jb.Mixing):
         def plan(self, standing):
@@ -109,7 +117,7 @@ def test_an_attack_that_reads_history_is_refused_and_one_that_does_not_is_measur
     assert_exact(found, exact.two_arm_pss_failure([0.6, 0.4], 100, 4))
 
 
-def test_a_sampler_that_misses_a_route_is_doubted_twice_over(monkeypatch):
+def test_a_sampler_that_misses_a_route_is_doubted(monkeypatch):
     play = sampler.play
 
     def blind_to_phase_1(rng, setting, route, *rest):
@@ -118,7 +126,17 @@ def test_a_sampler_that_misses_a_route_is_doubted_twice_over(monkeypatch):
 
     monkeypatch.setattr(sampler, "play", blind_to_phase_1)
     found = rare([0.6, 0.4, 0.4], jb.SH(), 6_000, jb.Zeros(), budget=160)
-    assert "no trial got there" in found.doubts[0] and "plain trials" in found.doubts[-1]
+    assert "no trial got there" in found.doubts[0]
+
+
+def test_an_estimate_that_disagrees_with_plain_trials_is_doubted(monkeypatch):
+    def ten_times_too_low(*arguments):
+        found, ends = weighted_estimate(*arguments), ("log10_failure", "log10_low", "log10_high")
+        return replace(found, **{end: getattr(found, end) - 1 for end in ends})
+
+    monkeypatch.setattr("jaxbai.rare.driver.weighted_estimate", ten_times_too_low)
+    [doubt] = rare([0.6, 0.4, 0.4], jb.SH(), 6_000, jb.Zeros(), budget=160).doubts
+    assert "disagrees with plain trials" in doubt
 
 
 def test_the_command_line_offers_it_and_points_to_it(command):
@@ -147,6 +165,7 @@ def test_a_sweep_fits_the_exponent_of_large_deviations():
     assert f"{chernoff:.3g}" in jb.plots.log_failure(table).get_legend().get_texts()[0].get_text()
 
 
+@pytest.mark.thorough
 def test_it_says_when_it_cannot_be_trusted():
     assert "impossible" in rare([1.0, 0.0], jb.UP(), 100).doubts[0]
     assert "more trials" in rare([0.4] + [0.2] * 31, jb.SH(), 10**6, trials=1_000).doubts[0]

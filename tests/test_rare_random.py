@@ -11,6 +11,7 @@ from support import KEY, SIGMAS, in_blocks
 
 import jaxbai as jb
 
+pytestmark = pytest.mark.thorough
 # A learner, its arms, and an attack's columns, segments and whether it has a target. Each shape
 # compiles once, and serves many games.
 SHAPES = [

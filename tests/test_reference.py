@@ -7,7 +7,10 @@ import jaxbai as jb
 from jaxbai.names import attack_named, learner_named
 
 
-@pytest.mark.parametrize(("engine", "trials"), [("counts", 400_000), ("steps", 12_000)])
+@pytest.mark.parametrize(
+    ("engine", "trials"),
+    [("counts", 400_000), pytest.param("steps", 12_000, marks=pytest.mark.thorough)],
+)
 @pytest.mark.parametrize("row", REFERENCE["table_a1"] + REFERENCE["mid_phase"])
 def test_row(row, engine, trials):
     players = bandit_of(row), learner_named(row["learner"]), attack_named(row["attack"])
@@ -22,6 +25,7 @@ def test_row(row, engine, trials):
     [("counts", 400_000), pytest.param("steps", 60_000, marks=pytest.mark.slow)],
 )
 @pytest.mark.parametrize("row", REFERENCE["phased"])
+@pytest.mark.thorough
 def test_phased_row(row, engine, trials):
     players = bandit_of(row), learner_named(row["learner"]), attack_named(row["attack"])
     game = {name: row[name] for name in ("horizon", "budget", "sees_pull")}

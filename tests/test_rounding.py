@@ -26,6 +26,7 @@ def test_means_close_to_one(means, coupled):
     assert found.mean_gap == pytest.approx((1 - found.success) * (means[0] - means[1]))
 
 
+@pytest.mark.thorough
 def test_realised_scores_close_to_one():
     means, rng = np.array([0.999999, 0.9999989]), np.random.default_rng(0)
     first = rng.binomial(10**9, 0.5, 4 * 10**6)

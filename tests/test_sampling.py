@@ -1,26 +1,32 @@
 """The sampler's error is computed, not sampled: it inverts one word, so its CDF can be read off."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jax.extend.core import Literal
 from jax.extend.random import threefry_2x32
 from scipy import stats
 from support import KEY, assert_law
 
 from jaxbai.amount import ONE, Amount, from_units, to_units
 from jaxbai.sampling import bits
+from jaxbai.sampling.arms import best_arm, fair_ranks
 from jaxbai.sampling.binomial import binomial, normal
 from jaxbai.sampling.coin import Coin
+from jaxbai.sampling.elementary import divide
 from jaxbai.sampling.order import ascending
+from jaxbai.sampling.rows import both_words
 from jaxbai.sampling.top import keep_top
 
 POINTS = 512
 
 
-def sampler_cdf(counts, n, p):
+def sampler_cdf(counts, n, p, binomial):
     """The share of the 2**32 words that give at most each count, by bisection."""
     low, high = np.zeros(counts.shape, np.int64), np.full(counts.shape, 2**32)
     for _ in range(33):
@@ -40,17 +46,17 @@ def random_laws(rng, count, least_variance, most_variance):
     return n[:, None], np.where(rng.random(count) < 0.5, p, 1 - p).astype(np.float32)[:, None]
 
 
-def errors(n, p):
+def errors(n, p, binomial=binomial):
     """The greatest error of the CDF, and the total variation if POINTS covers the support."""
     law = stats.binom(n.astype(np.int64), p.astype(float))
     stride = np.maximum(1, 14 * law.std() / POINTS)
     counts = np.floor(law.mean() + stride * (np.arange(POINTS) - POINTS // 2)[None])
-    error = sampler_cdf(counts, n, p) - law.cdf(counts)
+    error = sampler_cdf(counts, n, p, binomial) - law.cdf(counts)
     return np.abs(error).max(), np.abs(np.diff(error, prepend=0, append=0)).sum(1).max() / 2
 
 
-@pytest.mark.parametrize("variances", [(1e-4, 12), (12, 20), (20, 1_000)])
-def test_cdf_and_total_variation(variances):
+@pytest.mark.parametrize("variances", [(1e-4, 6), (6, 13), (13, 1_000)])
+def test_cdf_and_total_variation(variances, each_form):
     cdf, variation = errors(*random_laws(np.random.default_rng(0), 300, *variances))
     print(f"variance {variances}: CDF {cdf:.2g}, total variation {variation:.2g}")
     assert cdf <= 1e-5
@@ -63,7 +69,56 @@ def test_cdf_at_large_variance():
     assert cdf <= 1e-5
 
 
-def test_certain_and_degenerate_counts():
+def on_a_careless_device(function):
+    """`function`, with quotients and roots up to 3 ulp off, and no `log` or `exp` to be had."""
+
+    def run(jaxpr, constants, arguments):
+        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
+
+        def read(names):
+            return [name.val if isinstance(name, Literal) else values[name] for name in names]
+
+        for step in jaxpr.eqns:
+            name, inputs = step.primitive.name, read(step.invars)
+            assert not name.startswith(("log", "exp", "pow", "erf", "cond", "while"))
+            if inner := step.params.get("jaxpr") or step.params.get("call_jaxpr"):
+                outputs = run(inner.jaxpr, inner.consts, inputs)
+            else:
+                outputs = [step.primitive.bind(*inputs, **step.params)]
+            if name in ("div", "sqrt") and outputs[0].dtype == np.float32:
+                word = jax.lax.bitcast_convert_type(outputs[0], jnp.int32)
+                nudged = jax.lax.bitcast_convert_type(word + (word + 1) % 7 - 3, jnp.float32)
+                outputs = [jnp.where(jnp.isfinite(nudged) & (outputs[0] != 0), nudged, outputs[0])]
+            values.update(zip(step.outvars, outputs, strict=True))
+        return read(jaxpr.outvars)
+
+    @jax.jit
+    def careless(*arguments):
+        traced = jax.make_jaxpr(lambda *given: function(*given))(*arguments)
+        return run(traced.jaxpr, traced.consts, jax.tree.leaves(arguments))[0]
+
+    return careless
+
+
+def test_the_sampler_is_as_accurate_on_a_careless_device(accelerator_form):
+    rng, careless = np.random.default_rng(2), on_a_careless_device(binomial)
+    cdf, variation = errors(*random_laws(rng, 300, 1, 100), careless)
+    wide_cdf, _ = errors(*random_laws(rng, 300, 100, 5e8), careless)
+    print(f"careless: CDF {cdf:.2g} and {wide_cdf:.2g}, total variation {variation:.2g}")
+    assert max(cdf, wide_cdf) <= 1e-5 and variation <= 2e-5
+
+
+def test_equal_means_tie_on_a_careless_device(accelerator_form):
+    pulls, ones = np.random.default_rng(0).integers(1, 50_000, (2, 20_000), np.int32)
+    ones, exact = np.minimum(ones, pulls), np.int64(np.minimum(ones, pulls)) * ONE * 512 // pulls
+    keys = on_a_careless_device(Amount.mean_over)(Amount(ones, 0 * ones), pulls)
+    np.testing.assert_array_equal(keys, exact)
+    ones, pulls = np.float32([ones, pulls])
+    assert (on_a_careless_device(jnp.divide)(ones, pulls) != ones / pulls).any()
+    np.testing.assert_array_equal(on_a_careless_device(divide)(ones, pulls), ones / pulls)
+
+
+def test_certain_and_degenerate_counts(each_form):
     words = np.array([0, 2**31, 2**32 - 1], np.uint32)[:, None]
     p = np.float32([0, -0.0, 1, 1.5, np.nan, 1e-38, 0.5])
     n = np.int32([2 * 10**9] * 6 + [0])
@@ -125,30 +180,54 @@ def test_a_total_is_exact_over_the_most_arms():
     assert int(total.whole) * ONE + int(total.units) == units.sum()
 
 
-@jax.jit
-def kept_rows(scores, size, keep):
+@partial(jax.jit, static_argnums=0)
+def _kept_rows(backend, scores, size, keep):
     trials = jnp.arange(scores.shape[1])
     rows = jnp.broadcast_to(jnp.arange(len(scores))[:, None], scores.shape)
-    return keep_top(
-        scores, size, keep, lambda row: bits.Stream.of(KEY).child(row, trials).high, rows
+    return keep_top(scores, size, keep, bits.Stream.of(KEY).child(0, trials).lot, rows)
+
+
+def kept_rows(scores, size, keep):
+    return np.asarray(_kept_rows(jax.default_backend(), scores, size, keep))[:keep]
+
+
+@pytest.mark.parametrize("rows", [7, 24, 72])
+def test_keep_top_matches_a_sort(rows, each_form):
+    rng = np.random.default_rng(rows)
+    for highest in [2, 50, 2**31] * 20:
+        size = rng.integers(1, rows + 1)
+        keep, scores = rng.integers(1, size + 1), rng.integers(0, highest, (rows, 64), np.int32)
+        kept = kept_rows(scores, size, keep)
+        assert (np.diff(kept, axis=0) > 0).all() and kept.max() < size
+        chosen = np.sort(np.take_along_axis(scores, kept, 0), 0)
+        np.testing.assert_array_equal(chosen, np.sort(scores[:size], 0)[-keep:])
+
+
+def test_every_subset_of_a_tie_is_equally_likely(each_form):
+    """Ten rows tie for five places, and 252 subsets show what pairs of rows wouldn't."""
+    scores = np.int32([4, 4, 9, 4, 0, 4, 4, 4, 4, 4, 7, 4, 4, 9, 9, 9])[:, None]
+    subsets = (1 << kept_rows(np.tile(scores, (1, 2**20)), 13, 7)).sum(0)
+    assert_law(np.unique(subsets, return_counts=True)[1], [1 / 252] * 252)
+
+
+@pytest.mark.parametrize("arms", [6, 70])
+def test_a_tile_ranks_its_arms_with_fair_ties(arms, each_form):
+    scores = np.tile(np.float32([2, 0.5, 2, -0.0, 2, 0, *-np.arange(1, arms - 5)])[:, None], 20_000)
+    streams = bits.Stream.of(KEY).child(0, jnp.arange(20_000))
+    ranks, best = jax.device_get(
+        jax.jit(lambda *given: (fair_ranks(*given), best_arm(*given)))(streams, scores)
     )
+    assert (np.sort(ranks, 0) == np.arange(arms)[:, None]).all()
+    assert (np.diff(np.take_along_axis(scores, np.argsort(ranks, 0), 0), axis=0) <= 0).all()
+    assert_law(np.unique(ranks, axis=1, return_counts=True)[1], [1 / 12] * 12)
+    assert_law(np.bincount(best), [1 / 3, 0, 1 / 3, 0, 1 / 3])
 
 
-@given(st.sampled_from([7, 45]), st.sampled_from([2, 50, 2 * 10**9]), st.data())
-def test_keep_top_matches_a_sort(rows, highest, data):
-    size = data.draw(st.integers(1, rows))
-    keep = data.draw(st.integers(1, size))
-    scores = np.random.default_rng(size).integers(0, highest, (rows, 64), np.int32)
-    kept = np.asarray(kept_rows(scores, size, keep))[:keep]
-    assert (np.diff(kept, axis=0) > 0).all() and kept.max() < size
-    chosen = np.sort(np.take_along_axis(scores, kept, 0), 0)
-    np.testing.assert_array_equal(chosen, np.sort(scores[:size], 0)[-keep:])
-
-
-def test_every_subset_of_a_tie_is_equally_likely():
-    scores = np.tile(np.int32([[4], [9], [4], [0], [4], [4], [7]]), (1, 60_000))
-    _, counts = np.unique(np.asarray(kept_rows(scores, 6, 3))[:3], axis=1, return_counts=True)
-    assert_law(counts, [1 / 6] * 6)
+def test_both_words_of_a_hash_survive_being_packed():
+    """Words that read as signalling NaNs or subnormals must not be changed."""
+    words = np.uint32([0, 1, 0x7F800001, 0xFFA00000, 0x80000001, 0x7FFFFFFF])
+    both = jax.jit(lambda n, *pair: both_words(n, lambda: bits.Stream(*pair)))(0, words, ~words)
+    np.testing.assert_array_equal(both, [words, ~words])
 
 
 @pytest.mark.parametrize("arms", [9, 200])

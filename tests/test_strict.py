@@ -8,6 +8,7 @@ from support import KEY
 import jaxbai as jb
 from jaxbai.names import LEARNERS, attack_named, learner_named
 
+pytestmark = pytest.mark.thorough
 BANDIT, GAME = jb.Bernoulli([0.6, 0.5, 0.3]), {"horizon": 60, "budget": 4.5}
 TABLES = np.full((2, 2), 0.5), [0.5, 0.5, 0.5], [0.5, 0.5, 0.5]
 VARIANTS = [

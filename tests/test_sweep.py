@@ -238,6 +238,7 @@ def test_an_object_gets_the_name_that_builds_it(name):
     assert name_of(build(name)) == name
 
 
+@pytest.mark.thorough
 def test_attacks_that_have_no_name_are_told_apart_by_their_numbers(tmp_path):
     attacks = [jb.Mixing(np.ones((2, 2)), [chance], [0]) for chance in (0, 1)]
     spec = SPEC | {"learners": jb.UP(), "attacks": attacks, "bandits": {"means": [0.6, 0.4]}}

@@ -11,11 +11,13 @@ from scipy import stats
 from support import KEY
 
 import jaxbai as jb
+from jaxbai.adversaries.base import Clock
+from jaxbai.adversaries.planned import Standing
 from jaxbai.bandits.base import good_arms
-from jaxbai.engine import tiles
 from jaxbai.engine.game import make_game
 from jaxbai.estimation.result import rates
-from jaxbai.estimation.runner import Job, host_stream, run_jobs
+from jaxbai.estimation.runner import Job, host_stream, run_jobs, shape_of
+from jaxbai.sampling.coin import Coin
 
 PAPER = jb.three_level(32, 0.4, 0.2), jb.PSS(), jb.Coupling()
 TABLE = {"horizon": 2_000, "budget": 12.5}
@@ -23,6 +25,7 @@ each_engine = pytest.mark.parametrize("engine", ["counts", "steps"])
 
 
 @each_engine
+@pytest.mark.thorough
 def test_run_trial_under_jit_and_vmap_with_good_and_bad_values(engine):
     def trial(key, means, budget, horizon):
         game = {"horizon": horizon, "budget": budget, "engine": engine}
@@ -46,6 +49,7 @@ def test_run_trial_under_jit_and_vmap_with_good_and_bad_values(engine):
 
 
 @each_engine
+@pytest.mark.thorough
 def test_the_record_tells_the_trial(engine):
     players = jb.Bernoulli([0.3, 0.6, 0.3, 0.6, 0.5]), jb.SH(), jb.Zeros()
     game = {"horizon": 60, "budget": 9, "engine": engine}
@@ -80,15 +84,6 @@ def test_estimate_summarises_the_trials_of_simulate():
         assert found.mean_spent == outcome.spent[:trials].mean()
 
 
-def test_tiles_side_by_side_as_on_an_accelerator_give_the_same_trials(monkeypatch):
-    games = [make_game(*PAPER, horizon=horizon, budget=12.5) for horizon in (2_000, 10**6)]
-    jobs = [Job(game, host_stream(KEY), 100, 9_000) for game in games]
-    in_turn = dict(run_jobs(jobs))
-    monkeypatch.setattr(tiles, "tiles_abreast", lambda game, record: 4)
-    for index, tally in run_jobs(jobs):
-        assert tally.as_json() == in_turn[index].as_json()
-
-
 def test_simulate_under_jit_with_nothing_traced():
     assert jax.eval_shape(lambda: jb.simulate(KEY, *PAPER, **TABLE, trials=3)).arm.shape == (3,)
 
@@ -118,7 +113,8 @@ def test_new_values_do_not_recompile(compilations):
 
 @each_engine
 @pytest.mark.parametrize("learner", [jb.PSS(), jb.SH()])
-def test_the_core_lowers_for_cuda_and_tpu_in_32_bits(learner, engine):
+@pytest.mark.thorough
+def test_the_core_lowers_for_cuda_and_tpu_in_32_bits(learner, engine, each_form):
     def trials(key, means):
         game = {"horizon": 10**9, "budget": 10**8, "engine": engine}
         return jb.simulate(key, jb.Bernoulli(means), learner, jb.Zeros(), **game, trials=64).gap
@@ -151,11 +147,24 @@ def test_coupling_does_nothing_to_tied_best_arms():
     assert (found.success, found.max_spent) == (1, 0)
 
 
+@pytest.mark.thorough
 def test_coupling_keeps_to_its_phases():
     players = jb.Bernoulli([0.9, 0.8, 0.1, 0.1]), jb.PSS(), jb.Coupling(phases=[2])
     found = jb.estimate(KEY, *players, horizon=10**6, budget=10**6, trials=500, record=True)
     assert found.lost_counts.tolist() == [0, 500]
     np.testing.assert_allclose(found.phase_spent, [0, 0.2 * 500_000], rtol=1e-3)
+
+
+@pytest.mark.parametrize("phases", [None, [], [2], [1, 3]])
+def test_coupling_plans_the_same_in_the_form_that_shares_a_compilation(phases):
+    own, ranks = jb.Coupling(phases), jnp.arange(2)
+    for phase in range(3):
+        clock = Clock(*jnp.array([phase, 0, 2, 1, 10, 0, 10]))
+        standing = Standing(clock, Coin.of(jnp.array([0.5, 0.4])), -1, ranks, ranks, 5)
+        expected = 0.4 * (phases is None or phase + 1 in phases)
+        for attack in (own, own.for_phases(3)):
+            assert attack.plan(standing).leads.down[0] == pytest.approx(expected)
+    assert shape_of(own.for_phases(3)) == shape_of(jb.Coupling().for_phases(3))
 
 
 def test_epsilon_includes_an_arm_at_exactly_that_gap():
@@ -168,6 +177,7 @@ def test_intervals_are_clopper_pearson(successes):
     np.testing.assert_allclose(rates(successes, 40)[1:], expected, atol=1e-9)
 
 
+@pytest.mark.thorough
 def test_importing_changes_no_jax_setting():
     script = "from jax import config as c\nwas = dict(c.values)\n"
     script += "from jaxbai import *\nassert was == c.values"

@@ -4,7 +4,7 @@ import platform
 import jax
 
 from jaxbai.estimation.runner import core_count
-from timing import command_line, rates, scaling, search, sweeps
+from timing import command_line, h100, rates, scaling, search, sweeps
 
 SECTIONS = {
     "rates": rates.against_baselines,
@@ -12,12 +12,16 @@ SECTIONS = {
     "memory": scaling.memory_with_trials,
     "search": search.default_search,
     "steps": rates.steps_engine,
+    "variants": rates.variants,
+    "adaptive": rates.adaptive_learners,
     "floor": rates.against_floor,
     "sweep": sweeps.grid_rate,
     "tenfold": sweeps.tenfold,
     "many-arms": sweeps.many_arms,
     "startup": command_line.startup,
     "cores": command_line.cores,
+    "reproduce": command_line.reproduce,
+    "h100": h100.ceilings,
 }
 
 parser = argparse.ArgumentParser(prog="experiments/benchmark", description="Time jaxbai.")

@@ -36,7 +36,12 @@ def rates(*contenders: tuple[Callable[[int], Any], int]) -> list[float]:
 def estimator(workload: str, learner: str, **changes: Any) -> Callable[[int], Any]:
     arms, horizon, budget, _ = WORKLOADS[workload]
     bandit = jb.three_level(changes.pop("arms", arms), 0.4, 0.2)
-    players = jax.random.key(0), bandit, learner_named(learner), jb.Coupling()
+    players = (
+        jax.random.key(0),
+        bandit,
+        learner_named(learner),
+        changes.pop("attack", jb.Coupling()),
+    )
     game = {"horizon": horizon, "budget": budget, "progress": False} | changes
     return lambda trials: jb.estimate(*players, **game, trials=trials)
 

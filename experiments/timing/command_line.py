@@ -64,3 +64,11 @@ def cores() -> None:
             few, many = (seconds(partial(run, [*_RUN, "--trials", n])) for n in ("1", "1e7"))
             took.append(many - few)
         print(f"command line {took[0] / took[1]:.2f}")
+
+
+def reproduce() -> None:
+    """A whole `jaxbai reproduce` with an empty cache, beside importing JAX and making one array."""
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as out:
+        [bare] = _medians(partial(_python, ["-c", "import jax; jax.numpy.zeros(1)"], cache))
+        took = seconds(partial(_python, ["-m", "jaxbai", "reproduce", "--out", out], cache))
+    print(f"{took:.0f} s ({took / bare:.0f}×)")

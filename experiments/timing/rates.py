@@ -2,15 +2,19 @@
 
 import statistics
 from functools import partial
+from itertools import product
 
 import jax
+import numpy as np
 
+import jaxbai as jb
 from jaxbai.engine.compiler import compiler_options
 from jaxbai.estimation.runner import core_count, in_threads
 from jaxbai.names import learner_named
 from jaxbai.sampling.bits import Stream
 from timing.baselines import WORKLOADS, numba_steps, numpy_counts, three_level
 from timing.clock import LEARNERS, enough, estimator, on_cpu, rates, seconds
+from timing.ucbe import numba_ucbe
 
 
 def against_baselines() -> None:
@@ -48,6 +52,35 @@ def steps_engine() -> None:
     ours(1 if on_cpu() else trials), theirs(2)
     steps, numba = rates((ours, trials), (theirs, 32_768))
     print(f"steps {steps:,.0f}, numba_steps {numba:,.0f}, ratio {steps / numba:.2f}")
+
+
+def variants() -> None:
+    """Other learners and attacks on `table`, as a share of the rate of PSS under Coupling."""
+    last_phase = np.zeros((5, 1, 2, 2))
+    last_phase[-1, 0, 1, 0] = 1
+    attacks = {
+        "coupling": jb.Coupling(),
+        "every arm, as searched": jb.Mixing(last_phase, [1, 0, 0], [0, 1, 1]),
+        "every arm, from the start": jb.Mixing(np.ones((2, 2)), [1, 0, 0], [0, 1, 1]),
+    }
+    cases = list(product(("pss", "pss:realised=true,cumulative=true"), attacks))
+    runs = [estimator("table", learner, attack=attacks[attack]) for learner, attack in cases]
+    for run in runs:
+        run(enough(500_000))
+    measured = rates(*((run, enough(500_000)) for run in runs))
+    for (learner, attack), rate in zip(cases, measured, strict=True):
+        print(f"{learner:35}{attack:27}{rate / measured[0]:.2f}")
+
+
+def adaptive_learners() -> None:
+    """Learners that choose pull by pull on `table`, over a Numba loop for UCB-E with a = 2."""
+    theirs, trials = partial(numba_ucbe, three_level(32, 0.4, 0.2), 2.0, 2_000, 12.5), 8_192
+    theirs(2)
+    for learner in ("ucbe:a=2", "ucbe", "cr", "p1", "ugapeb"):
+        ours = estimator("table", learner)
+        ours(1 if on_cpu() else enough(trials))
+        steps, numba = rates((ours, enough(trials)), (theirs, trials))
+        print(f"{learner:10}{steps:10,.0f}{numba:10,.0f}{steps / numba:7.2f}", flush=True)
 
 
 def against_floor() -> None:

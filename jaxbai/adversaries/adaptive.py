@@ -83,7 +83,7 @@ def _features(standing: Standing, targeted: bool) -> list[Float[Array, ""]]:
     def log_kept(lead: Array) -> Array:
         return jax.nn.log_sigmoid(1.7 * lead / noise)
 
-    arms = len(slots)
+    arms = len(standing.ranked_means)
     return [
         # Budget is worth nothing once the victim is out, so this ratio is what a strike buys.
         -4 * jnp.expm1((log_kept(victim - reach) - log_kept(victim)) * whole_noise / strike),

@@ -11,7 +11,7 @@ from jaxbai.bandits.base import Bandit
 from jaxbai.learners.base import Progress
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.coin import Coin
-from jaxbai.sampling.fence import fenced
+from jaxbai.sampling.form import fenced
 
 
 class View(eqx.Module):
@@ -92,6 +92,10 @@ class Adversary(eqx.Module):
         self, state: Any, clock: Clock, progress: Progress, flips_left: Int[Array, ""]
     ) -> Any:
         return state
+
+    def for_phases(self, phases: int) -> "Adversary":
+        """The form in which the engines play it."""
+        return self
 
     def check(self, arms: int, phases: int) -> None:
         """Refuse a game of another shape than this attack was made for."""

@@ -1,10 +1,12 @@
 """The paper's attack."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool
 
 from jaxbai import checks
 from jaxbai.adversaries.planned import Flips, Plan, Planned, Standing
@@ -37,13 +39,37 @@ class Coupling(Planned):
                 f"phases, 1 to {phases}."
             )
 
+    def for_phases(self, phases: int) -> Planned:
+        if type(self) is not Coupling:
+            return self
+        return CouplingByPhase(self._is_on(np.arange(max(1, phases)), np))
+
     def plan(self, standing: Standing) -> Plan:
-        (best, second), tails = standing.ranked_coins.map(lambda side: side[:2])
-        gap = jnp.where(second > 0.5, tails[1] - tails[0], best - second)
-        chance = jnp.minimum(1.0, 2 * gap / jnp.where(best > 0, best, 1.0))
-        on = standing.ranks[0] == 0
-        if self.phases is not None:
-            on &= jnp.any(standing.clock.phase + 1 == np.array(self.phases, np.int32))
-        down = jnp.where(on, chance, 0.0)[None]
-        act = jnp.ones((2, 2), jnp.float32)
-        return Plan(act, jnp.zeros(1, jnp.int32), Flips(down, jnp.zeros_like(down)))
+        return _plan(standing, self._is_on(standing.clock.phase, jnp))
+
+    def _is_on(self, phase: Any, xp: Any) -> Any:
+        if self.phases is None:
+            return xp.ones_like(phase, bool)
+        return xp.isin(phase + 1, np.array(self.phases, np.int32))
+
+
+class CouplingByPhase(Planned):
+    """`Coupling` for one number of phases. Every choice of phases shares one compilation."""
+
+    is_on: Bool[Array, " phases"]
+
+    @property
+    def flips_one_arm(self) -> bool:
+        return True
+
+    def plan(self, standing: Standing) -> Plan:
+        return _plan(standing, jnp.asarray(self.is_on)[standing.clock.phase])
+
+
+def _plan(standing: Standing, is_on: Bool[Array, ""]) -> Plan:
+    (best, second), tails = standing.ranked_coins.map(lambda side: side[:2])
+    gap = jnp.where(second > 0.5, tails[1] - tails[0], best - second)
+    chance = jnp.minimum(1.0, 2 * gap / jnp.where(best > 0, best, 1.0))
+    down = jnp.where(is_on & (standing.ranks[0] == 0), chance, 0.0)[None]
+    act = jnp.ones((2, 2), jnp.float32)
+    return Plan(act, jnp.zeros(1, jnp.int32), Flips(down, jnp.zeros_like(down)))

@@ -15,8 +15,9 @@ from jaxbai.adversaries.base import Adversary, Clock, Shifts, View
 from jaxbai.learners.base import Progress
 from jaxbai.sampling.bits import Stream, happens
 from jaxbai.sampling.coin import Coin
-from jaxbai.sampling.fence import fenced
+from jaxbai.sampling.form import fenced
 from jaxbai.sampling.order import ascending_fairly, flagged_first, inverse
+from jaxbai.sampling.rows import both_words
 
 
 class Standing(NamedTuple):
@@ -93,9 +94,8 @@ def toss(plan: Plan, key: PRNGKeyArray, view: View) -> Tosses:
             down = jnp.where(arms == arm, plan.leads.down[lead], down)
             up = jnp.where(arms == arm, plan.leads.up[lead], up)
         flips, rewards = Flips(down, up), view.rewards
-    act_word, *flip_words = fenced(
-        view.step, lambda: (stream.child(1, 0).high, *stream.child(0, arms))
-    )
+    act_word = fenced(view.step, lambda: stream.child(1, 0).high)
+    flip_words = both_words(view.step, lambda: stream.child(0, arms))
     coins = map(happens, (act_word, *flip_words), (act, *flips))
     return Tosses(arms, rewards, view.probabilities[arms] > 0, act, flips, *coins)
 

@@ -7,9 +7,13 @@ import jax
 _CPU_OPTIONS = {
     # The default is 256 bits, even where the processor has AVX-512.
     "xla_cpu_prefer_vector_width": 512,
-    # The first splits loops between cores that each have a chunk already. The second, in JAX
-    # 0.12, moves whole loops to a code generator that runs them at a third of the rate.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,small-while-loop-hoisting",
+    "xla_disable_hlo_passes": ",".join(
+        [
+            "cpu-parallel-task-assigner",  # splits loops between cores that are all busy already
+            "small-while-loop-hoisting",  # in JAX 0.12, runs loops at a third of the rate
+            "tree_reduction_rewriter",  # turns a reduction over a tile into four slow kernels
+        ]
+    ),
 }
 
 

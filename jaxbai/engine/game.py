@@ -20,6 +20,7 @@ from jaxbai.errors import InputError, unknown
 from jaxbai.learners.base import Learner
 from jaxbai.learners.fit import check_fit, fits
 from jaxbai.learners.parts import Parts
+from jaxbai.sampling import form
 
 ENGINES = ("auto", "counts", "steps")
 COSTS = ("max", "sum")
@@ -57,6 +58,8 @@ class Game(eqx.Module):
     cost: str = eqx.field(static=True)
     sees_pull: bool = eqx.field(static=True)
     slow_trials: bool = eqx.field(static=True, default=False)  # it makes the tiles smaller
+    # This gives each form of the engines its own trace.
+    on_cpu: bool = eqx.field(static=True, default_factory=form.on_cpu)
 
     @property
     def arms(self) -> int:
@@ -116,7 +119,7 @@ class Game(eqx.Module):
 
     def against(self, adversary: Adversary) -> "Game":
         """The game under another attack, on the engine that was asked for."""
-        game = replace(self, adversary=adversary)
+        game = replace(self, adversary=adversary.for_phases(self.phases))
         if checks.is_traced(self.needs_counts):
             return game
         if self.needs_counts and (obstacle := game.counts_obstacle()):

@@ -4,6 +4,8 @@ The engine alone counts the steps, clips rewards, charges the budget and draws t
 player can cheat.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,18 +14,25 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbai.adversaries.base import Shifts, View
+from jaxbai.adversaries.planned import Planned
 from jaxbai.amount import ONE, Amount, from_units, to_units
 from jaxbai.engine.game import Game, Played, Record
 from jaxbai.errors import InputError
 from jaxbai.sampling.bits import Stream, Use
-from jaxbai.sampling.fence import fenced
+from jaxbai.sampling.form import fenced
 
 
 class _Table(NamedTuple):
-    """Everything that changes during a trial."""
+    """Everything that changes during a trial. `step` is the same for all the trials of a tile."""
 
     step: Int[Array, ""]
     learner: Any
+    referee: "_Referee"
+
+
+class _Referee(NamedTuple):
+    """What the learner doesn't see."""
+
     adversary: Any
     left: Amount
     last_arm: Int[Array, ""]
@@ -33,91 +42,116 @@ class _Table(NamedTuple):
 
 def play(game: Game, streams: Stream, record: bool) -> Played:
     """One trial for each stream. `extra` is the adversary's last state."""
-    return jax.vmap(lambda stream: _trial(game, stream, record))(streams)
+    if not game.learner.plays_tiles:
+        return jax.vmap(lambda stream: _trial(game, stream, record, lambda f: f))(streams)
+    # The learner takes the whole tile, and the rest of the game is mapped over it piece by piece.
+    played = _trial(game, streams, record, partial(jax.vmap, in_axes=-1, out_axes=-1))
+    return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), played)
 
 
-def _trial(game: Game, stream: Stream, record: bool) -> Played:
+def _trial(game: Game, stream: Stream, record: bool, each: Callable[..., Any]) -> Played:
+    """`each` turns a function of one trial into a function of all that `stream` stands for."""
     learner, adversary = game.learner, game.adversary
+    of_learner, *of_referee = (stream.at(use) for use in (Use.LEARNER, Use.ADVERSARY, Use.REWARD))
 
-    players = [stream.at(use) for use in (Use.LEARNER, Use.ADVERSARY)]
+    def play_step(_: Array, table: _Table) -> _Table:
+        step, word = table.step, stream.word(Use.PULL, table.step)
+        arm = fenced(step, lambda: learner.pull(table.learner, word))
+        referee = each(partial(_corrupt, game, step))(
+            table.referee, table.learner, arm, *of_referee
+        )
+        if learner.plays_tiles:  # Otherwise each reward would be worked out again for each arm.
+            referee = referee._replace(last_reward=fenced(step, lambda: referee.last_reward))
+        reward = referee.last_reward > 0 if game.whole_costs else referee.last_reward
+        key = _step_stream(of_learner, step).key()
+        return _Table(step + 1, learner.observe(table.learner, key, arm, reward), referee)
 
     def play_phase(table: _Table, phase: Array) -> tuple[_Table, Record | None]:
         def play_segment(segment: Array, table: _Table) -> _Table:
-            clock, progress = game.clock(phase, segment), learner.progress(table.learner, game.arms)
-            state = adversary.begin_segment(table.adversary, clock, progress, table.left.whole)
-            table = table._replace(adversary=state)
-            stop = jnp.minimum(clock.stop, clock.start + (game.horizon - table.step))
-            return lax.fori_loop(
-                clock.start, stop, lambda _, t: _step(game, stream, players, t), table
-            )
+            clock = game.clock(phase, segment)
 
-        after = lax.fori_loop(jnp.int32(0), jnp.int32(game.segments), play_segment, table)
-        active, _, scores = learner.progress(after.learner, game.arms)
-        spent = table.left.minus(after.left).value()
-        entry = Record(active, jnp.where(active, scores, jnp.nan), spent) if record else None
-        closed = learner.close_phase(after.learner, stream.at(Use.TIES, phase).key())
+            def begin(referee: _Referee, state: Any) -> _Referee:
+                seen = clock, learner.progress(state, game.arms), referee.left.whole
+                return referee._replace(adversary=adversary.begin_segment(referee.adversary, *seen))
+
+            table = table._replace(referee=each(begin)(table.referee, table.learner))
+            stop = jnp.minimum(clock.stop, clock.start + (game.horizon - table.step))
+            return lax.fori_loop(clock.start, stop, play_step, table)
+
+        def close(stream: Stream, state: Any, spent: Amount) -> tuple[Any, Record | None]:
+            active, _, scores = learner.progress(state, game.arms)
+            entry = Record(active, jnp.where(active, scores, jnp.nan), spent.value())
+            closed = learner.close_phase(state, stream.at(Use.TIES, phase).key())
+            return closed, entry if record else None
+
+        after = lax.fori_loop(0, game.segments, lambda n, t: play_segment(jnp.int32(n), t), table)
+        spent = table.referee.left.minus(after.referee.left)
+        closed, entry = each(close)(stream, after.learner, spent)
         return after._replace(learner=closed), entry
 
-    start = _Table(
-        step=jnp.int32(0),
-        learner=learner.init(stream.at(Use.START, 0).key(), game.arms, game.horizon),
-        adversary=adversary.begin_trial(stream.at(Use.START, 1).key(), game.bandit.coins),
-        left=game.budget,
-        last_arm=jnp.int32(-1),
-        last_reward=jnp.float32(0),
-        sound=jnp.bool_(True),
-    )
-    end, entries = lax.scan(play_phase, start, jnp.arange(game.phases, dtype=jnp.int32))
-    arm = jnp.asarray(learner.recommend(end.learner, stream.at(Use.END).key()), jnp.int32)
-    arm = jnp.where(end.sound & (arm >= 0) & (arm < game.arms), arm, -1)
-    return Played(arm, game.budget.minus(end.left), entries, end.adversary)
+    def start(stream: Stream) -> tuple[Any, _Referee]:
+        state = learner.init(stream.at(Use.START, 0).key(), game.arms, game.horizon)
+        attack = adversary.begin_trial(stream.at(Use.START, 1).key(), game.bandit.coins)
+        return state, _Referee(attack, game.budget, jnp.int32(-1), jnp.float32(0), jnp.bool_(True))
+
+    def named_arm(stream: Stream, state: Any, sound: Array) -> Array:
+        arm = jnp.asarray(learner.recommend(state, stream.at(Use.END).key()), jnp.int32)
+        return jnp.where(sound & (arm >= 0) & (arm < game.arms), arm, -1)
+
+    phases = jnp.arange(game.phases, dtype=jnp.int32)
+    end, entries = lax.scan(play_phase, _Table(jnp.int32(0), *each(start)(stream)), phases)
+    arm = each(named_arm)(stream, end.learner, end.referee.sound)
+    return Played(arm, game.budget.minus(end.referee.left), entries, end.referee.adversary)
 
 
-def _step_key(own: Stream, step: Int[Array, ""]) -> Array:
+def _step_stream(own: Stream, step: Int[Array, ""]) -> Stream:
     """Threefry's outputs under consecutive keys are as independent as under hashed ones."""
-    return Stream(own.high, own.low + step.astype(jnp.uint32)).key()
+    return Stream(own.high, own.low + step.astype(jnp.uint32))
 
 
-def _step(game: Game, stream: Stream, players: list[Stream], table: _Table) -> _Table:
-    word = stream.word(Use.PULL, table.step)
-    arm = fenced(table.step, lambda: game.learner.pull(table.learner, word))
-    probabilities = game.learner.select(table.learner).astype(jnp.float32)
+def _corrupt(
+    game: Game,
+    step: Int[Array, ""],
+    before: _Referee,
+    learner_state: Any,
+    arm: Int[Array, ""],
+    of_adversary: Stream,
+    of_rewards: Stream,
+) -> _Referee:
+    """One step's rewards, their corruption and its cost. `last_reward` is what `arm` shows."""
+    probabilities = game.learner.select(learner_state).astype(jnp.float32)
     if game.sees_pull:
         probabilities = (jnp.arange(game.arms, dtype=jnp.int32) == arm).astype(jnp.float32)
     view = View(
-        step=table.step,
+        step=step,
         horizon=game.horizon,
-        budget_left=table.left.value(),
+        budget_left=before.left.value(),
         probabilities=probabilities,
-        last_arm=table.last_arm,
-        last_reward=table.last_reward,
+        last_arm=before.last_arm,
+        last_reward=before.last_reward,
         _bandit=game.bandit,
-        _reward_stream=fenced(table.step, lambda: stream.at(Use.REWARD, table.step)),
+        _reward_stream=_step_stream(of_rewards, step),
     )
-    adversary, wish = game.adversary.corrupt(
-        table.adversary, _step_key(players[1], table.step), view
-    )
-    arms, shifts = _allowed(wish, view)
+    key = _step_stream(of_adversary, step).key()
+    adversary, wish = game.adversary.corrupt(before.adversary, key, view)
+    if isinstance(game.adversary, Planned) and game.whole_costs:
+        # The library's own code made these flips, so checking them would only draw rewards again.
+        arms, shifts = wish[0], to_units(wish[1])
+    else:
+        arms, shifts = _allowed(wish, view)
     cost = Amount.total(abs(shifts)) if game.cost == "sum" else Amount.carried(0, abs(shifts).max())
-    left = table.left.minus(cost)
+    left = before.left.minus(cost)
     covered = left.whole >= 0
     # An arm that is listed twice moves by one shift at most, as that is all that `max` charges.
     mine = jnp.where(covered & (arms == arm), shifts, 0)
     drawn = view.rewards_of(arm)
-    reward = from_units(to_units(drawn) + jnp.where(mine.max() > 0, mine.max(), mine.min()))
-    return _Table(
-        step=table.step + 1,
-        learner=game.learner.observe(
-            table.learner,
-            _step_key(players[0], table.step),
-            arm,
-            reward > 0 if game.whole_costs else reward,
-        ),
+    shown = to_units(drawn) + jnp.where(mine.max() > 0, mine.max(), mine.min())
+    return _Referee(
         adversary=adversary,
-        left=left.where(covered, table.left),
+        left=left.where(covered, before.left),
         last_arm=arm,
-        last_reward=reward,
-        sound=table.sound & (arm >= 0) & (drawn >= 0) & (drawn <= 1),
+        last_reward=jnp.float32(shown > 0) if game.whole_costs else from_units(shown),
+        sound=before.sound & (arm >= 0) & (drawn >= 0) & (drawn <= 1),
     )
 
 

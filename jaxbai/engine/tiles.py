@@ -14,9 +14,12 @@ from jaxbai.amount import Amount
 from jaxbai.engine import steps
 from jaxbai.engine.counts import phases
 from jaxbai.engine.game import Game, Played, Record
+from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.rows import both_words
 
 _MOST_TRIALS, _MOST_SLOW_TRIALS = 2_048, 128
+_MOST_CACHED_TRIALS = 512  # for a learner that reads every arm at every step
 _MOST_ELEMENTS = 2**24
 _ACCELERATOR_TRIALS = 2**21
 _BYTES_PER_ELEMENT = 256  # about four times what an arm of a trial takes under the widest attack
@@ -25,12 +28,15 @@ _BYTES_PER_ELEMENT = 256  # about four times what an arm of a trial takes under 
 def tile_size(game: Game, record: bool = False) -> int:
     """A power of two, so that a tile never straddles a 32-bit word of the trial number."""
     fits = 1 << max(0, (_MOST_ELEMENTS // _elements(game, record)).bit_length() - 1)
+    if game.learner.plays_tiles and game.on_cpu:
+        fits = min(fits, _MOST_CACHED_TRIALS)
     return min(_MOST_SLOW_TRIALS if game.slow_trials else _MOST_TRIALS, fits)
 
 
 def tile_streams(root: Stream, first: UInt32[Array, "2"], trials: int) -> Stream:
     """The streams of consecutive trials. `first` is a trial number's high and low words."""
-    return root.child(first[0], first[1] + jnp.arange(trials, dtype=jnp.uint32))
+    numbers = first[1] + jnp.arange(trials, dtype=jnp.uint32)
+    return both_words(jnp.int32(first[1] >> 1), lambda: root.child(first[0], numbers))
 
 
 def made_safe(game: Game) -> Game:
@@ -58,10 +64,9 @@ def tiles_abreast(game: Game, record: bool = False) -> int:
 
     A CPU plays one at a time, in its cache. An accelerator takes what a share of its memory holds.
     """
-    device = jax.local_devices()[0]
-    if device.platform == "cpu":
+    if form.on_cpu():
         return 1
-    memory = (device.memory_stats() or {}).get("bytes_limit", 2**33)
+    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
     size = tile_size(game, record)
     fits = memory // (_BYTES_PER_ELEMENT * size * _elements(game, record))
     return max(1, min(fits, _ACCELERATOR_TRIALS // size))

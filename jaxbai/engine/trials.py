@@ -128,7 +128,8 @@ def _simulate(key: PRNGKeyArray, game: Game, trials: int, record: bool) -> Outco
         return _outcomes(game, streams, record)
 
     count = -(-trials // size)
-    abreast = min(count, tiles.tiles_abreast(game, record))
-    firsts = jnp.arange(-(-count // abreast) * abreast, dtype=jnp.uint32) * size
+    rounds = -(-count // tiles.tiles_abreast(game, record))
+    abreast = -(-count // rounds)
+    firsts = jnp.arange(rounds * abreast, dtype=jnp.uint32) * size
     tiled = lax.map(tile, firsts, batch_size=abreast if abreast > 1 else None)
     return jax.tree.map(lambda x: lax.collapse(x, 0, 2)[:trials], tiled)

@@ -13,12 +13,14 @@ from jaxbai.engine.game import Game
 from jaxbai.engine.tiles import tile_size, tiles_abreast
 from jaxbai.errors import InputError, SlowRun
 from jaxbai.estimation.runner import Job, core_count, draws_per_trial, run_jobs, shape_of
+from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
 
 _LONG_SECONDS = 60
 _PROBE_SECONDS, _FIRST_PROBE_STEPS = 0.1, 64
 # Less work than this is over within a minute even for a slow learner, and isn't timed.
 _LEAST_DRAWS = {"steps": 3 * 10**7, "counts": 10**9}
+_ACCELERATOR_SPEEDUP = 30  # a cautious guess, which only decides whether to time a run
 
 
 def warn_if_long(work: Iterable[tuple[Game, int]], processes: int = 1) -> None:
@@ -28,9 +30,13 @@ def warn_if_long(work: Iterable[tuple[Game, int]], processes: int = 1) -> None:
         shape = shape_of(game)
         games[shape] = game
         draws[shape] += max(trials, tile_size(game)) * draws_per_trial(game)
-    if sum(draws[shape] / _LEAST_DRAWS[game.engine] for shape, game in games.items()) < 1:
+    size = sum(draws[shape] / _LEAST_DRAWS[game.engine] for shape, game in games.items())
+    if size < (1 if form.on_cpu() else _ACCELERATOR_SPEEDUP):
         return
-    seconds = {shape: draws[shape] * _seconds_per_draw(game) for shape, game in games.items()}
+    seconds = {
+        shape: draws[shape] * _seconds_per_draw(game, draws[shape] // draws_per_trial(game))
+        for shape, game in games.items()
+    }
     if (total := sum(seconds.values()) / processes) > _LONG_SECONDS:
         slowest = games[max(seconds, key=seconds.__getitem__)]
         obstacle = slowest.counts_obstacle()
@@ -38,10 +44,10 @@ def warn_if_long(work: Iterable[tuple[Game, int]], processes: int = 1) -> None:
         warnings.warn(f"This run will take about {_duration(total)}.{reason}", SlowRun, 3)
 
 
-def _seconds_per_draw(game: Game) -> float:
-    """From one tile for each core. The steps engine is timed on ever longer horizons."""
-    busy = max(core_count(), jax.local_device_count()) * tiles_abreast(game)
-    trials, horizon = busy * tile_size(game), int(game.horizon)
+def _seconds_per_draw(game: Game, most_trials: int) -> float:
+    """From one chunk's worth of trials. The steps engine is timed on ever longer horizons."""
+    busy = core_count() if form.on_cpu() else jax.local_device_count() * tiles_abreast(game)
+    trials, horizon = max(1, min(busy * tile_size(game), most_trials)), int(game.horizon)
     steps = max(_FIRST_PROBE_STEPS, game.learner.least_horizon(game.arms))
     steps = min(steps, horizon) if game.engine == "steps" else horizon
 

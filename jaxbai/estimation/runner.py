@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
@@ -14,9 +15,12 @@ from jaxbai.engine import tiles
 from jaxbai.engine.game import Game
 from jaxbai.estimation.kernel import chunk_kernel
 from jaxbai.estimation.tally import Tally, Tile, sum_tile
+from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
 
-_CPU_SLOTS = 32
+_LEAST_TILES, _MOST_TILES = 32, 128  # in a CPU's chunk, which holds a copy of a game for each
+_CHUNK_ARMS = 2**15
+_MOST_COMPILERS = 4  # each takes several hundred megabytes
 _CHUNK_DRAWS = 20_000_000  # a few tenths of a second on one core
 
 
@@ -73,9 +77,17 @@ def partial_tallies(
     groups = defaultdict(list)
     for index, job in enumerate(jobs):
         groups[shape_of(job.game)].append(index)
-    for indices in groups.values():
-        for number, tally in _tallies([jobs[index] for index in indices], record, chunk_trials):
-            yield indices[number], tally
+
+    def start(indices: list[int]) -> Iterator[tuple[int, Tally]]:
+        tallies = _tallies([jobs[index] for index in indices], record, chunk_trials)
+        return ((indices[number], tally) for number, tally in tallies)
+
+    if len(groups) == 1:
+        yield from start(*groups.values())
+        return
+    # Later shapes compile while earlier ones play.
+    for tallies in in_threads(start, groups.values(), min(core_count(), _MOST_COMPILERS)):
+        yield from tallies
 
 
 def draws_per_trial(game: Game) -> int:
@@ -90,33 +102,35 @@ def core_count() -> int:
 
 
 @cache
-def _tile_summer(record: bool) -> Callable[[Game, Tile], Any]:
+def tile_summer(record: bool) -> Callable[[Game, Tile], Any]:
     return partial(sum_tile, record=record)
 
 
 def _tallies(
     jobs: list[Job], record: bool, chunk_trials: int | None
 ) -> Iterator[tuple[int, Tally]]:
-    """Partial tallies of jobs that have one shape."""
+    """Partial tallies of jobs that have one shape. It compiles before it returns."""
     game, devices = jobs[0].game, jax.local_device_count()
-    size, abreast = tiles.tile_size(game, record), tiles.tiles_abreast(game, record)
+    size, side_by_side = tiles.tile_size(game, record), not form.on_cpu()
     total = sum(-(-job.stop // size) - job.start // size for job in jobs)
-    on_cpu = jax.default_backend() == "cpu"
-    # A CPU device uses one core for this work, so threads feed it several chunks at once.
-    threads = -(-core_count() // devices) if on_cpu else 2
-    if abreast == 1:
-        draws = size * draws_per_trial(max((job.game for job in jobs), key=lambda g: g.horizon))
-        slots = _CPU_SLOTS
-        filled = min(slots, _CHUNK_DRAWS // draws, total // (2 * threads * devices))
+    asked = None if chunk_trials is None else max(1, chunk_trials // size)
+    if side_by_side:
+        # Powers of two keep the shapes few, and the empty tiles fewer than the others.
+        needed = 1 << (-(-total // devices) - 1).bit_length()
+        room = min(needed, tiles.tiles_abreast(game, record), asked or needed)
+        threads, capacity, filled = 2, room, room
     else:
-        # Powers of four keep the number of distinct shapes small.
-        slots = filled = min(abreast, 4 ** (((-(-total // devices) - 1).bit_length() + 1) // 2))
-    filled = max(1, filled if chunk_trials is None else min(slots, chunk_trials // size))
-    one_game = abreast > 1 and len(jobs) == 1
-    kernel = chunk_kernel(_tile_summer(record), abreast > 1, one_game)
+        # A CPU device uses one core for this work, so threads feed it several chunks at once.
+        threads = -(-core_count() // devices)
+        capacity = min(_MOST_TILES, max(_LEAST_TILES, _CHUNK_ARMS // game.arms))
+        draws = size * draws_per_trial(max((job.game for job in jobs), key=lambda g: g.horizon))
+        brief = min(_CHUNK_DRAWS // draws, -(-total // (2 * threads * devices)))
+        filled = max(1, min(capacity, asked or brief))
+    one_game = side_by_side and len(jobs) == 1
+    kernel = chunk_kernel(tile_summer(record), side_by_side, one_game)
 
     def play(runs: list[_Run]) -> list[tuple[int, Tally]]:
-        *arguments, places = _arguments(jobs, runs, size, slots, one_game)
+        *arguments, places = _arguments(jobs, runs, size, capacity, one_game)
         sums = jax.device_get(kernel(*arguments))
         parts = np.split(places, np.cumsum([run.tiles for run in runs])[:-1])
         return [
@@ -124,14 +138,15 @@ def _tallies(
             for run, part in zip(runs, parts, strict=False)
         ]
 
-    play([])  # compiles once, before the threads would each start to
-    for tallies in in_threads(play, _chunks(jobs, size, filled * devices), threads):
-        yield from tallies
+    # One call compiles before the threads would each start to. On a CPU it needn't play a tile.
+    chunks = _chunks(jobs, size, filled * devices)
+    opening = play(next(chunks, []) if side_by_side else [])
+    return chain(opening, chain.from_iterable(in_threads(play, chunks, threads)))
 
 
-def _chunks(jobs: list[Job], size: int, capacity: int) -> Iterator[list[_Run]]:
+def _chunks(jobs: list[Job], size: int, most: int) -> Iterator[list[_Run]]:
     chunk: list[_Run] = []
-    room = capacity
+    room = most
     for number, job in enumerate(jobs):
         tile, end = job.start // size, -(-job.stop // size)
         while tile < end:
@@ -139,21 +154,21 @@ def _chunks(jobs: list[Job], size: int, capacity: int) -> Iterator[list[_Run]]:
             tile, room = tile + chunk[-1].tiles, room - chunk[-1].tiles
             if not room:
                 yield chunk
-                chunk, room = [], capacity
+                chunk, room = [], most
     if chunk:
         yield chunk
 
 
 def _arguments(
-    jobs: list[Job], runs: list[_Run], size: int, slots: int, one_game: bool
+    jobs: list[Job], runs: list[_Run], size: int, capacity: int, one_game: bool
 ) -> tuple[Game, Tile, np.ndarray, np.ndarray]:
     """The kernel's arguments, and the place in its stacks of each tile of the runs."""
     devices = jax.local_device_count()
     own = [jobs[run.job] for run in runs] or jobs[:1]
     run_of = np.repeat(np.arange(len(runs)), [run.tiles for run in runs]).astype(int)
     turn = np.arange(len(run_of))
-    places = turn % devices * slots + turn // devices  # dealt out like cards
-    owner, first = np.zeros((2, devices * slots), np.int64)
+    places = turn % devices * capacity + turn // devices  # dealt out like cards
+    owner, first = np.zeros((2, devices * capacity), np.int64)
     owner[places] = run_of
     first[places] = [size * (run.first_tile + i) for run in runs for i in range(run.tiles)]
 

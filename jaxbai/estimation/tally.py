@@ -39,15 +39,17 @@ def sum_tile(game: Game, tile: Tile, record: bool) -> TileSums:
     arm = jnp.where(played.arm < 0, game.arms, played.arm)
     outputs = jnp.zeros(game.arms + 1, jnp.int32).at[arm].add(counted.astype(jnp.int32))
     whole, units = (jnp.where(counted, part, 0) for part in played.spent)
-    limbs = jnp.stack([whole >> 16, whole & 0xFFFF, units >> 12, units & 0xFFF])
-    most = jnp.stack([whole.max(), jnp.where(whole == whole.max(), units, 0).max()])
+    limbs = whole >> 16, whole & 0xFFFF, units >> 12, units & 0xFFF
+    spent = jnp.stack([limb.sum(dtype=jnp.int32) for limb in limbs])
+    # With 0 for -1, whole spends would make a large constant, which XLA takes seconds to fold.
+    most = jnp.stack([whole.max(), jnp.where(whole == whole.max(), units, -1).max()])
     best_active, phase_spent = jnp.zeros(0, jnp.int32), jnp.zeros(0, jnp.float32)
     if played.record is not None:
         is_best = game.bandit.means == game.bandit.means.max()
         alive = (played.record.active & is_best[None, None]).any(-1) & counted[:, None]
         best_active = alive.sum(0, dtype=jnp.int32)
         phase_spent = jnp.where(counted[:, None], played.record.spent, 0.0).sum(0)
-    return TileSums(outputs, limbs.sum(1, dtype=jnp.int32), most, best_active, phase_spent)
+    return TileSums(outputs, spent, most, best_active, phase_spent)
 
 
 @dataclass(frozen=True)

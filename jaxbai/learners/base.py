@@ -60,6 +60,11 @@ class Learner(eqx.Module):
         return None
 
     @property
+    def plays_tiles(self) -> bool:
+        """Whether `pull` and `observe` also take a tile, with trials on each array's last axis."""
+        return False
+
+    @property
     def least_arms(self) -> int:
         return 1
 

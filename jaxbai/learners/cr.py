@@ -9,8 +9,8 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from jaxbai import checks
 from jaxbai.learners.tracking import Tracked, Tracking
+from jaxbai.sampling.arms import Arm, best_arm, is_arm, most, of_arm, total
 from jaxbai.sampling.bits import Stream
-from jaxbai.sampling.order import fair_argmax
 
 _WARM_UP = 1e-5  # θ₀: the share of the horizon before any arm may be dropped
 
@@ -32,34 +32,32 @@ class CR(Tracking):
     def first_memory(self, arms: int) -> Bool[Array, " arms"]:
         return jnp.ones(arms, bool)
 
-    def choose(self, state: Tracked, key: PRNGKeyArray) -> tuple[Int[Array, ""], Any]:
+    def choose(self, state: Tracked, stream: Stream) -> tuple[Arm, Any]:
         active, means, arms = state.memory, state.means(), len(state.pulls)
-        worst_key, pull_key = (Stream.of(key).child(1, use).key() for use in range(2))
-        worst = fair_argmax(worst_key, jnp.where(active, -means, -jnp.inf))
-        others, size = active & (jnp.arange(arms) != worst), active.sum()
+        worst = best_arm(stream.child(1, 0), jnp.where(active, -means, -jnp.inf))
+        others, size = active & ~is_arm(worst, active), total(active)
         if self.aggressive:
-            mark = jnp.where(others, means, 0).sum() / others.sum().astype(jnp.float32)
+            mark = jnp.where(others, means, 0).sum(0) / (size - 1).astype(jnp.float32)
         else:
-            mark = jnp.where(others, means, jnp.inf).min()
-        dropped_pulls, used = jnp.where(active, 0, state.pulls), state.pulls.sum()
+            mark = jnp.where(others, means, jnp.inf).min(0)
+        dropped_pulls, used = jnp.where(active, 0, state.pulls), total(state.pulls)
         logbar = jnp.asarray(np.cumsum(1 / np.arange(1, arms + 1)) - 0.5, jnp.float32)[size - 1]
-        so_far, in_all = (
-            (x - dropped_pulls.sum()).astype(jnp.float32) for x in (used, state.horizon)
-        )
-        share, warm_up = so_far / in_all, _WARM_UP * state.horizon.astype(jnp.float32)
+        spent = total(dropped_pulls)
+        share = jnp.float32(used - spent) / jnp.float32(state.horizon - spent)
         drops = (
             (size > 2)
-            & (used.astype(jnp.float32) >= jnp.maximum(arms, warm_up))
+            & (jnp.float32(used) >= jnp.maximum(arms, _WARM_UP * jnp.float32(state.horizon)))
             & (used < state.horizon)
-            & (state.pulls[worst] > dropped_pulls.max())
-            & (mark - means[worst] > 1 / jnp.sqrt(logbar * share) - 1)
+            & (of_arm(state.pulls, worst) > most(dropped_pulls))
+            & (mark - of_arm(means, worst) > 1 / jnp.sqrt(logbar * share) - 1)
         )
-        active = jnp.where(drops, others, active)
-        return fair_argmax(pull_key, jnp.where(active, -state.pulls, -state.horizon - 1)), active
+        active = jnp.where(drops[None], others, active)
+        fewest_first = jnp.where(active, -state.pulls, -state.horizon[None] - 1)
+        return best_arm(stream.child(1, 1), fewest_first), active
 
     def state_rules(self, state: Tracked, horizon: int, pulls: int) -> dict[str, Any]:
         active = state.memory[state.next_arm] and state.memory.sum() >= min(2, len(state.memory))
         return super().state_rules(state, horizon, pulls) | {"enough arms are active": active}
 
     def recommend(self, state: Tracked, key: PRNGKeyArray) -> Int[Array, ""]:
-        return fair_argmax(key, jnp.where(state.memory, state.means(), -1))
+        return best_arm(Stream.of(key), jnp.where(state.memory, state.means(), -1))

@@ -4,16 +4,18 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
+from jaxbai import checks
 from jaxbai.learners.base import Learner
-from jaxbai.sampling.order import ascending_fairly, inverse
+from jaxbai.sampling.arms import Arm, fair_ranks, is_arm, numbers, total
+from jaxbai.sampling.bits import Stream
 
 
 class P1State(NamedTuple):
-    gains: Float[Array, " arms"]
-    lost: Float[Array, " arms"]  # to rounding, which would stall the sums on a long horizon
-    ranks: Int[Array, " arms"]
+    gains: Float[Array, "arms *trials"]
+    lost: Float[Array, "arms *trials"]  # to rounding, which would stall the sums on a long horizon
+    ranks: Int[Array, "arms *trials"]
 
 
 class P1(Learner):
@@ -23,21 +25,35 @@ class P1(Learner):
     probability in proportion to 1/k, and names the first.
     """
 
+    @property
+    def plays_tiles(self) -> bool:
+        return not checks.overridden(self, "select", "pull", "observe", "update")
+
     def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> P1State:
         gains = jnp.zeros(arms, jnp.float32)
-        return P1State(gains, gains, inverse(ascending_fairly(key, gains)))
+        return P1State(gains, gains, fair_ranks(Stream.of(key), gains))
 
     def select(self, state: P1State) -> Float[Array, " arms"]:
         harmonic = float(np.sum(1 / np.arange(1, len(state.ranks) + 1)))
         return 1 / ((state.ranks + 1).astype(jnp.float32) * harmonic)
 
+    def pull(self, state: P1State, word: UInt32[Array, "*trials"]) -> Arm:
+        """A tile draws the rank, whose law is fixed, and then looks for its arm."""
+        if state.ranks.ndim == 1:
+            return super().pull(state, word)
+        weights = np.cumsum(1 / np.arange(1, len(state.ranks) + 1))
+        ends = (weights / weights[-1] * 2**31).astype(np.uint32)
+        rank = total(word[None] >> 1 >= ends[:, None])
+        return total(jnp.where(state.ranks == rank[None], numbers(state.ranks), 0))
+
     def update(
         self, state: P1State, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
     ) -> P1State:
-        gain = jnp.where(jnp.arange(len(state.ranks)) == arm, reward / self.select(state), 0.0)
+        weighted = jnp.asarray(reward, jnp.float32)[None] / self.select(state)
+        gain = jnp.where(is_arm(arm, state.ranks), weighted, 0.0)
         gains = state.gains + (gain + state.lost)
         lost = (gain + state.lost) - (gains - state.gains)
-        return P1State(gains, lost, inverse(ascending_fairly(key, 0.0 - gains)))
+        return P1State(gains, lost, fair_ranks(Stream.of_each(key), gains))
 
     def recommend(self, state: P1State, key: PRNGKeyArray) -> Int[Array, ""]:
         return jnp.argmin(state.ranks).astype(jnp.int32)

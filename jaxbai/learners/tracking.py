@@ -11,32 +11,36 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 from jaxbai import checks
 from jaxbai.amount import Amount
 from jaxbai.learners.base import Learner
-from jaxbai.sampling.bits import below, words
+from jaxbai.sampling.arms import Arm, is_arm, total
+from jaxbai.sampling.bits import Stream, below, words
+from jaxbai.sampling.elementary import divide
 
 
 class Tracked(NamedTuple):
-    horizon: Int[Array, ""]
-    pulls: Int[Array, " arms"]
+    horizon: Int[Array, "*trials"]
+    pulls: Int[Array, "arms *trials"]
     totals: Amount
-    next_arm: Int[Array, ""]
+    next_arm: Int[Array, "*trials"]
     memory: Any  # the learner's own
 
-    def counts(self) -> Float[Array, " arms"]:
+    def counts(self) -> Float[Array, "arms *trials"]:
         """Pulls, safe to divide by."""
         return jnp.maximum(self.pulls, 1).astype(jnp.float32)
 
-    def means(self) -> Float[Array, " arms"]:
-        return self.totals.value() / self.counts()
+    def means(self) -> Float[Array, "arms *trials"]:
+        whole, units = self.totals
+        return divide(jnp.float32(whole) if units is None else self.totals.value(), self.counts())
 
-    def hardness(self) -> Float[Array, ""]:
+    def hardness(self) -> Float[Array, "*trials"]:
         """An estimate of H₁ = Σ 1/Δᵢ². No gap counts as smaller than its noise, 1/√pulls."""
         means = self.means()
-        is_top = means == means.max()
-        second = jnp.where(is_top.sum() > 1, means.max(), jnp.where(is_top, 0, means).max())
-        gaps = means.max() - jnp.where(is_top, second, means)
-        return jnp.sum(1 / jnp.maximum(gaps**2, 1 / self.counts()))
+        top = means.max(0, keepdims=True)
+        is_top = means == top
+        second = jnp.where(total(is_top)[None] > 1, top, jnp.where(is_top, 0, means).max(0)[None])
+        gaps = top - jnp.where(is_top, second, means)
+        return jnp.sum(1 / jnp.maximum(gaps**2, 1 / self.counts()), 0)
 
-    def spare_pulls(self) -> Float[Array, ""]:
+    def spare_pulls(self) -> Float[Array, "*trials"]:
         return (self.horizon - len(self.pulls)).astype(jnp.float32)
 
 
@@ -44,11 +48,15 @@ class Tracking(Learner):
     """Settles each pull in advance, ties included, so the adversary can foresee it."""
 
     @abc.abstractmethod
-    def choose(self, state: Tracked, key: PRNGKeyArray) -> tuple[Int[Array, ""], Any]:
+    def choose(self, state: Tracked, stream: Stream) -> tuple[Arm, Any]:
         """The next arm and the new memory. It must pull every arm once before any twice."""
 
     def __check_init__(self) -> None:
         checks.refuse_overrides(self, "select")
+
+    @property
+    def plays_tiles(self) -> bool:
+        return not checks.overridden(self, "pull", "observe", "update", "choose")
 
     def is_sound(self) -> Bool[Array, ""]:
         """Its numbers are exploration rates."""
@@ -75,9 +83,20 @@ class Tracking(Learner):
     def update(
         self, state: Tracked, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
     ) -> Tracked:
-        totals = state.totals.added_at(arm, jnp.asarray(reward))
-        state = state._replace(pulls=state.pulls.at[arm].add(1), totals=totals)
-        next_arm, memory = self.choose(state, key)
+        return self._after(state, key, arm, jnp.asarray(reward, jnp.float32))
+
+    def observe(self, state: Tracked, key: PRNGKeyArray, arm: Arm, reward: Array) -> Tracked:
+        if not self.plays_tiles:
+            return super().observe(state, key, arm, reward)
+        return self._after(state, key, arm, reward)
+
+    def _after(self, state: Tracked, key: PRNGKeyArray, arm: Arm, reward: Array) -> Tracked:
+        pulled = is_arm(arm, state.pulls)
+        totals = state.totals.added_where(pulled, reward[None])
+        state = state._replace(pulls=state.pulls + jnp.int32(pulled), totals=totals)
+        # Rewards come as bools only if all are 0 or 1, and then the totals have no fractions.
+        seen = state._replace(totals=totals._replace(units=None)) if reward.dtype == bool else state  # type: ignore[arg-type]
+        next_arm, memory = self.choose(seen, Stream.of_each(key))
         return state._replace(next_arm=next_arm, memory=memory)
 
     def state_rules(self, state: Tracked, horizon: int, pulls: int) -> dict[str, Any]:

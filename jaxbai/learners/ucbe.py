@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxbai.learners.tracking import Tracked, Tracking, exploration
-from jaxbai.sampling.order import fair_argmax
+from jaxbai.sampling.arms import Arm, best_arm
+from jaxbai.sampling.bits import Stream
 
 
 class UCBE(Tracking):
@@ -22,10 +23,10 @@ class UCBE(Tracking):
     def __init__(self, a: float | None = None) -> None:
         self.a = exploration(a)
 
-    def choose(self, state: Tracked, key: PRNGKeyArray) -> tuple[Int[Array, ""], Any]:
-        a = 25 / 36 * state.spare_pulls() / state.hardness() if self.a is None else self.a
+    def choose(self, state: Tracked, stream: Stream) -> tuple[Arm, Any]:
+        a = (25 / 36 * state.spare_pulls() / state.hardness())[None] if self.a is None else self.a
         bounds = state.means() + jnp.sqrt(a / state.counts())
-        return fair_argmax(key, jnp.where(state.pulls == 0, jnp.inf, bounds)), ()
+        return best_arm(stream, jnp.where(state.pulls == 0, jnp.inf, bounds)), ()
 
     def recommend(self, state: Tracked, key: PRNGKeyArray) -> Int[Array, ""]:
-        return fair_argmax(key, state.means())
+        return best_arm(Stream.of(key), state.means())

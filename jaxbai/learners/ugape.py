@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxbai.learners.tracking import Tracked, Tracking, exploration
+from jaxbai.sampling.arms import Arm, best_arm, is_arm, of_arm, total
 from jaxbai.sampling.bits import Stream, happens
-from jaxbai.sampling.order import fair_argmax
 
 
 class UGapEb(Tracking):
@@ -29,22 +29,24 @@ class UGapEb(Tracking):
     def first_memory(self, arms: int) -> tuple[Float[Array, ""], Int[Array, ""]]:
         return jnp.float32(jnp.inf), jnp.int32(0)
 
-    def choose(self, state: Tracked, key: PRNGKeyArray) -> tuple[Int[Array, ""], Any]:
-        keys = [Stream.of(key).child(1, use) for use in range(4)]
-        a = state.spare_pulls() / (16 * state.hardness()) if self.a is None else self.a
-        arms, width = jnp.arange(len(state.pulls)), jnp.sqrt(a / state.counts())
+    def choose(self, state: Tracked, stream: Stream) -> tuple[Arm, Any]:
+        streams = [stream.child(1, use) for use in range(4)]
+        a = (state.spare_pulls() / (16 * state.hardness()))[None] if self.a is None else self.a
+        width = jnp.sqrt(a / state.counts())
         upper, lower = state.means() + width, state.means() - width
-        is_top = arms == jnp.argmax(upper)
-        index = jnp.where(is_top, jnp.where(is_top, -jnp.inf, upper).max(), upper.max()) - lower
-        leader = fair_argmax(keys[0].key(), -index)
-        challenger = fair_argmax(keys[1].key(), jnp.where(arms == leader, -jnp.inf, upper))
-        lead = jnp.sign(state.pulls[challenger] - state.pulls[leader]).astype(jnp.float32)
-        arm = jnp.where(happens(keys[2].high, (1 + lead) / 2), leader, challenger)
+        top = upper.max(0, keepdims=True)
+        is_only_top = (upper == top) & (total(upper == top)[None] == 1)
+        second = jnp.where(is_only_top, -jnp.inf, upper).max(0, keepdims=True)
+        index = jnp.where(is_only_top, second, top) - lower
+        leader = best_arm(streams[0], -index)
+        challenger = best_arm(streams[1], jnp.where(is_arm(leader, upper), -jnp.inf, upper))
+        lead = jnp.sign(of_arm(state.pulls, challenger) - of_arm(state.pulls, leader))
+        arm = jnp.where(happens(streams[2].high, (1 + jnp.float32(lead)) / 2), leader, challenger)
 
-        started, (least, named) = state.pulls.min() > 0, state.memory
-        better = (index[leader] < least) | (self.a is None)
-        least = jnp.where(started & better, index[leader], least)
-        unpulled = fair_argmax(keys[3].key(), -state.pulls)
+        started, (least, named) = total(state.pulls == 0) == 0, state.memory
+        better = (of_arm(index, leader) < least) | (self.a is None)
+        least = jnp.where(started & better, of_arm(index, leader), least)
+        unpulled = best_arm(streams[3], -state.pulls)
         return jnp.where(started, arm, unpulled), (least, jnp.where(better, leader, named))
 
     def recommend(self, state: Tracked, key: PRNGKeyArray) -> Int[Array, ""]:

@@ -1,5 +1,6 @@
 """Runs every experiment of the paper, and writes its tables, figures and report."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from jaxbai import checks
@@ -37,14 +38,16 @@ def reproduce(out: Path, trials: int, seed: int, progress: bool | None = None) -
     _check_outputs(out, {cell.columns["part"] for cell in cells} | {_COUPLED})
     out.mkdir(parents=True, exist_ok=True)
     execution = Execution(cells, seed, trials, progress=progress)
-    execution.run()
+    with ThreadPoolExecutor(1) as pool:  # On its own, its compilation would leave cores idle.
+        coupled = pool.submit(coupled_pair, seed, trials)
+        execution.run()
     everything = execution.table()
     tables = {}
     for part, rows in everything.groupby("part"):
         named = [name for name in cells[rows.index[0]].columns if name != "part"]
         rare = RARE_COLUMNS if cells[rows.index[0]].rare_trials else []
         tables[str(part)] = rows[named + RESULTS + rare]
-    tables[_COUPLED] = coupled_pair(seed, trials)
+    tables[_COUPLED] = coupled.result()
     # The report comes first, since it is what marks the other files as this command's.
     write_atomically(out / _REPORT, report(tables, trials, seed))
     for name, table in tables.items():

@@ -90,4 +90,5 @@ def save(figure: Figure, stem: Path) -> list[Path]:
     with mpl.rc_context({"pdf.fonttype": 42}):
         for path in files_of(stem):
             save_marked(figure, path, dpi=180)
+            figure.set_layout_engine("none")  # Laying it out again would take as long as drawing.
     return files_of(stem)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbai import checks
 from jaxbai.errors import InputError
@@ -41,6 +41,7 @@ class Use(IntEnum):
     ADVERSARY = 9
     START = 10
     END = 11
+    LANES = 12
 
 
 @jax.jit
@@ -74,6 +75,12 @@ class Stream(NamedTuple):
             return Stream(words[0], words[1])
         return Stream(words[0], words[1]).child(words[2], words[3])
 
+    @staticmethod
+    def of_each(keys: PRNGKeyArray) -> "Stream":
+        """`of`, for one key or for the keys that the engine makes for a tile of trials."""
+        words = jax.random.key_data(keys)
+        return Stream.of(keys) if words.ndim == 1 else Stream(words[:, 0], words[:, 1])
+
     def child(self, high: Any, low: Any) -> "Stream":
         """The stream numbered by two 32-bit counters."""
         counters = (jnp.asarray(counter).astype(jnp.uint32) for counter in (high, low))
@@ -85,8 +92,26 @@ class Stream(NamedTuple):
     def word(self, use: Use, time: Any = 0, row: Any = 0) -> Words:
         return self.at(use, time, row).high
 
+    def lot(self, number: Any) -> Words:
+        """A word for breaking a tie, at a tenth of Threefry's cost. `self` must come from `at`.
+
+        This is SplitMix: a random start, a random odd stride, and a mixer (Wellons's constants).
+        """
+        word = self.high + jnp.asarray(number).astype(jnp.uint32) * (self.low | 1)
+        word = (word ^ (word >> 16)) * np.uint32(0x7FEB352D)
+        return (word ^ (word >> 15)) * np.uint32(0x846CA68B)
+
     def key(self) -> PRNGKeyArray:
         return jax.random.wrap_key_data(jnp.stack(self, -1), impl="threefry2x32")
+
+
+def packed(stream: Stream) -> Complex[Array, "..."]:
+    """Both words in one array. A CPU's kernel has one output, so two would take two hashes."""
+    return lax.complex(*(lax.bitcast_convert_type(word, jnp.float32) for word in stream))
+
+
+def unpacked(both: Complex[Array, "..."], second: Any) -> Words:
+    return lax.bitcast_convert_type(jnp.where(second, both.imag, both.real), jnp.uint32)
 
 
 def seed_key(seed: int) -> PRNGKeyArray:

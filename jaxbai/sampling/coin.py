@@ -7,6 +7,7 @@ ceiling depends on that distance, so the distance is carried as a number of its 
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 
@@ -24,3 +25,15 @@ class Coin(NamedTuple):
     def map(self, change: Callable[[Array], Array]) -> "Coin":
         """The coin with both sides indexed or reshaped alike."""
         return Coin(change(self.heads), change(self.tails))
+
+    def signed(self) -> Float[Array, "*shape"]:
+        """The coin as one number: its lesser side, with a minus sign if that is tails."""
+        flipped = self.heads > 0.5
+        lesser = jnp.where(flipped, self.tails, self.heads)
+        lesser = jnp.where(lesser > 0, lesser, 0.0)
+        return jnp.where(flipped, -lesser, lesser)
+
+    @staticmethod
+    def from_signed(signed: Float[Array, "*shape"]) -> "Coin":
+        flipped = jnp.signbit(signed)
+        return Coin(jnp.where(flipped, 1 + signed, signed), jnp.where(flipped, -signed, 1 - signed))

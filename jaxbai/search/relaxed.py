@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxbai.adversaries.base import Clock
 from jaxbai.adversaries.planned import Standing
-from jaxbai.engine.counts.chances import reached_chances
+from jaxbai.engine.counts.chances import Reach
 from jaxbai.engine.game import Game
 from jaxbai.sampling.coin import Coin
 
@@ -80,9 +80,11 @@ def _corruption(
         clock = game.clock(phase, number)
         coins = Coin.of(field.means)
         plan = attack.plan(Standing(clock, coins, jnp.int32(1), slots, slots, clock.start))
-        plan, coins = jax.tree.map(lambda x: x[..., None], (plan, coins))
-        leads = [Coin.of(mean) for mean in coins.heads[:2]]
-        chances = reached_chances(plan, leads, coins, clock.size, pull_known)
+        plan, means = jax.tree.map(lambda x: x[..., None], (plan, field.means))
+        reach = Reach.of(
+            plan, means, Coin.of, clock.size, pull_known=pull_known, differentiable=True
+        )
+        chances = reach.chances()
         wanted, _, corrupted, spared = (
             jnp.pad(heads[:, 0], (0, game.arms - len(heads))) for heads, _ in chances
         )

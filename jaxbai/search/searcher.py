@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.engine.game import Game
-from jaxbai.engine.tiles import tile_size
+from jaxbai.engine.tiles import tile_size, tiles_abreast
 from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.sampling.bits import Stream
 from jaxbai.search import family
@@ -20,6 +20,7 @@ from jaxbai.search.training import train_relaxed, train_scored
 _RELAXED_RESTARTS, _RELAXED_STEPS = 16, 150
 _SCORED_RESTARTS, _SCORED_STEPS = 2, 100
 _MOST_TRAINING_TRIALS = 2_048
+_MOST_ROOM = 32  # which is also about how many attacks are measured side by side
 _RACE = ((1, 12), (6, 4), (32, 2))  # a round's trials in batches, and how many attacks go on
 _LATER_BATCHES = 12 * 6 + 7 * 6 + 4 * 32  # in the rounds that follow the first
 _GRADIENT_COST = 2  # of a trial with its gradient, in plain trials
@@ -36,13 +37,18 @@ def affordable(game: Game, trials: int, least: int) -> int:
     return trials
 
 
+def _room(game: Game) -> int:
+    """How many times a CPU's trials an accelerator needs to be kept busy by a search."""
+    return max(1, min(_MOST_ROOM, tiles_abreast(game) // _MOST_ROOM))
+
+
 def _batch_trials(game: Game) -> int:
-    return affordable(game, 4_096, min(tile_size(game), 512))
+    return affordable(game, 4_096, min(tile_size(game), 512)) * _room(game)
 
 
 def _training_trials(game: Game) -> int:
     trials = affordable(game, _MOST_TRAINING_TRIALS, 64 if game.slow_trials else 256)
-    return min(trials, tile_size(game))
+    return min(trials, tile_size(game)) * _room(game)
 
 
 @dataclass

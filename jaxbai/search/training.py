@@ -78,14 +78,21 @@ def _relaxed_trainer(optimizer: Any, steps: int) -> Callable[..., Any]:
 def train_relaxed(
     starts: list[Mixing], game: Game, paid: Any, optimizer: Any, steps: int
 ) -> Trained:
-    trainer = _relaxed_trainer(optimizer or _RELAXED_OPTIMIZER, steps)
+    return _side_by_side(
+        _relaxed_trainer(optimizer or _RELAXED_OPTIMIZER, steps), starts, game, paid
+    )
+
+
+def _side_by_side(trainer: Callable[..., Any], starts: list[Mixing], *shared: Any) -> Trained:
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *starts)
-    ends, curves = jax.device_get(trainer(stacked, game, paid))
+    ends, curves = jax.device_get(trainer(stacked, *shared))
     return [jax.tree.map(lambda x, i=i: x[i], ends) for i in range(len(starts))], curves
 
 
 @cache
-def _scored_trainer(optimizer: Any, steps: int, trials: int) -> Callable[..., Any]:
+def _scored_trainer(
+    optimizer: Any, steps: int, trials: int, side_by_side: bool
+) -> Callable[..., Any]:
     def train(start: Mixing, game: Game, paid: Array, root: Stream) -> tuple[Mixing, Array]:
         def loss(attack: Mixing, number: Array) -> tuple[Array, Array]:
             streams = tile_streams(root, jnp.array([number, 0], jnp.uint32), trials)
@@ -94,7 +101,8 @@ def _scored_trainer(optimizer: Any, steps: int, trials: int) -> Callable[..., An
 
         return _ascend(loss, start, optimizer, steps)
 
-    return jax.jit(train, compiler_options=compiler_options())
+    trainer = jax.vmap(train, (0, None, None, None)) if side_by_side else train
+    return jax.jit(trainer, compiler_options=compiler_options())
 
 
 def train_scored(
@@ -106,8 +114,10 @@ def train_scored(
     steps: int,
     trials: int,
 ) -> Trained:
-    """Every restart sees the same trials. They run in threads, as vmap would undo the conds."""
-    trainer = _scored_trainer(optimizer or _SCORED_OPTIMIZER, steps, trials)
+    """Every restart sees the same trials. A CPU uses threads, as vmap would undo its branches."""
+    trainer = _scored_trainer(optimizer or _SCORED_OPTIMIZER, steps, trials, not game.on_cpu)
+    if not game.on_cpu:
+        return _side_by_side(trainer, starts, game, paid, root)
     compiled = trainer.lower(starts[0], game, paid, root).compile()  # type: ignore[attr-defined]
 
     def train(start: Mixing) -> tuple[Mixing, np.ndarray]:

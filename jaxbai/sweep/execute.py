@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -52,18 +54,34 @@ class Execution:
         """Every process of a cluster calls this. Only the leader's journal fills."""
         cluster = Cluster()
         self._search(cluster)
+        rare = [index for index, cell in enumerate(self.cells) if cell.rare_trials]
+        with self._rare_meanwhile(rare if cluster.size == 1 else []) as measure_rare:
+            self._plain(cluster, on_work)
+            self._each_cell(cluster, self._rare_kind, rare, measure_rare)
+
+    def _plain(self, cluster: Cluster, on_work: Callable[[], object]) -> None:
         while spans := cluster.decide(self.missing):
-            with progress_bar(
-                sum(stop - start for _, start, stop in spans), self._shown(cluster)
-            ) as bar:
+            trials = sum(stop - start for _, start, stop in spans)
+            with progress_bar(trials, self._shown(cluster)) as bar:
                 for index, tally in self._play(cluster, spans):
                     bar.update(tally.trials)
                     if before := self.tally(self.cells[index]):
                         tally += before
                     self.journal.put("tally", self.cells[index].name, tally.as_json())
                     on_work()
-        rare = [index for index, cell in enumerate(self.cells) if cell.rare_trials]
-        self._each_cell(cluster, self._rare_kind, rare, self._measure_rare)
+
+    @contextmanager
+    def _rare_meanwhile(self, indices: list[int]) -> Iterator[Callable[[Cell], Any]]:
+        """`_measure_rare`, with these cells begun in a thread, since it runs on the host."""
+        pool, kind = ThreadPoolExecutor(1), self._rare_kind
+        cells = (
+            self.cells[i] for i in indices if self.journal.get(kind, self.cells[i].name) is None
+        )
+        begun = {cell.name: pool.submit(self._measure_rare, cell) for cell in cells}
+        try:
+            yield lambda c: begun[c.name].result() if c.name in begun else self._measure_rare(c)
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     @property
     def _rare_kind(self) -> str:

@@ -4,80 +4,103 @@ Early blocks use up the budget, so steps are alike only within a block, and bloc
 in their order. A segment's boundary may cut a block.
 """
 
-from functools import partial
+from collections.abc import Callable
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
 from jaxbai.adversaries.base import Clock
-from jaxbai.engine.counts.segment import DrawArm, Drawn, Segment, class_sizes, log_coin, stacked
+from jaxbai.engine.counts.segment import CLASSES, Classes, DrawArms, Drawn, Segment, log_coin
 from jaxbai.learners.allocation import Blocks
+from jaxbai.sampling import form
 from jaxbai.sampling.binomial import binomial
-from jaxbai.sampling.bits import Use, below
-from jaxbai.sampling.rows import pick, put, row, row_numbers, stack, with_row
+from jaxbai.sampling.bits import Use, Words, below
+from jaxbai.sampling.coin import Coin
+from jaxbai.sampling.rows import Band, over_rows, put, row_numbers, shuffled_rows, stack
+
+SAME_PULLS = True  # in every trial, for an arm that the attack leaves alone
 
 
 def _block_order(segment: Segment) -> tuple[Int[Array, "rows trials"], Int[Array, "rows trials"]]:
     """The rows in the order of their blocks, and the numbers of those blocks."""
-    clock, shape = segment.clock, segment.chances.wanted.heads.shape
+    clock, shape = segment.clock, segment.reach.shape
     in_turn = jnp.broadcast_to(row_numbers(shape[0]), shape)
 
-    def random_below(index: Array | int, count: Array) -> Array:
-        return below(segment.streams.word(Use.ORDER, clock.phase, index), count)
+    def word(index: Any) -> Words:
+        return segment.streams.word(Use.ORDER, clock.phase, index)
 
-    if segment.every_slot:
-
-        def insert(slot: Array, order: Array) -> Array:  # Fisher-Yates, inside out
-            place = random_below(slot, slot + 1)
-            newcomer = jnp.full_like(place, slot)
-            return put(with_row(order, slot, pick(order, place)), place, newcomer)
-
-        return lax.fori_loop(jnp.int32(0), clock.size, insert, in_turn), in_turn
-    victim = random_below(0, clock.size)
+    if segment.reach.every_slot:
+        return shuffled_rows(word, shape, clock.size), row_numbers(shape[0])
+    if shape[0] == 1 and segment.is_whole_phase:
+        return in_turn, row_numbers(1)  # With nothing else to pay for, its place doesn't matter.
+    victim = below(word(0), clock.size)
     if shape[0] == 1:
-        return in_turn, victim[None]
-    rival = random_below(1, clock.size - 1)
+        return in_turn, victim
+    rival = below(word(1), clock.size - 1)
     rival += (rival >= victim).astype(jnp.int32)
-    order = jnp.where((victim < rival)[None], in_turn, 1 - in_turn)
-    return order, stack([jnp.minimum(victim, rival), jnp.maximum(victim, rival)])
+    order = jnp.where(victim < rival, in_turn, 1 - in_turn)
+    return order, stack([jnp.minimum(victim, rival)[0], jnp.maximum(victim, rival)[0]])
 
 
-def draw_reached(segment: Segment, scored: bool) -> Drawn:
-    clock, each = segment.clock, segment.clock.length // segment.clock.size
+def draw_reached(segment: Segment) -> Drawn:
+    clock, (rows, trials) = segment.clock, segment.reach.shape
     order, blocks = _block_order(segment)
-    fixed = lax.stop_gradient(segment.chances)
 
-    def draw_block(turn: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        ones, flips_left, *kept = carry
+    def draw_blocks(band: Band, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        ones, flips_left, history = carry
         before, after = (
-            Blocks.pulls_before(row(blocks, turn), step, clock.length, clock.size)
+            Blocks.pulls_before(band.of(blocks), step, clock.length, clock.size)
             for step in (clock.start, clock.stop)
         )
-        word = segment.streams.word(Use.WANTED, segment.time, turn)
-        arm = row(order, turn)
-        wanted, *by_class = (coin.map(partial(pick, index=arm)) for coin in fixed)
-        sizes = class_sizes(word, after - before, wanted, flips_left)
-        counts = binomial(segment.class_words(turn), sizes, stacked(by_class))
-        ones = put(ones, arm, counts[0] + counts[1] + counts[2])
-        kept = [with_row(old, turn, new) for old, new in zip(kept, (sizes, counts), strict=False)]
-        return ones, flips_left - sizes[1], *kept
+        own, word = band.of(order), segment.streams.word(Use.WANTED, segment.time, band.numbers)
+        any_wanted, *by_class = segment.reach.chances(own)
+        wanted = binomial(word, after - before, any_wanted)
+        left = jnp.maximum(flips_left - (jnp.cumsum(wanted, 0, dtype=jnp.int32) - wanted), 0)
+        classes = Classes.of(after - before, wanted, left)
 
-    turns = jnp.int32(0), jnp.int32(len(order))
-    if segment.every_slot:
-        turns = clock.start // jnp.maximum(each, 1), (clock.stop - 1) // jnp.maximum(each, 1) + 1
-    blank = [jnp.zeros((len(order), 3, order.shape[1]), jnp.int32)] * (2 if scored else 0)
-    start = jnp.zeros_like(order), segment.flips_left, *blank
-    ones, flips_left, *kept = lax.fori_loop(*turns, draw_block, start)
+        def add_class(total: Array, kind: Array) -> tuple[Array, Any]:
+            steps = classes.size(kind)
+
+            def draw(none: Array) -> Array:
+                coin = Coin(*(lax.select_n(kind, *sides) for sides in zip(*by_class, strict=True)))
+                return binomial(segment.hashed(band.numbers, kind).high, steps, coin)
+
+            count = form.if_needed(steps.max() > 0, draw, jnp.zeros_like(steps))
+            return total + count, None if history is None else (steps, count)
+
+        kinds = jnp.arange(CLASSES, dtype=jnp.int32)
+        total, counts = lax.scan(add_class, jnp.zeros_like(wanted), kinds)
+        if history is not None:
+            history = [
+                band.into(old, new.swapaxes(0, 1)) for old, new in zip(history, counts, strict=True)
+            ]
+        return put(ones, own, total), (left - classes.corrupted)[-1:], history
+
+    first, stop = jnp.int32(0), jnp.int32(rows)
+    if segment.reach.every_slot:
+        each = jnp.maximum(clock.length // clock.size, 1)
+        first, stop = clock.start // each, (clock.stop - 1) // each + 1
+    blank = None if segment.scored is None else [jnp.zeros((rows, CLASSES, trials), jnp.int32)] * 2
+    start = jnp.zeros_like(order), segment.flips_left, blank
+    ones, flips_left, history = over_rows(rows, stop, draw_blocks, start, first)
     log_likelihood = None
-    if scored:
-        sizes, counts = kept
-        wanted, *by_class = (coin.map(partial(pick, index=order)) for coin in segment.chances)
+    if segment.scored is not None and history is not None:
+        (sizes, counts), (wanted, *by_class) = history, segment.scored.chances(order)
         log_likelihood = log_coin(sizes[:, 1] + sizes[:, 2], sizes[:, 0], wanted).sum(0)
-        log_likelihood += log_coin(counts, sizes - counts, stacked(by_class, 1)).sum((0, 1))
+        for kind, coin in enumerate(by_class):
+            log_likelihood += log_coin(counts[:, kind], (sizes - counts)[:, kind], coin).sum(0)
+    ones = ones if segment.earlier[0] is None else segment.earlier[0] + ones
     return Drawn(ones, jnp.zeros_like(flips_left), flips_left, log_likelihood)
 
 
-def unreached(clock: Clock, steps: Int[Array, " trials"], leads: int) -> tuple[DrawArm, None]:
-    """How to draw a whole phase of the arms that the attack leaves alone, one arm at a time."""
-    return lambda word, mean, _: (binomial(word, clock.length // clock.size, mean), None), None
+def unreached(
+    word: Callable[[Array], Words],
+    clock: Clock,
+    rows: int,
+    steps: Array,
+    leads: Int[Array, "leads trials"],
+) -> tuple[DrawArms, None]:
+    """How to draw a whole phase of the arms that the attack leaves alone, a band at a time."""
+    return lambda words, mean, *_: (binomial(words, clock.length // clock.size, mean), None), None

@@ -6,20 +6,26 @@ without subtracting one sum from another, so a chance that should be 0 or 1 is e
 stray 1e-8 would decide ties at T = 1e9.
 """
 
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+from jax import lax
+from jaxtyping import Array, Float, Int
 
-from jaxbai.adversaries.planned import Plan
+from jaxbai.adversaries.planned import Flips, Plan
+from jaxbai.sampling import elementary, form
 from jaxbai.sampling.coin import Coin
-from jaxbai.sampling.rows import row_numbers, stack
+from jaxbai.sampling.rows import Band, choose, over_rows, pick
 
 _LOG_NEVER = -80.0
+_LONGEST_SUM = 64
 _DRAWS = (0, 1)
 
 ByDraw = list[Any]  # one entry for a draw of 0, and one for a draw of 1
+Rows = Band | Int[Array, "picks trials"]  # the same rows in every trial, or each trial's own
 
 
 class Chances(NamedTuple):
@@ -35,43 +41,46 @@ class _Arm(NamedTuple):
     draw: ByDraw  # the chance of the draw
     flip: ByDraw  # the chance of a flip, if the attack acts
 
+    @staticmethod
+    def of(mean: Coin, flips: Flips) -> "_Arm":
+        return _Arm([mean.tails, mean.heads], [flips.up, flips.down])
+
 
 class _Elsewhere(NamedTuple):
-    """Given one arm's draw, what the attack does to the others."""
+    """Given one arm's draw, the chances of what the attack does to the other arms."""
 
-    idle: ByDraw  # doesn't act
-    quiet: ByDraw  # acts, and flips none
-    loud: ByDraw  # acts, and flips some
+    rests: ByDraw  # It doesn't act.
+    flips_none: ByDraw  # It acts, and flips none of them.
+    flips_some: ByDraw
 
-    def with_more_arms(self, log_calm: Array) -> "_Elsewhere":
-        """Counting further arms, none of which is flipped with chance exp(log_calm)."""
-        calm, stir = jnp.exp(log_calm), -jnp.expm1(log_calm)
-        loud = [self.loud[y] + self.quiet[y] * stir for y in _DRAWS]
-        return _Elsewhere(self.idle, [quiet * calm for quiet in self.quiet], loud)
-
-
-def _share(part: Array, rest: Array) -> Array:
-    """part / (part + rest): exactly 1 without a rest, and with a finite gradient."""
-    total = part + rest
-    return jnp.where((rest > 0) | (part <= 0), part / jnp.maximum(total, 1e-18), 1.0)
+    def with_more_arms(self, log_unflipped: Array) -> "_Elsewhere":
+        """Counting further arms, none of which is flipped with chance exp(log_unflipped)."""
+        none, some = elementary.exp(log_unflipped), -elementary.expm1(log_unflipped)
+        flips_some = [self.flips_some[y] + self.flips_none[y] * some for y in _DRAWS]
+        return _Elsewhere(self.rests, [each * none for each in self.flips_none], flips_some)
 
 
 def coin_of(heads: Array, tails: Array) -> Coin:
-    """From two weights. Where both are 0 it shows tails."""
-    return Coin(_share(heads, tails), jnp.where(heads > 0, _share(tails, heads), 1.0))
+    """From two weights. A side with no weight is exactly 0, and two such show tails."""
+    total = jnp.maximum(heads + tails, 1e-18)  # which keeps the gradient finite
+    return Coin(
+        jnp.where((tails > 0) | (heads <= 0), heads / total, 1.0),
+        jnp.where(heads > 0, tails / total, 1.0),
+    )
 
 
-def _classes(arm: _Arm, elsewhere: _Elsewhere) -> Chances:
-    (draw, flip), (idle, quiet, loud) = arm, elsewhere
-    unwanted = [draw[y] * (idle[y] + quiet[y] * (1 - flip[y])) for y in _DRAWS]
-    flipped = [draw[y] * (quiet[y] + loud[y]) * flip[y] for y in _DRAWS]
-    passed = [draw[y] * loud[y] * (1 - flip[y]) for y in _DRAWS]
+def _weights(arm: _Arm, elsewhere: _Elsewhere) -> Chances:
+    """The two sides of each coin, before they are scaled to sum to 1."""
+    (draw, flip), (rests, flips_none, flips_some) = arm, elsewhere
+    unwanted = [draw[y] * (rests[y] + flips_none[y] * (1 - flip[y])) for y in _DRAWS]
+    flipped = [draw[y] * (flips_none[y] + flips_some[y]) * flip[y] for y in _DRAWS]
+    passed = [draw[y] * flips_some[y] * (1 - flip[y]) for y in _DRAWS]
     wanted = [flipped[y] + passed[y] for y in _DRAWS]
     return Chances(
-        wanted=coin_of(wanted[0] + wanted[1], unwanted[0] + unwanted[1]),
-        if_unwanted=coin_of(unwanted[1], unwanted[0]),
-        if_corrupted=coin_of(passed[1] + flipped[0], passed[0] + flipped[1]),
-        if_spared=coin_of(wanted[1], wanted[0]),
+        wanted=Coin(wanted[0] + wanted[1], unwanted[0] + unwanted[1]),
+        if_unwanted=Coin(unwanted[1], unwanted[0]),
+        if_corrupted=Coin(passed[1] + flipped[0], passed[0] + flipped[1]),
+        if_spared=Coin(wanted[1], wanted[0]),
     )
 
 
@@ -87,62 +96,152 @@ def _over(partner: _Arm, act: Array) -> _Elsewhere:
 
 def _over_both(victim: _Arm, seen_by_victim: _Elsewhere) -> _Elsewhere:
     """What any other arm sees of the two leads. Its own draw makes no difference."""
-    (draw, flip), (idle, quiet, loud) = victim, seen_by_victim
+    (draw, flip), (rests, flips_none, flips_some) = victim, seen_by_victim
     parts = (
-        sum(draw[y] * idle[y] for y in _DRAWS),
-        sum(draw[y] * quiet[y] * (1 - flip[y]) for y in _DRAWS),
-        sum(draw[y] * (loud[y] + quiet[y] * flip[y]) for y in _DRAWS),
+        sum(draw[y] * rests[y] for y in _DRAWS),
+        sum(draw[y] * flips_none[y] * (1 - flip[y]) for y in _DRAWS),
+        sum(draw[y] * (flips_some[y] + flips_none[y] * flip[y]) for y in _DRAWS),
     )
-    return _Elsewhere(*([jnp.expand_dims(part, 0)] * 2 for part in parts))
+    return _Elsewhere(*([part] * 2 for part in parts))
 
 
-def _by_role(
-    plan: Plan,
-    lead_means: list[Coin],
-    means: Coin,
-    is_other: Bool[Array, "slots trials"],
-    *,
-    pull_known: bool,
-) -> tuple[list[Chances], Chances | None]:
-    """Each lead's chances, and each slot's if it is neither."""
-    down, up = plan.leads
-    leads = [_Arm([mean.tails, mean.heads], [up[i], down[i]]) for i, mean in enumerate(lead_means)]
-    both = [*leads, _Arm([1.0, 0.0], [0.0, 0.0])][:2]
-    victim, rival = (arm._replace(flip=[0.0, 0.0]) if pull_known else arm for arm in both)
-    seen = [_over(rival, plan.act), _over(victim, plan.act.swapaxes(0, 1))]
-    others = None
-    if plan.others is not None:
-        down, up = plan.others
-        seen_by_others = _over_both(victim, seen[0])
-        if not pull_known:
-            stirred = jnp.where(is_other, means.heads * down + means.tails * up, 0.0)
-            logs = jnp.where(
-                stirred < 1, jnp.log1p(-jnp.where(stirred < 1, stirred, 0)), _LOG_NEVER
-            )
-            total = logs.sum(0)
-            seen = [elsewhere.with_more_arms(total) for elsewhere in seen]
-            seen_by_others = seen_by_others.with_more_arms(total[None] - logs)
-        others = _classes(_Arm([means.tails, means.heads], [up, down]), seen_by_others)
-    return [_classes(arm, elsewhere) for arm, elsewhere in zip(leads, seen, strict=False)], others
+class Reach(NamedTuple):
+    """The arms that a plan reaches, one to a row: its leads or, if it has `others`, every slot.
 
-
-def reached_chances(
-    plan: Plan,
-    lead_means: list[Coin],
-    means: Coin,
-    size: Int[Array, ""],
-    pull_known: bool,
-) -> Chances:
-    """A row for each lead or, if the plan has `others`, each slot. Its last axis is trials.
-
-    If `pull_known`, a row is for the steps that pull its arm, on which no other is flipped.
+    A row's chances are worked out when they are asked for, so that empty slots cost nothing. If
+    the pull is known, they are for the steps that pull its arm, on which no other is flipped.
     """
-    slots = row_numbers(len(means.heads))
-    is_lead = [slots == slot[None] for slot in plan.slots]
-    is_other = (slots < size) & ~is_lead[0] & ~is_lead[-1]
-    leads, rows = _by_role(plan, lead_means, means, is_other, pull_known=pull_known)
-    if rows is None:
-        return jax.tree.map(lambda *each: stack(each), *leads)
-    for here, lead in zip(is_lead, leads, strict=True):
-        rows = jax.tree.map(lambda own, rest, at=here: jnp.where(at, own[None], rest), lead, rows)
-    return rows
+
+    plan: Plan
+    arms: Any  # by row, whatever `means_of` takes
+    lead_arms: Any
+    means_of: Callable[[Any], Coin]
+    elsewhere: list[_Elsewhere]  # for the victim, the rival, and any other arm
+    log_unflipped: Float[Array, "rows trials"] | None  # each row's, and 0 for a lead
+    log_none_flipped: Float[Array, "1 trials"] | None  # their sum
+
+    @staticmethod
+    def of(
+        plan: Plan,
+        arms: Any,
+        means_of: Callable[[Any], Coin],
+        size: Int[Array, ""],
+        *,
+        pull_known: bool,
+        differentiable: bool,
+    ) -> "Reach":
+        """`arms` has a row for each slot. Every array has trials on its last axis."""
+        lead_arms = pick(arms, plan.slots)
+        leads = [
+            _Arm.of(*jax.tree.map(lambda x, i=i: x[i][None], (means_of(lead_arms), plan.leads)))
+            for i in range(len(lead_arms))
+        ]
+        both, act = [*leads, _Arm([1.0, 0.0], [0.0, 0.0])][:2], plan.act[:, :, None]
+        victim, rival = (arm._replace(flip=[0.0, 0.0]) if pull_known else arm for arm in both)
+        elsewhere = [_over(rival, act), _over(victim, act.swapaxes(0, 1))]
+        if plan.others is None:
+            return Reach(plan, lead_arms, lead_arms, means_of, elsewhere, None, None)
+        elsewhere.append(_over_both(victim, elsewhere[0]))
+        reach = Reach(plan, arms, lead_arms, means_of, elsewhere, None, None)
+        return reach if pull_known else reach._with_others_flips(size, differentiable)
+
+    @property
+    def every_slot(self) -> bool:
+        return self.plan.others is not None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.arms.shape
+
+    def fixed(self) -> "Reach":
+        """Without a gradient, which can't cross the loops that draw."""
+        fixed = lax.stop_gradient(self._replace(means_of=None))  # type: ignore[arg-type]
+        return fixed._replace(means_of=lambda arms: lax.stop_gradient(self.means_of(arms)))
+
+    def chances(self, rows: Rows | None = None) -> Chances:
+        """Of the given rows, or of all."""
+        rows = Band(jnp.int32(0), self.shape[0]) if rows is None else rows
+        return self._by_row(lambda weights: Chances(*(coin_of(*coin) for coin in weights)))(rows)
+
+    def any_wanted(self) -> Coin:
+        """Whether a step is wanted. If the pull isn't known, that is the same for every row."""
+        return coin_of(*self._lead_weights(Band(jnp.int32(0), 1)).wanted)
+
+    def shows_one(self, kind: Int[Array, ""]) -> Callable[[Rows], Coin]:
+        """`chances` for one class of step: 0 is unwanted, 1 corrupted and 2 spared."""
+
+        def of_class(weights: Chances) -> Coin:
+            sides = zip(*weights[1:], strict=True)
+            return coin_of(*(choose([kind == 0, kind == 1], side) for side in sides))
+
+        return self._by_row(of_class)
+
+    def _by_row(self, finish: Callable[[Chances], Any]) -> Callable[[Rows], Any]:
+        """The leads are worked out once, so that a loop over every slot reads few arrays."""
+        if not self.every_slot:
+            return lambda rows: finish(self._lead_weights(rows))
+        leads = finish(self._lead_weights(Band(jnp.int32(0), len(self.plan.slots))))
+
+        def of_rows(rows: Rows) -> Any:
+            is_lead = [_numbers(rows) == slot[None] for slot in self.plan.slots]
+            others = finish(self._other_weights(rows))
+            return jax.tree.map(lambda own, x: choose(is_lead, [*own[:, None], x]), leads, others)
+
+        return of_rows
+
+    def _lead_weights(self, rows: Rows) -> Chances:
+        elsewhere, of_rival, *_ = self.elsewhere
+        if len(self.plan.slots) > 1:
+            is_victim = _numbers(rows) == 0
+            elsewhere = jax.tree.map(partial(jnp.where, is_victim), elsewhere, of_rival)
+        if self.log_none_flipped is not None:
+            elsewhere = elsewhere.with_more_arms(self.log_none_flipped)
+        arms, flips = _take(rows, (self.lead_arms, self.plan.leads))
+        return _weights(_Arm.of(self.means_of(arms), flips), elsewhere)
+
+    def _other_weights(self, rows: Rows) -> Chances:
+        arms, flips, log_own = _take(rows, (self.arms, self.plan.others, self.log_unflipped))
+        elsewhere = self.elsewhere[-1]
+        if log_own is not None:
+            elsewhere = elsewhere.with_more_arms(self.log_none_flipped - log_own)
+        return _weights(_Arm.of(self.means_of(arms), flips), elsewhere)
+
+    def _with_others_flips(self, size: Int[Array, ""], differentiable: bool) -> "Reach":
+        """An adversary that can't see the pull pays for a flip of any active arm."""
+        victim, rival, others = self.plan.slots[:1], self.plan.slots[-1:], self.plan.others
+
+        def log_unflipped(band: Band) -> Array:
+            mean, (down, up) = self.means_of(band.of(self.arms)), jax.tree.map(band.of, others)
+            is_other = (band.numbers < size) & (band.numbers != victim) & (band.numbers != rival)
+            flipped = jnp.where(is_other, mean.heads * down + mean.tails * up, 0.0)
+            logs = elementary.log1p(-jnp.where(flipped < 1, flipped, 0))
+            return jnp.where(flipped < 1, logs, _LOG_NEVER)
+
+        if differentiable:
+            logs = log_unflipped(Band(jnp.int32(0), self.shape[0]))
+        else:
+            rows, blank = (
+                jnp.where((self.plan.act > 0).any(), size, 0),
+                jnp.zeros(self.shape, jnp.float32),
+            )
+            logs = over_rows(
+                len(blank), rows, lambda b, logs: b.into(logs, log_unflipped(b)), blank
+            )
+        total = form.fenced(size, lambda: _sum_of_rows(logs))
+        return self._replace(log_unflipped=logs, log_none_flipped=total)
+
+
+def _numbers(rows: Rows) -> Int[Array, "picks #trials"]:
+    return rows.numbers if isinstance(rows, Band) else rows
+
+
+def _take(rows: Rows, arrays: Any) -> Any:
+    return jax.tree.map(rows.of if isinstance(rows, Band) else lambda x: pick(x, rows), arrays)
+
+
+def _sum_of_rows(terms: Float[Array, "rows trials"]) -> Float[Array, "1 trials"]:
+    """Many rows are added in rounds, since one long float32 sum would drift."""
+    while len(terms) > _LONGEST_SUM:
+        terms = jnp.pad(terms, ((0, -len(terms) % 8), (0, 0)))
+        terms = lax.optimization_barrier(terms.reshape(8, -1, terms.shape[1]).sum(0))
+    return reduce(jnp.add, terms[:, None])

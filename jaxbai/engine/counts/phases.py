@@ -1,5 +1,6 @@
 """A scan over phases, for a tile of trials at once. Arrays have trials on their last axis."""
 
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -11,14 +12,22 @@ from jaxbai.adversaries.base import Clock
 from jaxbai.adversaries.planned import Flips, Plan, Standing
 from jaxbai.amount import Amount
 from jaxbai.engine.counts import block_pulls, random_pulls
-from jaxbai.engine.counts.chances import Chances, reached_chances
+from jaxbai.engine.counts.chances import Reach
 from jaxbai.engine.counts.ranking import Ranking
 from jaxbai.engine.counts.segment import Segment
 from jaxbai.engine.game import Game, Played, Record
 from jaxbai.learners.allocation import Blocks, RandomPulls
-from jaxbai.sampling.bits import Stream, Use
-from jaxbai.sampling.coin import Coin
-from jaxbai.sampling.rows import pick, row, row_numbers, with_row
+from jaxbai.sampling import form
+from jaxbai.sampling.bits import Stream, Use, Words
+from jaxbai.sampling.rows import (
+    Band,
+    both_words,
+    choose,
+    map_rows,
+    over_rows_with_words,
+    row_numbers,
+    with_row,
+)
 from jaxbai.sampling.top import keep_top, top_row
 
 _NUMERICS = {RandomPulls: random_pulls, Blocks: block_pulls}
@@ -30,132 +39,168 @@ class Field(NamedTuple):
     ranks: Int[Array, "slots trials"]
     totals: Int[Array, "slots trials"]
     pulls: Int[Array, "slots trials"] | None
-    flips_left: Int[Array, " trials"]
+    flips_left: Int[Array, "1 trials"]
     log_likelihood: Float[Array, " trials"] | None
 
     @staticmethod
-    def start(game: Game, trials: int, scored: bool = False) -> "Field":
-        ranks = jnp.broadcast_to(row_numbers(game.arms), (game.arms, trials))
-        flips = jnp.full(trials, game.budget.whole, jnp.int32)
+    def start(game: Game, slots: int, trials: int, scored: bool = False) -> "Field":
+        ranks = jnp.broadcast_to(jnp.minimum(row_numbers(slots), game.arms - 1), (slots, trials))
+        flips = jnp.full((1, trials), game.budget.whole, jnp.int32)
         log_likelihood = jnp.zeros(trials, jnp.float32) if scored else None
         pulls = jnp.zeros_like(ranks) if game.parts.score.needs_pulls else None
         return Field(ranks, jnp.zeros_like(ranks), pulls, flips, log_likelihood)
 
+    def narrowed(self, slots: int) -> "Field":
+        ranks, totals, pulls = jax.tree.map(lambda rows: rows[:slots], self[:3])
+        return self._replace(ranks=ranks, totals=totals, pulls=pulls)
+
 
 def play(game: Game, streams: Stream, record: bool, scored: bool = False) -> Played:
     """One trial for each stream. If `scored`, `extra` is a differentiable log-likelihood."""
-    ranking = Ranking.of(game)
+    ranking, stages = Ranking.of(game), form.stages(game.sizes[:-1])
+    row_of_streams = Stream(*(word[None] for word in streams))
+    ties = both_words(game.horizon, lambda: streams.at(Use.TIES))
+
+    def to_every_arm(rows: Array) -> Array:
+        return jnp.pad(rows[: game.arms], ((0, max(0, game.arms - len(rows))), (0, 0)))
 
     def play_phase(field: Field, phase: Array) -> tuple[Field, Any]:
-        drawn = draw_phase(game, ranking, streams, field, phase)
-        entry = (
-            (drawn.ranks, drawn.totals, drawn.pulls, field.flips_left - drawn.flips_left)
-            if record
-            else None
-        )
-        return shrink(game, streams, drawn, phase), entry
+        drawn, entry = draw_phase(game, ranking, row_of_streams, field, phase), None
+        if record:
+            entry = *jax.tree.map(to_every_arm, drawn[:3]), (field.flips_left - drawn.flips_left)[0]
+        return shrink(game, ties, drawn, phase), entry
 
-    start = Field.start(game, len(streams.high), scored)
-    end, entries = lax.scan(play_phase, start, jnp.arange(game.phases, dtype=jnp.int32))
-    arm = ranking.arm(streams, end.ranks[0])
-    spent = Amount(start.flips_left - end.flips_left, jnp.zeros_like(arm))
-    kept = (
-        _record(game, ranking.every_arm(streams, end.ranks[0], arm), *entries) if record else None
-    )
-    return Played(arm, spent, kept, end.log_likelihood)
+    field, entries = Field.start(game, stages[0].rows, len(streams.high), scored), []
+    for phases, slots in stages:
+        numbers = jnp.arange(phases.start, phases.stop, dtype=jnp.int32)
+        field, entry = lax.scan(play_phase, field.narrowed(slots), numbers)
+        entries.append(entry)
+    arm, kept = ranking.arm(streams, field.ranks[0]), None
+    if record:
+        by_phase = jax.tree.map(lambda *parts: jnp.concatenate(parts), *entries)
+        kept = _record(game, ranking.every_arm(streams, field.ranks[0], arm), *by_phase)
+    spent = Amount(game.budget.whole - field.flips_left[0], jnp.zeros_like(arm))
+    return Played(arm, spent, kept, field.log_likelihood)
 
 
-def segment_chances(
-    game: Game, ranking: Ranking, field: Field, clock: Clock
-) -> tuple[Int[Array, "leads trials"], Chances]:
-    """The leads' slots, and the chances of the arms that the attack reaches."""
-    adversary = game.planned
-
+def segment_plan(game: Game, ranking: Ranking, field: Field, clock: Clock) -> Plan:
     def plan_one(ranks: Array, totals: Array, flips_left: Array) -> Plan:
-        return adversary.plan(
-            Standing(clock, ranking.means, ranking.target, ranks, totals, flips_left)
-        )
+        standing = Standing(clock, ranking.means, ranking.target, ranks, totals, flips_left)
+        return game.planned.plan(standing)
 
-    plan = jax.vmap(plan_one, -1, -1)(field.ranks, field.totals, field.flips_left)
+    plan = jax.vmap(plan_one, -1, -1)(field.ranks, field.totals, field.flips_left[0])
     if plays_every_slot(game) and plan.others is None:
         plan = plan._replace(others=Flips(*jnp.zeros((2, *field.ranks.shape), jnp.float32)))
-    lead_means = [ranking.means_at(pick(field.ranks, slot)) for slot in plan.slots]
-    means = ranking.means_at(field.ranks)
-    return plan.slots, reached_chances(plan, lead_means, means, clock.size, game.pull_known)
+    return plan
 
 
 def draw_phase(
     game: Game, ranking: Ranking, streams: Stream, field: Field, phase: Int[Array, ""]
 ) -> Field:
     """The field at the end of a phase, before any arm is dropped."""
-    score, pulls = game.parts.score, _NUMERICS[type(game.parts.allocation)]
+    score, numerics = game.parts.score, _NUMERICS[type(game.parts.allocation)]
     every_slot, scored = plays_every_slot(game), field.log_likelihood is not None
 
     def play_segment(field: Field, number: Array) -> tuple[Field, Any]:
         clock, time = game.clock(phase, number), phase * game.segments + number
-        slots, reached = segment_chances(game, ranking, field, clock)
-        segment = Segment(
-            streams,
-            clock,
-            time,
-            reached,
-            every_slot,
-            score.needs_pulls,
-            game.pull_known,
-            field.flips_left,
+        plan = segment_plan(game, ranking, field, clock)
+        # With no budget left every step is clean, and one class of step is cheaper than two.
+        plan = plan._replace(act=jnp.where(field.flips_left[None] > 0, plan.act, 0.0))
+        reach = Reach.of(
+            plan,
+            field.ranks,
+            ranking.means_at,
+            clock.size,
+            pull_known=game.pull_known,
+            differentiable=scored,
         )
-        drawn = pulls.draw_reached(segment, scored)
+        segment = Segment(
+            streams=streams,
+            clock=clock,
+            time=time,
+            is_whole_phase=game.segments == 1,
+            reach=reach.fixed(),
+            scored=reach if scored else None,
+            needs_pulls=score.needs_pulls,
+            pull_known=game.pull_known,
+            flips_left=field.flips_left,
+            earlier=(field.totals, field.pulls) if every_slot else (None, None),
+        )
+        drawn = numerics.draw_reached(segment)
         field = field._replace(flips_left=drawn.flips_left)
         if scored:
             field = field._replace(log_likelihood=field.log_likelihood + drawn.log_likelihood)
         if field.pulls is not None:
-            field = field._replace(pulls=field.pulls + drawn.pulls)
+            field = field._replace(pulls=drawn.pulls)
         if every_slot:
-            return field._replace(totals=field.totals + drawn.ones), None
-        return field, (slots, drawn.ones, drawn.unreached_steps)
+            return field._replace(totals=drawn.ones), None
+        return field, (plan.slots, drawn.ones, drawn.unreached_steps)
 
     field, leads = lax.scan(play_segment, field, jnp.arange(game.segments, dtype=jnp.int32))
     if every_slot:
         return field
-    # The attack never looked at the other arms, so one draw covers all their segments.
     slots, lead_ones, steps = leads[0][0], *(x.sum(0, dtype=jnp.int32) for x in leads[1:])
-
-    def slot_row(slot: Array) -> tuple[Coin, Array]:
-        """The slot's mean, or 0 for a lead, and the ones that it has already."""
-        mean, ones = ranking.means_at(row(field.ranks, slot)), jnp.int32(0)
-        for lead, count in zip(slots, lead_ones, strict=True):
-            is_lead = lead == slot
-            mean = Coin(jnp.where(is_lead, 0.0, mean.heads), jnp.where(is_lead, 1.0, mean.tails))
-            ones = jnp.where(is_lead, count, ones)
-        return mean, ones
-
-    clock = game.clock(phase, jnp.int32(0))
-    draw, state = pulls.unreached(clock, steps, len(slots))
-
-    def draw_slot(slot: Array, carry: tuple[Array, Any]) -> tuple[Array, Any]:
-        (totals, state), (mean, ones) = carry, slot_row(slot)
-        count, state = draw(streams.word(Use.UNTOUCHED, phase, slot), mean, state)
-        earlier = score.carried(row(field.totals, slot))
-        return with_row(totals, slot, ones + count + (0 if earlier is None else earlier)), state
-
-    totals, _ = lax.fori_loop(jnp.int32(0), clock.size, draw_slot, (field.totals, state))
+    totals = _with_unreached(game, ranking, streams, field, phase, slots, lead_ones, steps)
     return field._replace(totals=totals)
 
 
-def shrink(game: Game, streams: Stream, field: Field, phase: Int[Array, ""]) -> Field:
+def _with_unreached(
+    game: Game,
+    ranking: Ranking,
+    streams: Stream,
+    field: Field,
+    phase: Int[Array, ""],
+    lead_slots: Int[Array, "leads trials"],
+    lead_ones: Int[Array, "leads trials"],
+    steps: Int[Array, "1 trials"],
+) -> Int[Array, "slots trials"]:
+    """A phase's totals. The attack never looks at the other arms, so one draw covers a phase."""
+    numerics, clock = _NUMERICS[type(game.parts.allocation)], game.clock(phase, jnp.int32(0))
+    rows, lane_word = len(field.ranks), partial(streams.word, Use.LANES, phase)
+    draw, start = numerics.unreached(lane_word, clock, rows, steps, lead_slots)
+
+    def draw_band(band: Band, words: Words, carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        (totals, state), is_lead = carry, [band.numbers == slot[None] for slot in lead_slots]
+        skipped = reduce(jnp.logical_or, is_lead, band.numbers >= clock.size)
+
+        def in_first_phase() -> tuple[Array, Any]:
+            """Every trial still has the same arms, so the trials share some of the work."""
+            ranks = jnp.minimum(band.numbers, game.arms - 1)
+            return draw(words, ranking.means_at(ranks), skipped, state)
+
+        def in_any_phase() -> tuple[Array, Any]:
+            return draw(words, ranking.means_at(band.of(field.ranks)), skipped, state)
+
+        if game.phases == 1:
+            ones, state = in_first_phase()
+        elif numerics.SAME_PULLS:
+            ones, state = form.shortcut(phase == 0, in_first_phase, in_any_phase)
+        else:
+            ones, state = in_any_phase()
+        ones = choose(is_lead, [*lead_ones[:, None], ones])
+        earlier = game.parts.score.carried(band.of(totals))
+        return band.into(totals, ones if earlier is None else earlier + ones), state
+
+    hashed = partial(streams.at, Use.UNTOUCHED, phase)
+    return over_rows_with_words(rows, clock.size, hashed, draw_band, (field.totals, start))[0]
+
+
+def shrink(game: Game, ties: Stream, field: Field, phase: Int[Array, ""]) -> Field:
     """The field at the start of the next phase."""
     clock = game.clock(phase, jnp.int32(0))
-
-    def tie_word(slot: Array) -> Array:
-        return streams.word(Use.TIES, phase, slot)
-
     score, sums = game.parts.score, (field.totals, field.pulls)
-    scores, *_ = score.keys(Amount(field.totals, jnp.zeros_like(field.totals)), field.pulls)
+
+    def keys(totals: Array, pulls: Array | None) -> Array:
+        return score.keys(Amount(totals, jnp.zeros_like(totals)), pulls)[0]
+
+    scores = keys(*sums) if field.pulls is None else map_rows(keys, clock.size, *sums)
     if game.phases == 1:
-        winner = top_row(scores, tie_word(jnp.int32(0)))
+        winner = top_row(scores, clock.size, ties.high)
         return field._replace(ranks=with_row(field.ranks, 0, winner))
     cargo = field.ranks, score.carried(sums)
-    ranks, carried = keep_top(scores, clock.size, clock.keep, tie_word, cargo)
+    ranks, carried = keep_top(
+        scores, clock.size, clock.keep, lambda row: ties.lot(phase * game.arms + row), cargo
+    )
     # Where only the leads are reached, the next phase overwrites every live total.
     blank = jax.tree.map(jnp.zeros_like, sums) if plays_every_slot(game) else sums
     totals, pulls = carried or blank

@@ -2,11 +2,16 @@
 
 Within a class of step the arms' totals are multinomial. They compete for the same steps, so
 independent binomials would be wrong.
+
+An accelerator draws a band of rows at once. A row's *lane* is its place in its band. The steps
+are first shared between the lanes, and each lane then has a multinomial of its own.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
@@ -14,18 +19,25 @@ from jaxtyping import Array, Float, Int
 from jaxbai.adversaries.base import Clock
 from jaxbai.engine.counts.chances import coin_of
 from jaxbai.engine.counts.segment import (
-    DrawArm,
+    CLASSES,
+    Classes,
+    DrawArms,
     Drawn,
     Segment,
-    class_sizes,
     log_coin,
     log_power,
-    stacked,
 )
+from jaxbai.sampling import form
 from jaxbai.sampling.binomial import binomial
 from jaxbai.sampling.bits import Use, Words
 from jaxbai.sampling.coin import Coin
-from jaxbai.sampling.rows import row, row_numbers, stack, with_row
+from jaxbai.sampling.rows import Band, both_words, over_rows, over_rows_with_words, row_numbers
+
+Counts = Int[Array, "rows trials"]
+
+SAME_PULLS = False  # in every trial, for an arm that the attack leaves alone
+
+_FEW_CELLS = 32  # Over these, rounding moves a count by a tiny share of its noise, even at T = 2e9.
 
 
 class Urn(NamedTuple):
@@ -33,115 +45,224 @@ class Urn(NamedTuple):
 
     steps: Int[Array, "*shape"]
     weight: Float[Array, "*shape"]
-    lost: Float[Array, "*shape"]  # to rounding, which over thousands of arms would favour some
+    lost: Float[Array, "*shape"] | None  # to rounding, which would favour some of many cells
 
     @staticmethod
-    def of(steps: Int[Array, "*shape"], weight: Int[Array, ""]) -> "Urn":
-        full = jnp.full(steps.shape, weight, jnp.float32)
-        return Urn(steps, full, jnp.zeros_like(full))
+    def of(steps: Int[Array, "*shape"], weight: Array, cells: int) -> "Urn":
+        full = jnp.broadcast_to(weight.astype(jnp.float32), steps.shape)
+        return Urn(steps, full, jnp.zeros_like(full) if cells > _FEW_CELLS else None)
 
-    def chance(self, weight: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-        return weight / (self.weight + self.lost)
-
-    def without(self, count: Int[Array, "*shape"], weight: Float[Array, "*shape"]) -> "Urn":
+    def draw(self, word: Words, weight: Float[Array, "*shape"]) -> tuple[Array, "Urn"]:
+        """The count of a cell of this weight, and the urn without it."""
         rest = self.weight - weight
-        return Urn(self.steps - count, rest, self.lost + ((self.weight - rest) - weight))
+        others = rest if self.lost is None else rest + self.lost
+        count = binomial(word, self.steps, _share(weight, others))
+        lost = None if self.lost is None else self.lost + ((self.weight - rest) - weight)
+        return count, Urn(self.steps - count, rest, lost)
 
 
-def _draw_cell(word: Words, weight: Float[Array, "*shape"], urn: Urn) -> tuple[Array, Urn]:
-    count = binomial(word, urn.steps, Coin.of(urn.chance(weight)))
-    return count, urn.without(count, weight)
+def _share(own: Array, others: Array) -> Coin:
+    """A side with no weight is exactly 0, however the device divides."""
+    scale = 1 / (own + others)
+    return Coin(own * scale, others * scale)
 
 
-def draw_reached(segment: Segment, scored: bool) -> Drawn:
-    apart = segment.needs_pulls or segment.pull_known
-    return (_draw_pulls_then_ones if apart else _draw_ones)(segment, scored)
+def _live_rows(rows: int, size: Int[Array, ""]) -> Int[Array, "lanes 1"]:
+    """How many of the first `size` rows lie in each lane."""
+    lanes = form.rows_abreast(rows)
+    return (size + lanes - 1 - row_numbers(lanes)) // lanes
 
 
-def _class_sizes(segment: Segment, wanted: Coin) -> Int[Array, "3 trials"]:
-    clock, word = segment.clock, segment.streams.word(Use.WANTED, segment.time)
-    return class_sizes(word, clock.stop - clock.start, wanted, segment.flips_left)
+def _shared(
+    word: Callable[[Array], Words], steps: Int[Array, "1 trials"], weights: Array
+) -> Int[Array, "lanes trials"]:
+    """`steps`, shared between the lanes in proportion to their weights."""
+    if len(weights) == 1:
+        return steps
+    weights = weights.astype(jnp.float32)
+
+    def draw(left: Array, lane: tuple[Array, ...]) -> tuple[Array, Array]:
+        number, own, later = lane
+        count = binomial(word(number), left, _share(own[None], later[None]))
+        return left - count, count[0]
+
+    later = lax.cumsum(jnp.roll(weights.at[0].set(0), -1, 0), reverse=True)
+    return lax.scan(draw, steps, (jnp.arange(len(weights), dtype=jnp.int32), weights, later))[1]
 
 
-def _draw_ones(segment: Segment, scored: bool) -> Drawn:
-    """Each row's cell is its arm being pulled and showing 1. Each pull weighs 1 in all."""
-    clock, (wanted, *by_class) = segment.clock, segment.chances
-    wanted, weights = wanted.map(lambda rows: rows[0]), stacked(by_class, 1).heads
-    sizes, reached = _class_sizes(segment, wanted), len(weights)
-    if not segment.every_slot:  # one more cell, for a pull of any other arm
-        weights = stack([*weights, (clock.size - reached).astype(jnp.float32)])
-    cells = clock.size if segment.every_slot else jnp.int32(len(weights))
-    fixed = lax.stop_gradient(weights)
-
-    def draw(cell: Array, carry: tuple[Array, Urn]) -> tuple[Array, Urn]:
-        count, urn = _draw_cell(segment.class_words(cell), row(fixed, cell), carry[1])
-        return with_row(carry[0], cell, count), urn
-
-    start = jnp.zeros(weights.shape, jnp.int32), Urn.of(sizes, clock.size)
-    ones, urn = lax.fori_loop(jnp.int32(0), cells, draw, start)
-    log_likelihood = None
-    if scored:
-        live = jnp.where(row_numbers(len(weights))[..., None] < cells, weights, 0.0)
-        rest = log_power(urn.steps, clock.size.astype(jnp.float32) - live.sum(0))
-        log_likelihood = log_coin(sizes[1] + sizes[2], sizes[0], wanted)
-        log_likelihood += (log_power(ones, weights).sum(0) + rest).sum(0)
-    totals = _over_classes(ones)
-    unreached_steps = jnp.zeros_like(totals[0]) if segment.every_slot else totals[-1]
-    return Drawn(totals[:reached], unreached_steps, segment.flips_left - sizes[1], log_likelihood)
+def _lane_words(segment: Segment, kind: Array) -> Callable[[Array], Words]:
+    return lambda lane: segment.streams.word(Use.LANES, segment.time, CLASSES * lane + kind)
 
 
-def _draw_pulls_then_ones(segment: Segment, scored: bool) -> Drawn:
-    """For a score that needs the pulls, and for an adversary that sees them."""
-    clock, (wanted, *by_class) = segment.clock, segment.chances
-    shows_one, rows = stacked(by_class, 1), len(wanted.heads)
-    fixed, live = lax.stop_gradient(shows_one), jnp.minimum(clock.size, rows)
-    any_wanted, is_pulled = _pull_chances(segment)
-    sizes = _class_sizes(segment, any_wanted)
+def draw_reached(segment: Segment) -> Drawn:
+    clock, apart = segment.clock, segment.needs_pulls or segment.pull_known
+    any_wanted, pull_weights = _pull_weights(segment)
+    steps, word = clock.stop - clock.start, segment.streams.word(Use.WANTED, segment.time)
+    classes = Classes.of(steps, binomial(word, steps, any_wanted), segment.flips_left)
 
-    def draw(slot: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        pulls, ones, rest = carry
-        pulled = binomial(segment.class_words(slot), rest, is_pulled(slot))
-        coin = fixed.map(lambda side: row(side, slot))
-        shown = binomial(segment.class_words(rows + slot), pulled, coin)
-        return with_row(pulls, slot, pulled), with_row(ones, slot, shown), rest - pulled
+    def add_class(before: Any, kind: Array) -> tuple[Any, Array | None]:
+        steps = classes.size(kind)
+        after: tuple[Counts, ...]
+        if apart:
+            after = _add_pulls_then_ones(segment, kind, steps, pull_weights, *before)
+        else:
+            after = _add_ones(segment, kind, steps, *before)
+        if segment.scored is None:
+            return after, None
+        counts = jax.tree.map(jnp.subtract, after, before)
+        likelihood = _of_pulls_and_ones if apart else _of_ones
+        return after, likelihood(segment, kind, steps, *counts)
 
-    blank = jnp.zeros(shows_one.heads.shape, jnp.int32)
-    pulls, ones, rest = lax.fori_loop(jnp.int32(0), live, draw, (blank, blank, sizes))
-    log_likelihood = None
-    if scored:
-        log_likelihood = log_coin(pulls[:, 1] + pulls[:, 2], pulls[:, 0], wanted).sum(0)
-        log_likelihood += log_coin(ones, pulls - ones, shows_one).sum((0, 1))
-    flips_left = segment.flips_left - sizes[1]
-    return Drawn(_over_classes(ones), rest[0], flips_left, log_likelihood, _over_classes(pulls))
+    rows, trials = segment.reach.shape
+    # Where only the leads are reached, `_add_ones` has one more row, for a pull of any other arm.
+    blank = jnp.zeros((rows + (not apart and not segment.reach.every_slot), trials), jnp.int32)
+    start = [blank if earlier is None else earlier for earlier in segment.earlier[: 1 + apart]]
+    (ones, *pulls), by_class = lax.scan(
+        add_class, tuple(start), jnp.arange(CLASSES, dtype=jnp.int32)
+    )
+    unreached_steps = steps - pulls[0].sum(0, dtype=jnp.int32)[None] if apart else ones[-1:]
+    log_likelihood = None if by_class is None else by_class.sum(0)
+    flips_left = segment.flips_left - classes.corrupted
+    return Drawn(ones[:rows], unreached_steps, flips_left, log_likelihood, *pulls)
 
 
-def _pull_chances(segment: Segment) -> tuple[Coin, Callable[[Array], Coin]]:
-    """Whether a step is wanted, and whether one of each class pulls a row, if none before it.
+def _rows_to_draw(live: Array | int, steps: Int[Array, "1 trials"]) -> Int[Array, ""]:
+    """Most classes have no steps in any trial, as when the attack waits or its budget is gone."""
+    return jnp.where(steps.max() > 0, live, 0)
+
+
+def _add_ones(segment: Segment, kind: Array, steps: Array, ones: Counts) -> tuple[Counts]:
+    """Each row's cell is its arm being pulled and showing 1. Each arm's pull weighs 1 in all."""
+    reach, size, shows_one = segment.reach, segment.clock.size, segment.reach.shows_one(kind)
+
+    def draw(band: Band, words: Words, carry: tuple[Array, Urn]) -> tuple[Array, Urn]:
+        ones, urn = carry
+        weight = form.fenced(band.first, lambda: _cell_weights(segment, band, shows_one(band)))
+        count, urn = urn.draw(words, weight)
+        return band.into(ones, band.of(ones) + count), urn
+
+    live = _live_rows(len(ones), size)
+    urn = Urn.of(_shared(_lane_words(segment, kind), steps, live), live, len(ones))
+    cells = size if reach.every_slot else len(ones)
+    stop, hashed = _rows_to_draw(cells, steps), partial(segment.hashed, kind=kind)
+    return (over_rows_with_words(len(ones), stop, hashed, draw, (ones, urn))[0],)
+
+
+def _cell_weights(segment: Segment, band: Band, shows_one: Coin) -> Float[Array, "height trials"]:
+    size, rows = segment.clock.size, segment.reach.shape[0]
+    if segment.reach.every_slot:
+        return jnp.where(band.numbers < size, shows_one.heads, 0.0)
+    return jnp.where(band.numbers < rows, shows_one.heads, (size - rows).astype(jnp.float32))
+
+
+def _of_ones(segment: Segment, kind: Array, steps: Array, ones: Counts) -> Array:
+    """The log-likelihood of one class."""
+    assert segment.scored is not None
+    rows, size = segment.reach.shape[0], segment.clock.size.astype(jnp.float32)
+    every_row = Band(jnp.int32(0), rows)
+    weights = _cell_weights(segment, every_row, segment.scored.shows_one(kind)(every_row))
+    zeros = steps[0] - ones.sum(0, dtype=jnp.int32)
+    of_zeros = log_power(zeros, jnp.minimum(size, rows) - weights.sum(0))
+    wanted = segment.scored.any_wanted()
+    of_class = log_power(steps, jnp.where(kind == 0, wanted.tails, wanted.heads))[0]
+    return of_class + log_power(ones[:rows], weights).sum(0) + of_zeros
+
+
+class _PullWeights(NamedTuple):
+    """How likely a step is to pull each row, a later row of its lane, and any row of each lane.
+
+    Heads is for a wanted step, and tails for an unwanted one.
+    """
+
+    own: Coin
+    later: Coin
+    lanes: Coin
+
+
+def _pull_weights(segment: Segment) -> tuple[Coin, _PullWeights | None]:
+    """Whether a step is wanted and, if the arms' chances of its pull differ, what they are.
 
     An adversary that sees the pull wants some arms more often than others, so a step's class
     then says something about its arm.
     """
-    size, wanted = segment.clock.size, lax.stop_gradient(segment.chances.wanted)
+    reach, size = segment.reach, segment.clock.size
     if not segment.pull_known:
-        any_wanted = wanted.map(lambda rows: rows[0])
-        return any_wanted, lambda slot: Coin.of(1 / (size - slot).astype(jnp.float32))
-    rows = len(wanted.heads)
-    weights = stack([wanted.tails, wanted.heads, wanted.heads], 1)
-    weights = jnp.where(row_numbers(rows)[..., None] < size, weights, 0.0)
+        return reach.any_wanted(), None
+    rows, trials = reach.shape
+    own = reach.chances().wanted.map(lambda side: jnp.where(row_numbers(rows) < size, side, 0.0))
+    blank = jnp.zeros((form.rows_abreast(rows), trials), jnp.float32)
     # A step that pulls an arm outside the rows is never wanted.
-    outside = jnp.where(row_numbers(3) == 0, jnp.maximum(size - rows, 0).astype(jnp.float32), 0.0)
+    outside = Coin(blank, blank + jnp.maximum(size - rows, 0).astype(jnp.float32))
     # These sums run from the end, so that the last rows' shares aren't left to a subtraction.
-    start = jnp.broadcast_to(outside, weights.shape[1:])
-    total, later = lax.scan(lambda rest, own: (rest + own, rest), start, weights, reverse=True)
-    return coin_of(total[1], total[0]), lambda slot: coin_of(row(weights, slot), row(later, slot))
-
-
-def _over_classes(counts: Int[Array, "rows 3 trials"]) -> Int[Array, "rows trials"]:
-    return counts[:, 0] + counts[:, 1] + counts[:, 2]
-
-
-def unreached(clock: Clock, steps: Int[Array, " trials"], leads: int) -> tuple[DrawArm, Urn]:
-    """How to draw a whole phase of the arms that the attack leaves alone, one arm at a time."""
-    return lambda word, mean, urn: _draw_cell(word, mean.heads, urn), Urn.of(
-        steps, clock.size - leads
+    lanes, later = lax.scan(
+        lambda rest, band: (jax.tree.map(jnp.add, rest, band), rest),
+        outside,
+        own.map(lambda side: side.reshape(-1, *blank.shape)),
+        reverse=True,
     )
+    any_wanted = coin_of(*lanes.map(lambda side: side.sum(0, keepdims=True)))
+    return any_wanted, _PullWeights(own, later.map(lambda side: side.reshape(rows, -1)), lanes)
+
+
+def _add_pulls_then_ones(
+    segment: Segment,
+    kind: Array,
+    steps: Array,
+    weights: _PullWeights | None,
+    ones: Counts,
+    pulls: Counts,
+) -> tuple[Counts, Counts]:
+    """For a score that needs the pulls, and for an adversary that sees them."""
+    size, rows, shows_one = segment.clock.size, len(ones), segment.reach.shows_one(kind)
+
+    def side(coin: Coin) -> Array:
+        return jnp.where(kind == 0, coin.tails, coin.heads)
+
+    def is_pulled(band: Band) -> Coin:
+        """Whether a step pulls a row, if it pulls that row or a later one of its lane."""
+        if weights is not None:
+            return coin_of(side(weights.own.map(band.of)), side(weights.later.map(band.of)))
+        later = ((size - 1 - band.numbers) // band.height).astype(jnp.float32)
+        return _share(jnp.float32(band.numbers < size), jnp.maximum(later, 0))
+
+    def draw(band: Band, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        ones, pulls, rest = carry
+        first, second = both_words(band.first, lambda: segment.hashed(band.numbers, kind))
+        pulled = binomial(first, rest, is_pulled(band))
+        shown = binomial(second, pulled, shows_one(band))
+        ones, pulls = (
+            band.into(ones, band.of(ones) + shown),
+            band.into(pulls, band.of(pulls) + pulled),
+        )
+        return ones, pulls, rest - pulled
+
+    lanes = _live_rows(rows, size) if weights is None else side(weights.lanes)
+    start = ones, pulls, _shared(_lane_words(segment, kind), steps, lanes)
+    return over_rows(rows, _rows_to_draw(jnp.minimum(size, rows), steps), draw, start)[:2]
+
+
+def _of_pulls_and_ones(
+    segment: Segment, kind: Array, steps: Array, ones: Counts, pulls: Counts
+) -> Array:
+    """The log-likelihood of one class."""
+    assert segment.scored is not None
+    every_row, wanted = Band(jnp.int32(0), len(ones)), segment.scored.chances().wanted
+    of_class = log_power(pulls, jnp.where(kind == 0, wanted.tails, wanted.heads))
+    return (of_class + log_coin(ones, pulls - ones, segment.scored.shows_one(kind)(every_row))).sum(
+        0
+    )
+
+
+def unreached(
+    word: Callable[[Array], Words],
+    clock: Clock,
+    rows: int,
+    steps: Array,
+    leads: Int[Array, "leads trials"],
+) -> tuple[DrawArms, Urn]:
+    """How to draw a whole phase of the arms that the attack leaves alone, a band at a time."""
+    live = _live_rows(rows, clock.size)
+    for slot in leads:
+        live -= (slot[None] % len(live) == row_numbers(len(live))).astype(jnp.int32)
+    urn = Urn.of(_shared(word, steps, live), live, rows)
+    return lambda words, mean, skip, urn: urn.draw(words, jnp.where(skip, 0.0, mean.heads)), urn

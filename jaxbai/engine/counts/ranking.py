@@ -10,6 +10,7 @@ from jaxtyping import Array, Int
 from jaxbai.engine.game import Game
 from jaxbai.sampling.bits import Stream, Use, below
 from jaxbai.sampling.coin import Coin
+from jaxbai.sampling.form import fenced
 from jaxbai.sampling.order import ascending, ascending_fairly
 from jaxbai.sampling.rows import look_up
 
@@ -35,12 +36,13 @@ class Ranking(NamedTuple):
         )
 
     def means_at(self, ranks: Int[Array, "*shape"]) -> Coin:
-        return self.means.map(lambda side: look_up(side, ranks))
+        return Coin.from_signed(look_up(self.means.signed(), ranks))
 
     def arm(self, streams: Stream, rank: Int[Array, " trials"]) -> Int[Array, " trials"]:
         start = look_up(self.run_start, rank)
         run_length = look_up(jnp.zeros_like(self.arms).at[self.run_start].add(1), start)
-        return look_up(self.arms, start + below(streams.word(Use.RELABEL), run_length))
+        place = fenced(rank[0], lambda: start + below(streams.word(Use.RELABEL), run_length))
+        return look_up(self.arms, place)
 
     def every_arm(
         self, streams: Stream, rank: Int[Array, " trials"], arm: Int[Array, " trials"]

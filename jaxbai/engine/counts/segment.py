@@ -1,53 +1,63 @@
 """What the two allocations share: a segment's inputs and results, and its three classes of step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxbai.adversaries.base import Clock
-from jaxbai.engine.counts.chances import Chances
-from jaxbai.sampling.binomial import binomial
+from jaxbai.engine.counts.chances import Reach
 from jaxbai.sampling.bits import Stream, Use, Words
 from jaxbai.sampling.coin import Coin
-from jaxbai.sampling.rows import row_numbers, stack
 
-# From a word, an arm's mean and a state to the arm's total and the next state.
-DrawArm = Callable[[Words, Coin, Any], tuple[Int[Array, " trials"], Any]]
+CLASSES = 3  # unwanted, corrupted and spared, in that order
+
+# From a band's words, its arms' means, the rows to skip and a state to totals and the next state.
+DrawArms = Callable[[Words, Coin, Array, Any], tuple[Int[Array, "height trials"], Any]]
 
 
 class Segment(NamedTuple):
-    """Its rows are the arms that the attack reaches: the leads, or every slot."""
+    """Its rows are those of `reach`."""
 
-    streams: Stream
+    streams: Stream  # of shape (1, trials)
     clock: Clock
     time: Int[Array, ""]  # counts segments over the whole trial
-    chances: Chances
-    every_slot: bool
+    is_whole_phase: bool
+    reach: Reach
+    scored: Reach | None  # the same with its gradient, if a log-likelihood is wanted
     needs_pulls: bool
     pull_known: bool
-    flips_left: Int[Array, " trials"]
+    flips_left: Int[Array, "1 trials"]
+    earlier: tuple[Any, Any]  # the rows' ones and pulls to add to, each None if it isn't kept
 
-    def class_words(self, row: Int[Array, ""]) -> Words:
-        return self.streams.word(Use.REACHED, self.time, 3 * row + row_numbers(3))
+    def hashed(self, number: Array, kind: Int[Array, ""]) -> Stream:
+        """Two random words for a class of step, and a row or a pair of rows."""
+        return self.streams.at(Use.REACHED, self.time, CLASSES * number + kind)
 
 
 class Drawn(NamedTuple):
     ones: Int[Array, "rows trials"]
-    unreached_steps: Int[Array, " trials"]  # random pulls that fell on an arm outside the rows
-    flips_left: Int[Array, " trials"]
+    unreached_steps: Int[Array, "1 trials"]  # random pulls that fell on an arm outside the rows
+    flips_left: Int[Array, "1 trials"]
     log_likelihood: Float[Array, " trials"] | None  # up to terms that don't depend on the attack
     pulls: Int[Array, "rows trials"] | None = None
 
 
-def class_sizes(
-    word: Words, steps: Array, wanted: Coin, flips_left: Int[Array, " trials"]
-) -> Int[Array, "3 trials"]:
-    """How many of `steps` are unwanted, corrupted and spared."""
-    count = binomial(word, steps, wanted)
-    paid = jnp.minimum(count, flips_left)
-    return stack([steps - count, paid, count - paid])
+class Classes(NamedTuple):
+    """How many steps are of each class."""
+
+    unwanted: Int[Array, "*shape"]
+    corrupted: Int[Array, "*shape"]
+    spared: Int[Array, "*shape"]
+
+    @staticmethod
+    def of(steps: Array, wanted: Array, flips_left: Array) -> "Classes":
+        corrupted = jnp.minimum(wanted, flips_left)
+        return Classes(steps - wanted, corrupted, wanted - corrupted)
+
+    def size(self, kind: Int[Array, ""]) -> Array:
+        return jnp.where(kind == 0, self.unwanted, jnp.where(kind == 1, *self[1:]))
 
 
 def log_power(count: Int[Array, "*shape"], chance: Float[Array, "*shape"]) -> Array:
@@ -58,7 +68,3 @@ def log_power(count: Int[Array, "*shape"], chance: Float[Array, "*shape"]) -> Ar
 
 def log_coin(heads: Array, tails: Array, coin: Coin) -> Array:
     return log_power(heads, coin.heads) + log_power(tails, coin.tails)
-
-
-def stacked(coins: Sequence[Coin], axis: int = 0) -> Coin:
-    return Coin(*(stack(sides, axis) for sides in zip(*coins, strict=True)))

@@ -1,0 +1,85 @@
+"""What jaxbai's kernels would cost on an H100, by the model in `gpu_model`."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxbai as jb
+from jaxbai.engine.game import make_game
+from jaxbai.engine.tiles import tile_size
+from jaxbai.estimation.kernel import chunk_kernel
+from jaxbai.estimation.runner import tile_summer
+from jaxbai.estimation.tally import Tile
+from jaxbai.names import learner_named
+from jaxbai.sampling.bits import Stream
+from timing.gpu_model import Cost, cost_on_h100
+
+KEY = jax.random.key(0)
+TRIALS = {32: 2**21, 1_024: 2**17}  # by arms: about what fills the card
+
+
+def can_compile() -> bool:
+    return find_spec("jax_cuda12_plugin") is not None
+
+
+def of_simulate(learner: str, arms: int, trials: int, **options: Any) -> Cost:
+    """The horizon and the budget are traced, so the cost is the same for all of them."""
+
+    def play(key: jax.Array, bandit: Any, horizon: Any, budget: Any) -> Any:
+        players = bandit, learner_named(learner), jb.Coupling()
+        return jb.simulate(key, *players, horizon=horizon, budget=budget, trials=trials, **options)
+
+    return cost_on_h100(play, KEY, jb.three_level(arms, 0.4, 0.2), 2_000, 12.5)
+
+
+def of_chunk(mixed: bool) -> Cost:
+    """A full chunk of a sweep, with a cell for each tile if `mixed`."""
+
+    def game(horizon: Any) -> Any:
+        players = jb.three_level(32, 0.4, 0.2), jb.PSS(), jb.Coupling()
+        return make_game(*players, horizon=horizon, budget=12.5)
+
+    def play(leaves: list[jax.Array], tiles: Tile, count: jax.Array) -> Any:
+        games = jax.tree.unflatten(jax.tree.structure(game(2_000)), leaves)
+        return chunk_kernel(tile_summer(False), True, not mixed)(games, tiles, count)
+
+    counts = np.zeros(TRIALS[32] // tile_size(game(2_000)), np.int32)
+    words = counts.astype(np.uint32)
+    tiles = Tile(Stream(words, words), np.stack([words, words], 1), counts, counts)
+    leaves = [np.stack([x] * len(counts)) if mixed else x for x in jax.tree.leaves(game(2_000))]
+    return cost_on_h100(play, leaves, tiles, counts[:1])
+
+
+def of_gradient(estimator: str) -> Cost:
+    def value(act: jax.Array, bandit: Any) -> jax.Array:
+        players = bandit, jb.PSS(), jb.Mixing(act, [0.9, 0.1, 0.1], [0.1, 0.9, 0.9])
+        game = {"horizon": 2_000, "budget": 12.5, "trials": 2**16, "estimator": estimator}
+        return jb.attack_value(KEY, *players, **game)
+
+    return cost_on_h100(jax.grad(value), np.full((2, 2), 0.5), jb.three_level(8, 0.4, 0.2))
+
+
+def ceilings() -> None:
+    """Modelled ceilings for one H100, in trials a second. Nothing here is measured on a GPU."""
+    if not can_compile():
+        return print("not modelled here: see docs/performance.md for the packages that it needs")
+    print("arms  learner  compile s  open loops  bytes a trial  operations   ceiling")
+    for arms, trials in TRIALS.items():
+        for learner in ("pss", "sh", "up"):
+            cost = of_simulate(learner, arms, trials)
+            print(
+                f"{arms:<6}{learner:7}{cost.compile_seconds:11.0f}{cost.open_loops:12}"
+                f"{cost.bytes / trials:15,.0f}{cost.operations / trials:12,.0f}"
+                f"{trials / cost.seconds:10.1e}",
+                flush=True,
+            )
+    for learner in ("pss", "sh", "up"):
+        few, many = (of_simulate(learner, arms, TRIALS[1_024]) for arms in (100, 1_000))
+        print(
+            f"{learner} from 100 arms to 1,000: traffic {many.bytes / few.bytes:.1f}×, "
+            f"operations {many.operations / few.operations:.1f}×",
+            flush=True,
+        )
+    print(f"mixed cells over one cell: {of_chunk(False).seconds / of_chunk(True).seconds:.2f}")

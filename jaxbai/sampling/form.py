@@ -1,0 +1,124 @@
+"""The two forms of the engines, which play the same games by the same rules.
+
+A CPU is best at short loops that stop as soon as they can. An accelerator waits for the host at
+every branch, and at every turn of a loop whose length it doesn't know, so its form has neither.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Int
+
+Carry = TypeVar("Carry")
+
+ROWS_A_PASS = 8  # how many rows a CPU counts at once
+MOST_ABREAST = 32
+_NARROWER = 4  # a stage's phases have more than one in this many of its rows
+_WORTH_A_STAGE = 1 / 8  # the share of all rows that a further stage must save
+
+
+def on_cpu() -> bool:
+    """Which form is being traced."""
+    return jax.default_backend() == "cpu"
+
+
+def repeat(
+    start: Any, stop: Any, most: int, body: Callable[[Int[Array, ""], Carry], Carry], carry: Carry
+) -> Carry:
+    """Turns `start` to `stop` of `body`. An accelerator takes all turns from 0 to `most`.
+
+    So on the other turns `body` must change nothing that is used.
+    """
+    if on_cpu() and most > 1:
+        return lax.fori_loop(jnp.int32(start), jnp.int32(stop), body, carry)
+    turns = jnp.arange(most, dtype=jnp.int32)
+    return lax.scan(lambda carry, turn: (body(turn, carry), None), carry, turns)[0]
+
+
+def repeat_while(
+    unfinished: Callable[[Carry], Bool[Array, ""]],
+    most: int,
+    body: Callable[[Int[Array, ""], Carry], Carry],
+    carry: Carry,
+) -> Carry:
+    """From one to `most` turns of `body`. An accelerator takes them all, in one kernel."""
+    if not on_cpu():
+        return reduce(lambda carry, turn: body(np.int32(turn), carry), range(most), carry)  # type: ignore[arg-type]
+
+    def turn(state: tuple[Array, Carry, Array]) -> tuple[Array, Carry, Array]:
+        carry = body(state[0], state[1])
+        return state[0] + 1, carry, (state[0] + 1 < most) & unfinished(carry)
+
+    return lax.while_loop(lambda state: state[2], turn, (jnp.int32(0), carry, jnp.bool_(True)))[1]
+
+
+def if_needed(needed: Bool[Array, ""], change: Callable[[Carry], Carry], carry: Carry) -> Carry:
+    """`change(carry)`, which a CPU skips when it would change nothing."""
+    return lax.cond(needed, change, lambda carry: carry, carry) if on_cpu() else change(carry)
+
+
+def shortcut(applies: Bool[Array, ""], quick: Callable[[], Any], general: Callable[[], Any]) -> Any:
+    """`general()`, or on a CPU `quick()` where that gives the same."""
+    return lax.cond(applies, quick, general) if on_cpu() else general()
+
+
+def fenced(counter: Int[Array, ""], compute: Callable[[], Any]) -> Any:
+    """`compute()`, kept from being fused into its uses on a CPU.
+
+    Fused, a draw is repeated for each use, and often not vectorised. `optimization_barrier` doesn't
+    prevent that, but a branch does: XLA can't know that `counter` is never negative.
+    """
+    if not on_cpu():
+        return compute()
+    traced = jax.jit(compute)  # traced once, for its shapes and for the branch
+    shapes = traced.eval_shape()
+    return lax.cond(counter >= 0, traced, lambda: jax.tree.map(jnp.zeros_like, shapes))
+
+
+def rows_abreast(rows: int) -> int:
+    """How many of an array's rows one turn of a loop takes. It divides `rows`."""
+    return math.gcd(rows, _abreast(rows))
+
+
+def rows_a_pass(rows: int) -> int:
+    """How many rows one turn of a selection takes. It divides `rows`, and they fit in a mask."""
+    most = ROWS_A_PASS if on_cpu() else MOST_ABREAST
+    return rows if rows <= most else math.gcd(rows, most)
+
+
+def _abreast(rows: int) -> int:
+    if on_cpu() or rows <= MOST_ABREAST:
+        return 1
+    return min(MOST_ABREAST, 1 << rows.bit_length() // 2)
+
+
+class Stage(NamedTuple):
+    """Consecutive phases that are compiled once, on arrays with this many rows."""
+
+    phases: range
+    rows: int
+
+
+def stages(sizes: Sequence[int]) -> list[Stage]:
+    """From each phase's active arms. A CPU skips the rows that aren't live, so it needs one stage.
+
+    An accelerator pays for every row, and so narrows its arrays a few times as the game shrinks.
+    """
+    starts, worth = [0], _WORTH_A_STAGE * sum(sizes)
+    for phase, size in enumerate(() if on_cpu() else sizes):
+        width = sizes[starts[-1]]
+        if _NARROWER * size <= width and (width - size) * (len(sizes) - phase) >= worth:
+            starts.append(phase)
+    stops = [*starts[1:], len(sizes)]
+    return [Stage(range(a, b), _rounded_up(sizes[a])) for a, b in zip(starts, stops, strict=True)]
+
+
+def _rounded_up(rows: int) -> int:
+    unit = ROWS_A_PASS if on_cpu() and rows > ROWS_A_PASS else _abreast(rows)
+    return max(2, -(-rows // unit) * unit)  # An attack has a victim and a rival.
