@@ -84,7 +84,7 @@ def on_a_careless_device(function):
             if inner := step.params.get("jaxpr") or step.params.get("call_jaxpr"):
                 outputs = run(inner.jaxpr, inner.consts, inputs)
             else:
-                outputs = [step.primitive.bind(*inputs, **step.params)]
+                outputs = jax.tree.leaves(step.primitive.bind(*inputs, **step.params))
             if name in ("div", "sqrt") and outputs[0].dtype == np.float32:
                 word = jax.lax.bitcast_convert_type(outputs[0], jnp.int32)
                 nudged = jax.lax.bitcast_convert_type(word + (word + 1) % 7 - 3, jnp.float32)

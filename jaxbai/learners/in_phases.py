@@ -112,7 +112,7 @@ class InPhases(Learner):
         parts, order = self.parts(len(state.order)), np.asarray(state.order)
         lengths = np.asarray(parts.lengths(jnp.int32(horizon)), np.int64)
         phase = int((lengths.cumsum() <= pulls).sum())
-        step = pulls - lengths[:phase].sum()
+        step = pulls - int(lengths[:phase].sum())
         rules = {
             "its horizon is the experiment's": state.horizon == horizon,
             "its phase and step follow from the pulls made": state[1:3] == (phase, step),
@@ -121,11 +121,8 @@ class InPhases(Learner):
         }
         if not all(rules.values()):
             return rules
-        place, sizes, most_pulls = (
-            np.argsort(order),
-            parts.schedule.sizes,
-            parts.allocation.most_pulls,
-        )
+        place, sizes = np.argsort(order), parts.schedule.sizes
+        most_pulls = parts.allocation.most_pulls
         this_phase = most_pulls(place, step, np.append(lengths, 0)[phase], sizes[phase])
         # An arm may have had any place in an earlier phase, and the first gets the most.
         earlier = [

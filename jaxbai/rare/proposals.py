@@ -75,7 +75,7 @@ def _proposals(setting: Setting, route: Route, stories: Stories, saddle: Saddle)
         # Any arm can stand in that is active when the score starts to count.
         eligible = setting.parts.score.counted(saddle.active)[phase, good:] > 0
         for story in range(len(level)):
-            count, counted = kept[:, story].sum(), eligible[:, story]
+            count, counted = int(kept[:, story].sum()), eligible[:, story]
             chances[phase, good:, story] = shares_summing_to(count, odds[:, story], counted)
         lifts[phase, good:] = np.where(kept & ~pushed, 0, lift.clip(0, MOST_TILT / 2))
         pushes[phase, good:] = np.minimum(pushes[phase, good:], 0)
