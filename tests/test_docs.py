@@ -1,6 +1,8 @@
 """Every Python example in the docs runs, a page at a time."""
 
+import doctest
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,13 @@ def test_examples(page, tmp_path, monkeypatch):
     exec(
         compile("\n".join(EXAMPLE.findall(text_of(page))), page.name, "exec"), {"__name__": "docs"}
     )
+
+
+@pytest.mark.thorough
+def test_the_examples_in_docstrings():
+    homes = {getattr(getattr(jb, name), "__module__", f"jaxbai.{name}") for name in jb.__all__}
+    failed, tried = zip(*(doctest.testmod(import_module(home)) for home in homes), strict=True)
+    assert sum(tried) and not sum(failed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,9 +1,10 @@
 """The searchable attack: a table of probabilities for each phase and segment."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -12,6 +13,29 @@ from jaxbai import checks
 from jaxbai.adversaries.planned import Flips, Plan, Planned, Standing
 from jaxbai.errors import InputError
 from jaxbai.limits import MAX_ARMS, MAX_SEGMENT_WEIGHT
+
+
+class _ArmAsFloat:
+    """A field that reads as an arm's number, and is a float among its module's leaves.
+
+    `jax.grad` refuses a tree with an integer leaf. If an optimizer moves the float off its whole
+    number, the field reads -1, which no game accepts.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, module: Any, leaf: Any) -> None:
+        vars(module)[self.name] = leaf
+
+    def __get__(self, module: Any, owner: type) -> Any:
+        if module is None or self.name not in vars(module):
+            raise AttributeError(self.name)  # which tells `dataclass` that there is no default
+        leaf = vars(module)[self.name]
+        if not eqx.is_inexact_array(leaf):
+            return leaf
+        xp, leaf = (jnp, leaf) if checks.is_traced(leaf) else (np, np.asarray(leaf))
+        return xp.where(leaf == xp.round(leaf), leaf, -1).astype(np.int32)[()]
 
 
 class Mixing(Planned):
@@ -36,6 +60,8 @@ class Mixing(Planned):
     down: Float[Array, "phases segments columns"]
     up: Float[Array, "phases segments columns"]
     target: Int[Array, ""] | None
+    if not TYPE_CHECKING:  # which would take it for a default
+        target = _ArmAsFloat()
     segments: tuple[int, ...] = eqx.field(static=True)
 
     def __init__(
@@ -67,7 +93,7 @@ class Mixing(Planned):
         )
         even = segments is None or len(segments) == 1
         self.segments = checked_weights([1] * leading[1] if even else segments)
-        self.target = checked_target(target)
+        self.target = jax.tree.map(lambda arm: arm.astype(np.float32), checked_target(target))
 
     @property
     def segment_weights(self) -> tuple[int, ...]:

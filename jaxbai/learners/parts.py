@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Real
 
 from jaxbai.amount import Amount
 from jaxbai.learners.allocation import Allocation, Blocks, RandomPulls
@@ -44,7 +44,10 @@ class Parts(NamedTuple):
 
     def expected_pulls(self, horizon: Int[Array, ""]) -> Float[Array, " phases"]:
         """How many pulls, on average, an arm's score counts at the end of each phase."""
-        lengths = self.lengths(horizon)
+        return self.pulls_from(self.lengths(horizon))
+
+    def pulls_from(self, lengths: Real[Array, " phases"]) -> Float[Array, " phases"]:
+        """`expected_pulls`, for phases of these lengths."""
         sizes = self.schedule.size(jnp.arange(len(lengths), dtype=jnp.int32))
         return self.score.counted(lengths.astype(jnp.float32) / sizes.astype(jnp.float32))
 

@@ -15,12 +15,16 @@ from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.tiles import made_safe, tile_streams
 from jaxbai.errors import InputError, unknown
 from jaxbai.learners.base import Learner
+from jaxbai.learners.phased import Phased
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.goals import payoffs
+from jaxbai.search.means_score import through_outputs
+from jaxbai.search.refusal import without_gradient
 from jaxbai.search.relaxed import relaxed_value
 from jaxbai.search.score import scored_value
 
 _ESTIMATORS = ("score", "relaxed")
+_USE_RELAXED = "of true trials, which count whole steps; use estimator='relaxed'."
 
 
 def attack_value(
@@ -41,8 +45,10 @@ def attack_value(
     cost: str = "max",
     sees_pull: bool = False,
 ) -> Float[Array, ""]:
-    """What an attack achieves, higher being worse for the learner. It is pure, and `jax.grad`
-    differentiates it with respect to the attack's probabilities.
+    """What an attack achieves, higher being worse for the learner. It is pure.
+
+    `jax.grad` differentiates it in the attack's probabilities and the means of Bernoulli arms.
+    With estimator="relaxed" it also does so in the budget and a `Phased` learner's shares.
 
     Args:
         objective: "failure" is P[gap > epsilon], "gap" is the mean gap, and "target" is the
@@ -50,11 +56,34 @@ def attack_value(
         estimator: "score" averages `trials` true trials, and its gradient is unbiased where no
             probability is exactly 0 or 1. "relaxed" is a smooth approximation with no noise.
         temperature: how much "relaxed" blurs each score, as a share of the gap.
+
+    Returns:
+        The objective, as a scalar. It is NaN if traced input is invalid.
+
+    Raises:
+        InputError: if concrete input is invalid, or a gradient is asked for that isn't offered.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), jb.PSS(), jb.Mixing([[0, 0], [1, 0]], [1], [0])
+        >>> def failure(budget):
+        ...     game = dict(horizon=200, budget=budget, estimator="relaxed")
+        ...     return jb.attack_value(jax.random.key(0), *players, **game)
+        >>> bool(jax.grad(failure)(10.0) > 0)
+        True
     """
     if estimator not in _ESTIMATORS:
         raise unknown("estimator", estimator, _ESTIMATORS)
     if not isinstance(adversary, Mixing):
         raise InputError(f"adversary is {adversary!r:.80}; give a Mixing, which has probabilities.")
+    relaxed = estimator == "relaxed"
+    horizon = without_gradient(horizon, "the horizon, which is a whole number; hold it fixed.")
+    if not relaxed:
+        budget = without_gradient(budget, f"the budget {_USE_RELAXED}")
+    if not isinstance(learner, Phased):
+        learner = without_gradient(learner, "this learner's numbers; only jaxbai.Phased has one.")
+    elif not relaxed:
+        learner = without_gradient(learner, f"the shares {_USE_RELAXED}")
     game = make_game(
         bandit,
         learner,
@@ -65,28 +94,46 @@ def attack_value(
         cost=cost,
         sees_pull=sees_pull,
     )
-    if estimator == "relaxed" and (game.engine != "counts" or adversary.reads_history(game.arms)):
+    if relaxed and (game.engine != "counts" or adversary.reads_history(game.arms)):
         raise InputError(
             "The relaxation needs a game that the counts engine runs, and an attack that ignores "
             "the running totals and the budget left; use estimator='score'."
         )
+    if not bandit.binary:
+        bandit = without_gradient(bandit, "these arms' rewards; use jaxbai.Bernoulli arms.")
+    elif not relaxed and (adversary.reads_history(game.arms) or _has_own_plan(adversary)):
+        bandit = without_gradient(bandit, "the means if the attack may read them; use a Mixing.")
     paid = payoffs(bandit.means, objective, epsilon, target)
     trials = checks.whole("trials", trials, 2, 2**24)
-    return _value(key, game, paid, temperature, trials if estimator == "score" else None)
+    if not relaxed:
+        return _scored(key, game, paid, trials)
+    shares = learner.shares if isinstance(learner, Phased) else None
+    budget = jnp.float32(budget if checks.is_traced(budget) else game.budget.value())
+    return _relaxed(game, paid, temperature, budget, shares)
 
 
-@partial(jax.jit, static_argnums=4)
-def _value(
-    key: PRNGKeyArray, game: Game, paid: Array, temperature: Any, trials: int | None
-) -> Array:
-    sound = game.is_sound()
-    game = made_safe(lax.stop_gradient(game).against(game.adversary))
+def _has_own_plan(adversary: Mixing) -> bool:
+    return bool(checks.overridden(adversary, "plan", "row"))
+
+
+@partial(jax.jit, static_argnums=3)
+def _scored(key: PRNGKeyArray, game: Game, paid: Array, trials: int) -> Array:
     if game.arms == 1:
-        value = paid[0]
-    elif trials is None:
-        value, _ = relaxed_value(game, paid, temperature)
-    else:
-        value = scored_value(
-            game, tile_streams(Stream.of(key), jnp.zeros(2, jnp.uint32), trials), paid
-        )
-    return value * jnp.where(sound, 1.0, jnp.nan)
+        return _if_sound(game, paid[0])
+    streams = tile_streams(Stream.of(key), jnp.zeros(2, jnp.uint32), trials)
+    fixed = made_safe(lax.stop_gradient(game))
+    value = scored_value(fixed.against(game.adversary), streams, paid)
+    return _if_sound(game, value + through_outputs(game.bandit.means, fixed, streams, paid))
+
+
+@jax.jit
+def _relaxed(game: Game, paid: Array, temperature: Any, budget: Array, shares: Any) -> Array:
+    if game.arms == 1:
+        return _if_sound(game, paid[0])
+    shares = None if shares is None else shares.astype(jnp.float32)
+    return _if_sound(game, relaxed_value(made_safe(game), paid, temperature, budget, shares))
+
+
+def _if_sound(game: Game, value: Float[Array, ""]) -> Float[Array, ""]:
+    """A product, so that the gradient is NaN too."""
+    return value * jnp.where(game.is_sound(), 1.0, jnp.nan)

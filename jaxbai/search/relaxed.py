@@ -32,12 +32,21 @@ class _Field(NamedTuple):
 
 
 def relaxed_value(
-    game: Game, payoffs: Float[Array, " arms"], temperature: Float[Array, ""] | float
-) -> tuple[Float[Array, ""], Float[Array, " phases"]]:
-    """The payoff, and each phase's spend.
+    game: Game,
+    payoffs: Float[Array, " arms"],
+    temperature: Float[Array, ""] | float,
+    budget: Float[Array, ""] | None = None,
+    shares: Float[Array, " phases"] | None = None,
+) -> Float[Array, ""]:
+    """The payoff. `temperature` widens each score's noise by that share of the least gap that pays.
 
-    `temperature` widens each score's noise by that share of the smallest gap that pays.
+    A game keeps its budget and its shares in integers, so they are passed again for a gradient.
+    The phases' lengths are then not rounded.
     """
+    lengths = jnp.float32(game.parts.lengths(game.horizon))
+    if shares is not None:
+        lengths = jnp.float32(game.horizon) * shares / shares.sum()
+    expected_pulls = game.parts.pulls_from(lengths)
     attack: Any = game.adversary
     means, targeted = game.bandit.means, attack.target is not None
     order = jnp.argsort(jnp.where(jnp.arange(game.arms) == attack.target_arm, 1.0, -means))
@@ -46,12 +55,12 @@ def relaxed_value(
     gaps = means.max() - means
     least_gap = jnp.where((gaps > 0) & (payoffs != payoffs[jnp.argmax(means)]), gaps, 1.0).min()
 
-    def play_phase(field: _Field, phase: Array) -> tuple[_Field, Array]:
+    def play_phase(field: _Field, phase: Array) -> tuple[_Field, None]:
         clock = game.clock(phase, jnp.int32(0))
-        shift, left = _corruption(game, field, phase, temperature)
+        shift, left = _corruption(game, field, phase, lengths[phase], temperature)
         size = clock.size.astype(jnp.float32)
-        pulls = jnp.maximum(game.parts.expected_pulls(game.horizon)[phase], 1e-3)
-        pushed = field.pushed + shift * clock.length.astype(jnp.float32) / size
+        pulls = jnp.maximum(expected_pulls[phase], 1e-3)
+        pushed = field.pushed + shift * lengths[phase] / size
         shown = jnp.clip(field.means + pushed / pulls, 0, 1)
         carried, variance = game.parts.score.carried(pushed), game.parts.variance(shown, size)
         field = field._replace(pushed=jnp.zeros_like(pushed) if carried is None else carried)
@@ -60,21 +69,21 @@ def relaxed_value(
             1 - 1 / jnp.maximum(size, 2)
         )
         kept = _survival(shown, jnp.sqrt(spread) / _LOGISTIC, clock)
-        return _refill(field, kept, clock, targeted)._replace(left=left), field.left - left
+        return _refill(field, kept, clock, targeted)._replace(left=left), None
 
-    start = _Field(
-        means[order], payoffs[order], 0 * means, jnp.float32(targeted), game.budget.value()
-    )
-    end, spent = lax.scan(play_phase, start, jnp.arange(game.phases, dtype=jnp.int32))
-    return end.target_alive * end.payoffs[1] + (1 - end.target_alive) * end.payoffs[0], spent
+    left = game.budget.value() if budget is None else budget
+    start = _Field(means[order], payoffs[order], 0 * means, jnp.float32(targeted), left)
+    end, _ = lax.scan(play_phase, start, jnp.arange(game.phases, dtype=jnp.int32))
+    return end.target_alive * end.payoffs[1] + (1 - end.target_alive) * end.payoffs[0]
 
 
 def _corruption(
-    game: Game, field: _Field, phase: Int[Array, ""], temperature: Any
+    game: Game, field: _Field, phase: Int[Array, ""], length: Float[Array, ""], temperature: Any
 ) -> tuple[Float[Array, " slots"], Float[Array, ""]]:
     """How far each slot's mean is moved over a phase, and the budget that is then left."""
     attack: Any = game.adversary
     pull_known, slots = game.pull_known, jnp.arange(game.arms, dtype=jnp.int32)
+    weights = jnp.array(attack.segment_weights, jnp.float32)
 
     def play_segment(left: Array, number: Array) -> tuple[Array, Array]:
         clock = game.clock(phase, number)
@@ -89,14 +98,14 @@ def _corruption(
             jnp.pad(heads[:, 0], (0, game.arms - len(heads))) for heads, _ in chances
         )
         wanted = jnp.where(slots < clock.size, wanted, 0.0)
-        steps, size = (x.astype(jnp.float32) for x in (clock.stop - clock.start, clock.size))
+        share = weights[number] / weights.sum()
+        steps, size = share * length, clock.size.astype(jnp.float32)
         demand = steps * (wanted.sum() / size if pull_known else wanted[0]) + 1e-6
         # The expected minimum of a random demand and the budget, smoothed further when hot.
         scale = jnp.sqrt(demand + (temperature * demand * left / (demand + left)) ** 2) / _LOGISTIC
         paid = jnp.minimum(demand, left) - scale * (
             softplus(-jnp.abs(demand - left) / scale) - softplus(-(demand + left) / scale)
         )
-        share = steps / jnp.maximum(clock.length.astype(jnp.float32), 1)
         return jnp.maximum(left - paid, 0), share * paid / demand * wanted * (corrupted - spared)
 
     left, shifts = lax.scan(play_segment, field.left, jnp.arange(game.segments, dtype=jnp.int32))

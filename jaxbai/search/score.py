@@ -26,9 +26,13 @@ def scored_value(game: Game, streams: Stream, payoffs: Float[Array, " arms"]) ->
     else:
         arm, log_likelihood = _play_steps(game, streams)
     payoff = jnp.where(arm < 0, jnp.nan, payoffs[arm])
-    # Each trial's baseline is the mean of the others, which cuts variance and adds no bias.
-    weights = (payoff - payoff.mean()) / (len(payoff) - 1)
-    return payoff.mean() + jnp.sum(weights * (log_likelihood - lax.stop_gradient(log_likelihood)))
+    scores = log_likelihood - lax.stop_gradient(log_likelihood)
+    return payoff.mean() + jnp.sum(score_weights(payoff) * scores)
+
+
+def score_weights(payoff: Float[Array, " trials"]) -> Float[Array, " trials"]:
+    """Each trial's baseline is the mean of the others, which cuts variance and adds no bias."""
+    return (payoff - payoff.mean()) / (len(payoff) - 1)
 
 
 def _play_steps(game: Game, streams: Stream) -> tuple[Int[Array, " trials"], Array]:

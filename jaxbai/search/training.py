@@ -18,7 +18,7 @@ from jaxbai.engine.game import Game
 from jaxbai.engine.tiles import tile_streams
 from jaxbai.estimation.runner import core_count, in_threads
 from jaxbai.sampling.bits import Stream
-from jaxbai.search.family import from_log_odds
+from jaxbai.search.family import from_log_odds, with_tables
 from jaxbai.search.relaxed import relaxed_value
 from jaxbai.search.score import scored_value
 
@@ -37,7 +37,8 @@ def _ascend(
     steps: int,
 ) -> tuple[Mixing, Float[Array, " steps"]]:
     """The steps shrink to nothing, so that the end point isn't a noisy one."""
-    numbers, rest = eqx.partition(start, eqx.is_inexact_array)
+    is_table = with_tables(jax.tree.map(lambda _: False, start), [True] * 3)
+    numbers, rest = eqx.partition(start, is_table)
     optimizer = optax.with_extra_args_support(optimizer)
 
     def step(carry: tuple[Mixing, Any], number: Array) -> tuple[tuple[Mixing, Any], Array]:
@@ -63,7 +64,7 @@ def _relaxed_trainer(optimizer: Any, steps: int) -> Callable[..., Any]:
     def train(start: Mixing, game: Game, paid: Array) -> tuple[Mixing, Array]:
         def loss(attack: Mixing, number: Array) -> tuple[Array, Array]:
             temperature = _HOT * (_COLD / _HOT) ** (number.astype(jnp.float32) / steps)
-            value, _ = relaxed_value(game.against(attack), paid, temperature)
+            value = relaxed_value(game.against(attack), paid, temperature)
             share = jnp.clip(value / paid.max(), 0, 1)
             # As log-odds the signal stays alive where the probability is nearly flat.
             odds = jnp.log(1 + _FAINT - share) - jnp.log(share + _FAINT)

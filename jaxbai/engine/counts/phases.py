@@ -57,7 +57,21 @@ class Field(NamedTuple):
 
 def play(game: Game, streams: Stream, record: bool, scored: bool = False) -> Played:
     """One trial for each stream. If `scored`, `extra` is a differentiable log-likelihood."""
-    ranking, stages = Ranking.of(game), form.stages(game.sizes[:-1])
+    ranking = Ranking.of(game)
+    field, entries = play_phases(game, ranking, streams, record, scored)
+    arm, kept = ranking.arm(streams, field.ranks[0]), None
+    if record:
+        by_phase = jax.tree.map(lambda *parts: jnp.concatenate(parts), *entries)
+        kept = _record(game, ranking.every_arm(streams, field.ranks[0], arm), *by_phase)
+    spent = Amount(game.budget.whole - field.flips_left[0], jnp.zeros_like(arm))
+    return Played(arm, spent, kept, field.log_likelihood)
+
+
+def play_phases(
+    game: Game, ranking: Ranking, streams: Stream, record: bool, scored: bool
+) -> tuple[Field, list[Any]]:
+    """The last field, whose first slot holds the winner, and each stage's records."""
+    stages = form.stages(game.sizes[:-1])
     row_of_streams = Stream(*(word[None] for word in streams))
     ties = both_words(game.horizon, lambda: streams.at(Use.TIES))
 
@@ -75,12 +89,7 @@ def play(game: Game, streams: Stream, record: bool, scored: bool = False) -> Pla
         numbers = jnp.arange(phases.start, phases.stop, dtype=jnp.int32)
         field, entry = lax.scan(play_phase, field.narrowed(slots), numbers)
         entries.append(entry)
-    arm, kept = ranking.arm(streams, field.ranks[0]), None
-    if record:
-        by_phase = jax.tree.map(lambda *parts: jnp.concatenate(parts), *entries)
-        kept = _record(game, ranking.every_arm(streams, field.ranks[0], arm), *by_phase)
-    spent = Amount(game.budget.whole - field.flips_left[0], jnp.zeros_like(arm))
-    return Played(arm, spent, kept, field.log_likelihood)
+    return field, entries
 
 
 def segment_plan(game: Game, ranking: Ranking, field: Field, clock: Clock) -> Plan:

@@ -5,23 +5,27 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from jaxbai.engine.game import Game
 from jaxbai.sampling.bits import Stream, Use, below
 from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.form import fenced
 from jaxbai.sampling.order import ascending, ascending_fairly
-from jaxbai.sampling.rows import look_up
+from jaxbai.sampling.rows import look_up, pick
 
 
 class Ranking(NamedTuple):
-    """Arms of equal mean share a run of ranks, and take them in a random order in each trial."""
+    """Arms of equal mean share a run of ranks, and take them in a random order in each trial.
+
+    `nudges` are zeros that are added to the means, to give each trial its own gradient in them.
+    """
 
     arms: Int[Array, " ranks"]
     means: Coin
     target: Int[Array, ""]
     run_start: Int[Array, " ranks"]
+    nudges: Float[Array, "ranks trials"] | None = None
 
     @staticmethod
     def of(game: Game) -> "Ranking":
@@ -36,7 +40,11 @@ class Ranking(NamedTuple):
         )
 
     def means_at(self, ranks: Int[Array, "*shape"]) -> Coin:
-        return Coin.from_signed(look_up(self.means.signed(), ranks))
+        means = Coin.from_signed(look_up(self.means.signed(), ranks))
+        if self.nudges is None:
+            return means
+        nudges = pick(self.nudges, ranks)
+        return Coin(means.heads + nudges, means.tails - nudges)
 
     def arm(self, streams: Stream, rank: Int[Array, " trials"]) -> Int[Array, " trials"]:
         start = look_up(self.run_start, rank)
