@@ -13,6 +13,7 @@ import pytest
 
 import jaxbai as jb
 
+pytestmark = pytest.mark.thorough
 SPEC = """
 trials = 300_001
 learners = ["up"]
@@ -141,8 +142,6 @@ def test_a_scheduler_can_stop_a_distributed_sweep(start, expected, tmp_path):
 def test_every_process_gets_the_same_table_to_the_last_digit(tmp_path):
     script = """
 import sys, jax, jaxbai
-
-pytestmark = pytest.mark.thorough
 address, number, out = sys.argv[1:]
 jax.config.update("jax_cpu_collectives_implementation", None)
 options = dict(coordinator_bind_address=address, cluster_detection_method="deactivate")
