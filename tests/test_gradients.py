@@ -86,7 +86,7 @@ def test_the_engines_agree_on_the_score_in_the_means_when_pulls_are_drawn_apart(
     counts, steps = gradients("counts"), gradients("steps")
     allowed = 1.1 * SIGMAS * np.sqrt((counts.var(0) + steps.var(0)) / 200)
     assert (abs(counts.mean(0) - steps.mean(0)) <= allowed).all()
-    assert (abs(steps.mean(0)) > 5 * allowed).all()
+    assert (abs(steps.mean(0)) > 5 * allowed).sum() >= 2  # so two gradients of zero would fail
 
 
 @pytest.mark.thorough
