@@ -17,7 +17,7 @@ from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
 
 _LONG_SECONDS = 60
-_PROBE_SECONDS, _FIRST_PROBE_STEPS = 0.1, 64
+_PROBE_SECONDS, _FIRST_PROBE_STEPS = 0.3, 64
 # Less work than this is over within a minute even for a slow learner, and isn't timed.
 _LEAST_DRAWS = {"steps": 3 * 10**7, "counts": 10**9}
 _ACCELERATOR_SPEEDUP = 30  # a cautious guess, which only decides whether to time a run
@@ -45,21 +45,26 @@ def warn_if_long(work: Iterable[tuple[Game, int]], processes: int = 1) -> None:
 
 
 def _seconds_per_draw(game: Game, most_trials: int) -> float:
-    """From one chunk's worth of trials. The steps engine is timed on ever longer horizons."""
+    """From a sample that grows, in steps and then in trials, until a call's overhead is small."""
     busy = core_count() if form.on_cpu() else jax.local_device_count() * tiles_abreast(game)
     trials, horizon = max(1, min(busy * tile_size(game), most_trials)), int(game.horizon)
     steps = max(_FIRST_PROBE_STEPS, game.learner.least_horizon(game.arms))
     steps = min(steps, horizon) if game.engine == "steps" else horizon
 
-    def timed(steps: int) -> tuple[float, int]:
+    def timed(steps: int, trials: int) -> tuple[float, int]:
         short, start = replace(game, horizon=np.int32(steps)), time.perf_counter()  # type: ignore[arg-type]
         list(run_jobs([Job(short, Stream(*np.zeros(2, np.uint32)), 0, trials)]))
         return time.perf_counter() - start, trials * draws_per_trial(short)
 
     try:
-        timed(steps)  # compiles
-        while (sample := timed(steps))[0] < _PROBE_SECONDS and steps < horizon:
-            steps = min(4 * steps, horizon)
+        timed(steps, trials)  # compiles
+        while (sample := timed(steps, trials))[0] < _PROBE_SECONDS:
+            if steps < horizon:
+                steps = min(4 * steps, horizon)
+            elif form.on_cpu() and 4 * trials <= most_trials:  # An accelerator is full already.
+                trials *= 4
+            else:
+                break
     except InputError:  # A learner may fail on a horizon that it wasn't made for.
         return 0.0
     return sample[0] / sample[1]
