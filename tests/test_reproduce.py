@@ -1,7 +1,11 @@
 import pandas as pd
 import pytest
-from support import REFERENCE, assert_matches_row
+from support import KEY, REFERENCE, assert_close, assert_matches_row, assert_same_law
 
+import jaxbai as jb
+from jaxbai.engine.game import make_game
+from jaxbai.engine.padding import padded
+from jaxbai.estimation.driver import estimate_game
 from jaxbai.paper.settings import experiment_cells
 from jaxbai.paper.theorems import theorem_cells
 
@@ -11,6 +15,20 @@ def test_the_experiments_use_the_counts_engine_wherever_it_applies():
     assert {cell.columns["part"] for cell in cells if cell.game.engine == "steps"} == {
         "theorem_4_4"
     }
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("blocks", [False, True])
+def test_padding_changes_no_law(blocks):
+    bandit, attack = jb.Bernoulli([0.3, 0.6, 0.45, 0.5, 0.45]), jb.Coupling()
+    for keep, shares in ([], None), ([2], [3, 1]), ([4, 4, 2], None):
+        players = bandit, jb.Phased(keep, shares, blocks), attack
+        game = padded(make_game(*players, horizon=120, budget=4), (9, 6, 4, 4, 1)).against(attack)
+        found = estimate_game(KEY, game, 200_000, 0)
+        steps = jb.estimate(KEY, *players, horizon=120, budget=4, engine="steps")
+        assert not found.arm_counts[5:].any()
+        assert_same_law(found.arm_counts[:5], steps.arm_counts)
+        assert_close(found.mean_spent, steps.mean_spent, 2, found.trials, steps.trials)
 
 
 @pytest.mark.slow

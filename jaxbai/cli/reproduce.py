@@ -8,7 +8,7 @@ from jaxbai.paper.reproduce import reproduce
 
 def main(arguments: Namespace) -> None:
     print(
-        "Running the paper's experiments. This takes a few minutes on two cores.",
+        "Running the paper's experiments. This takes a minute or two on two cores.",
         file=sys.stderr,
     )
     report = reproduce(arguments.out, arguments.trials, arguments.seed)

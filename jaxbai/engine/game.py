@@ -132,6 +132,7 @@ class Game(eqx.Module):
 
     def clock(self, phase: Int[Array, ""], segment: Int[Array, ""]) -> Clock:
         sizes = jnp.asarray(np.array(self.sizes, np.int32))
+        size_of = self.parts.schedule.size if self.is_phased else sizes.__getitem__
         length = self.learner.length(phase, self.arms, self.horizon)
         marks = (0, *accumulate(self.adversary.segment_weights))
         at = jnp.asarray(np.array(marks, np.int32))
@@ -139,7 +140,7 @@ class Game(eqx.Module):
             length // marks[-1] * at[edge] + length % marks[-1] * at[edge] // marks[-1]
             for edge in (segment, segment + 1)
         )
-        return Clock(phase, segment, sizes[phase], sizes[phase + 1], length, start, stop)
+        return Clock(phase, segment, size_of(phase), size_of(phase + 1), length, start, stop)
 
     def is_sound(self) -> Bool[Array, ""]:
         """False for traced input that would have raised had it been concrete."""

@@ -29,6 +29,7 @@ class Schedule(eqx.Module):
 
     sizes: tuple[int, ...] = eqx.field(static=True)
     may_skip: ClassVar[bool] = False  # whether a phase may have no steps
+    may_end_early: ClassVar[bool] = False  # whether the last phases may be there only as padding
 
     @property
     def phases(self) -> int:
@@ -72,6 +73,29 @@ class Shared(Schedule):
         shares = ((high << 32) + low for high, low in np.asarray(self.shares).tolist())
         pairs = zip(needs, shares, strict=False)
         return max((-(-(need << _BITS) // max(share, 1)) for need, share in pairs), default=1)
+
+
+class Padded(Shared):
+    """A schedule in the shape of a larger one, so that many schedules share one compilation.
+
+    `sizes` are only upper limits, and `real_sizes` are traced. The phases that are left over come
+    last, and have one arm and no steps.
+    """
+
+    real_sizes: Int[Array, " phases+1"]
+    may_skip: ClassVar[bool] = True
+    may_end_early: ClassVar[bool] = True
+
+    @staticmethod
+    def around(schedule: Shared, limits: tuple[int, ...]) -> "Padded":
+        spare = len(limits) - len(schedule.sizes)
+        real_sizes = np.array(schedule.sizes + (1,) * spare, np.int32)
+        assert spare >= 0 and (real_sizes <= limits).all() and 1 not in schedule.sizes[:-1]
+        shares = np.pad(schedule.shares, ((0, spare), (0, 0)))
+        return Padded(limits, shares, real_sizes)  # type: ignore[arg-type]
+
+    def size(self, phase: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
+        return jnp.asarray(self.real_sizes).at[phase].get(mode="clip")
 
 
 class Rejecting(Schedule):

@@ -9,6 +9,7 @@ import numpy as np
 from jaxbai import theory
 from jaxbai.bandits.bernoulli import Bernoulli, three_level
 from jaxbai.engine.game import make_game
+from jaxbai.engine.padding import padded
 from jaxbai.names import attack_named, learner_named
 from jaxbai.sweep.cells import Cell
 
@@ -24,6 +25,10 @@ PUBLISHED = {
     (0.9, 0.5, 0.3): (60, 40, 12),
 }
 FIGURE_A1 = {32: 9, 64: 19, 128: 39}  # λ by L
+
+# The other schedules have too few cells to repay a compilation each, so they share the widest's.
+_COMMON_SIZES = [(32, 16, 8, 4, 2, 1), (32, 1)]
+_WIDEST_SIZES = (128, 64, 32, 16, 8, 4, 2, 1)
 
 
 def horizons(first: float, last: float, count: int) -> list[int]:
@@ -45,6 +50,8 @@ def cell(
 ) -> Cell:
     players = bandit, learner_named(learner), attack_named(attack)
     game = make_game(*players, horizon=horizon, budget=budget, cost=cost)
+    if game.engine == "counts" and game.sizes not in _COMMON_SIZES:
+        game = padded(game, _WIDEST_SIZES).against(players[2])
     named = {"learner": learner, "attack": attack, "horizon": horizon, "budget": budget}
     return Cell(game, {"part": part, "arms": bandit.arms, **columns, **named}, epsilon)
 

@@ -84,10 +84,16 @@ def play_phases(
             entry = *jax.tree.map(to_every_arm, drawn[:3]), (field.flips_left - drawn.flips_left)[0]
         return shrink(game, ties, drawn, phase), entry
 
+    def play_unless_over(field: Field, phase: Array) -> tuple[Field, None]:
+        assert not record
+        is_over = game.parts.schedule.size(phase) == 1
+        return lax.cond(is_over, lambda: (field, None), lambda: play_phase(field, phase))
+
+    play_next = play_unless_over if game.parts.schedule.may_end_early else play_phase
     field, entries = Field.start(game, stages[0].rows, len(streams.high), scored), []
     for phases, slots in stages:
         numbers = jnp.arange(phases.start, phases.stop, dtype=jnp.int32)
-        field, entry = lax.scan(play_phase, field.narrowed(slots), numbers)
+        field, entry = lax.scan(play_next, field.narrowed(slots), numbers)
         entries.append(entry)
     return field, entries
 
