@@ -9,6 +9,5 @@ MAX_TRIALS = 10**15
 MAX_SEED = 2**64 - 1
 MAX_FILE_BYTES = 100_000_000
 MAX_CELLS = 200_000
-MAX_CELL_ARMS = (
-    200_000_000  # summed over a sweep's cells, each of which keeps a count for every arm
-)
+MAX_CELL_ARMS = 200_000_000  # over a sweep's cells, each of which keeps a count for every arm
+MAX_DESIGN_CASES = 100  # bandits × budgets

@@ -19,12 +19,14 @@ from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack, Ones, Zeros
 from jaxbai.adversaries.contamination import Contamination
 from jaxbai.adversaries.coupling import Coupling
+from jaxbai.adversaries.inflate import Inflate
 from jaxbai.adversaries.shifts import Drag, Promote
 from jaxbai.bandits.base import Bandit
 from jaxbai.conformance import check_adversary, check_learner
 from jaxbai.errors import InputError, unknown
 from jaxbai.learners.base import Learner
 from jaxbai.learners.cr import CR
+from jaxbai.learners.funnel import Funnel
 from jaxbai.learners.p1 import P1
 from jaxbai.learners.phased import Phased
 from jaxbai.learners.pss import PSS
@@ -39,6 +41,7 @@ from jaxbai.search.files import load_attack
 _LONGEST_LIST = 64  # in a name
 
 LEARNERS: dict[str, Callable[..., Learner]] = {
+    "funnel": Funnel,
     "phased": Phased,
     "pss": PSS,
     "sh": SH,
@@ -56,6 +59,7 @@ ATTACKS: dict[str, Callable[..., Adversary]] = {
     "ones": Ones,
     "drag": Drag,
     "promote": Promote,
+    "inflate": Inflate,
     "contamination": Contamination,
 }
 
@@ -121,7 +125,8 @@ def _typed(value: Any) -> str | None:
 
 
 def _digest(player: Learner | Adversary) -> str:
-    text = eqx.tree_pformat(player, width=10**6)
+    # An attack without tiers must keep the hash that stored folders know it by.
+    text = eqx.tree_pformat(player, width=10**6).replace(", tiers=None", "")
     # An address would differ from run to run.
     digest = sha256(re.sub(r" at 0x\w+", "", text).encode())
     for leaf in map(np.asarray, jax.tree.leaves(player)):
@@ -136,13 +141,14 @@ def search_options(text: str) -> dict[str, Any] | None:
         return None
 
     def options(
-        objective: Any = None, target: Any = None, adaptive: bool = False
+        objective: Any = None, target: Any = None, adaptive: bool = False, only: Any = None
     ) -> dict[str, Any]:
         objective = objective or ("failure" if target is None else "target")
         return {
             "objective": objective,
             "target": target,
             "adaptive": checks.flag("adaptive", adaptive),
+            "only": only,
         }
 
     return _call_with_options(options, name, rest)

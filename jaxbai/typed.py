@@ -23,6 +23,16 @@ def numbers(text: str, name: str) -> list[int | Fraction]:
     return [number(part, f"An entry of {name}") for part in text.split(",")]
 
 
+def numbers_or_range(text: str, name: str) -> list[int | Fraction]:
+    """A list such as 0,10,20, or four evenly spaced numbers from LOW:HIGH."""
+    if ":" not in text:
+        return numbers(text, name)
+    low, high = (number(end, f"An end of {name}") for end in text.split(":", 1))
+    if low >= high:
+        raise InputError(f"{name} is {text!r:.80}; give the lower end first, as in 0:20.")
+    return [low + Fraction(step, 3) * (high - low) for step in range(4)]
+
+
 def one_line(text: object) -> str:
     """Users' text for a terminal or a figure, with no line break or control character."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text)).split())

@@ -38,6 +38,13 @@ def pytest_configure(config):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def freed_compilations():
+    """Kept for a whole run, they would exhaust the memory mappings that Linux allows a process."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture
 def compilations():
     """A list that grows by one function's name with each lowering for the compiler."""

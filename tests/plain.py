@@ -1,6 +1,7 @@
 """The game written straight from its definition, sharing no code with jaxbai.
 
-An attack is a dict of `act`, `down`, `up`, `segments` and `target`, as for `Mixing`.
+An attack is a dict of `act`, `down`, `up`, `segments` and `target`, as for `Mixing`. For `sample`
+it may also hold `tiers`.
 """
 
 import math
@@ -41,6 +42,18 @@ def flips_of(attack, phase, segment, size):
     )
 
 
+def flips_by_tier(attack, phase, segment, roles, means):
+    """`down` and `up` for each trial's arms, which stand in the order of their roles."""
+    by_rank = np.repeat(np.arange(len(attack["tiers"])) + 1, attack["tiers"])
+    by_rank = np.append(by_rank, [-1] * len(means)).astype(int)  # -1 picks the 0 appended below.
+    column = by_rank[np.argsort(np.argsort(-means))[roles]]
+    if attack["target"] is None:
+        column[:, 1:2] = 0
+    else:
+        column[roles == attack["target"]] = 0
+    return (np.append(attack[side][phase, segment], 0)[column] for side in ("down", "up"))
+
+
 def sample(rng, means, sizes, in_blocks, attack, horizon, budget, trials, **rules):
     """Each trial's output and spend, pull by pull.
 
@@ -58,9 +71,8 @@ def sample(rng, means, sizes, in_blocks, attack, horizon, budget, trials, **rule
         if not rules.get("cumulative"):
             totals, pulls = 0 * totals, 0 * pulls
         for step in range(steps):
-            act, down, up = flips_of(
-                attack, phase, segment_of(step, steps, attack["segments"]), max(size, 2)
-            )
+            segment = segment_of(step, steps, attack["segments"])
+            act, down, up = flips_of(attack, phase, segment, max(size, 2))
             draws = (rng.random(roles.shape) < means[roles]).astype(int)
             if size == 1:  # A lone target is the rival, and the missing lead counts as drawing 0.
                 is_rival = roles == attack["target"]
@@ -68,6 +80,8 @@ def sample(rng, means, sizes, in_blocks, attack, horizon, budget, trials, **rule
                 down, up = down[1 * is_rival], up[1 * is_rival]
             else:
                 leads = draws
+            if "tiers" in attack:
+                down, up = flips_by_tier(attack, phase, segment, roles, means)
             flips = rng.random(roles.shape) < np.where(draws, down, up)
             flips &= (rng.random(trials) < act[leads[:, 0], leads[:, 1]])[:, None]
             pulled = (

@@ -11,7 +11,7 @@ import pytest
 from support import KEY, SIGMAS, in_blocks
 
 import jaxbai as jb
-from jaxbai.adversaries.adaptive import FEATURES
+from jaxbai.adversaries.features import FEATURES
 
 TABLES = np.full((2, 2), 0.5), [0.5, 0.5], [0.5, 0.5]
 

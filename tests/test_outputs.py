@@ -64,7 +64,7 @@ def test_the_result_is_printed_even_if_saving_fails(command, tmp_path, monkeypat
     def full_disk(*arguments, **options):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(attack, "save_attack", full_disk)
+    monkeypatch.setattr("jaxbai.cli.attack_files.save_attack", full_disk)
     status, out, err = command(ATTACK, tmp_path / "mine.json")
     assert status == 2 and "fresh trials" in out and "No space" in err
 

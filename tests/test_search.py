@@ -56,7 +56,7 @@ def test_threshold_is_where_success_crosses_the_level(command):
     [
         (lambda text: text[:-20], "not a usable attack"),
         (lambda text: "[]", "lacks"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer jaxbai"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "newer jaxbai"),
         (lambda text: text.replace('"up"', '"upp"'), "'up' is missing"),
         (lambda text: text.replace("0.25", "1.25"), "from 0 to 1"),
         (lambda text: text.replace("0.25", "NaN"), "from 0 to 1"),
@@ -129,3 +129,16 @@ def test_a_threshold_at_the_longest_horizon_is_bisected_to_the_flip():
     print(found.budget, found.low, found.high)
     assert 100 < (width := found.high - found.low) < 1_000
     assert abs(found.budget - 2e8) < SIGMAS * width / 3.92
+
+
+@pytest.mark.slow
+def test_the_search_picks_a_target_among_many_good_arms():
+    row = {"means": [0.6] * 40 + [0.5] * 3, "learner": "up", "horizon": 43_000, "budget": 170}
+    assert search(row).estimate.success < 0.019 + 0.005  # Raising one bad arm leaves 0.019.
+
+
+@pytest.mark.slow
+def test_the_search_for_a_wide_gap_raises_the_worst_arm():
+    means = [0.6, 0.58, 0.56, 0.54, 0.52, 0.5, 0.48, 0.2]
+    row = {"means": means, "learner": "up", "horizon": 8_000, "budget": 450}
+    assert search(row, objective="gap").value > 0.397 - 0.004  # Raising it gives 0.397.

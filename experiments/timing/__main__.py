@@ -11,6 +11,7 @@ SECTIONS = {
     "horizon": scaling.with_horizon,
     "memory": scaling.memory_with_trials,
     "search": search.default_search,
+    "design": search.default_design,
     "steps": rates.steps_engine,
     "variants": rates.variants,
     "adaptive": rates.adaptive_learners,

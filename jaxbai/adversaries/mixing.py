@@ -15,8 +15,8 @@ from jaxbai.errors import InputError
 from jaxbai.limits import MAX_ARMS, MAX_SEGMENT_WEIGHT
 
 
-class _ArmAsFloat:
-    """A field that reads as an arm's number, and is a float among its module's leaves.
+class _WholeAsFloat:
+    """A field that reads as whole numbers, and is a float among its module's leaves.
 
     `jax.grad` refuses a tree with an integer leaf. If an optimizer moves the float off its whole
     number, the field reads -1, which no game accepts.
@@ -51,6 +51,10 @@ class Mixing(Planned):
             are the other active arms by falling mean, and the last covers all that remain.
         segments: the relative lengths of a phase's segments, equal by default.
         target: an arm that is the rival for as long as it is active.
+        tiers: counts of arms, which tie the columns to arms instead of to places among the active
+            ones. Column 0 is then the target's or, without one, the rival's. Column 1 covers the
+            `tiers[0]` arms of highest mean, column 2 the next `tiers[1]`, and so on. Any arms
+            after the last tier are left alone.
 
     A table may leave out its segment axis, or both leading axes. An axis of length 1 applies
     to every phase or segment.
@@ -60,9 +64,10 @@ class Mixing(Planned):
     down: Float[Array, "phases segments columns"]
     up: Float[Array, "phases segments columns"]
     target: Int[Array, ""] | None
-    if not TYPE_CHECKING:  # which would take it for a default
-        target = _ArmAsFloat()
     segments: tuple[int, ...] = eqx.field(static=True)
+    tiers: Int[Array, " tiers"] | None
+    if not TYPE_CHECKING:  # which would take these for defaults
+        target, tiers = _WholeAsFloat(), _WholeAsFloat()
 
     def __init__(
         self,
@@ -72,6 +77,7 @@ class Mixing(Planned):
         *,
         segments: Sequence[int] | None = None,
         target: Any = None,
+        tiers: Any = None,
     ) -> None:
         tables = _table("act", act, 2), _table("down", down, 1), _table("up", up, 1)
         shapes = [table.shape for table in tables]
@@ -94,6 +100,7 @@ class Mixing(Planned):
         even = segments is None or len(segments) == 1
         self.segments = checked_weights([1] * leading[1] if even else segments)
         self.target = jax.tree.map(lambda arm: arm.astype(np.float32), checked_target(target))
+        self.tiers = None if tiers is None else _checked_tiers(tiers, shapes[1][2])
 
     @property
     def segment_weights(self) -> tuple[int, ...]:
@@ -109,7 +116,7 @@ class Mixing(Planned):
 
     @property
     def reaches_all(self) -> bool:
-        return self.down.shape[-1] > 2
+        return self.down.shape[-1] > (2 if self.tiers is None else 1)
 
     def check(self, arms: int, phases: int) -> None:
         if phases and len(self.act) not in (1, phases):
@@ -117,15 +124,22 @@ class Mixing(Planned):
                 f"The attack has {len(self.act)} phases and the learner has {phases}; "
                 "give one row for each phase, or one for all."
             )
-        if self.target is not None and not checks.is_traced(self.target):
-            checks.whole("The attack's target", self.target, 0, arms - 1)
+        check_target(self.target, arms)
+        if self.tiers is not None and not checks.is_traced(self.tiers):
+            for count in (*self.tiers, self.tiers.sum()):
+                checks.whole("The number of arms in the attack's tiers", count, 0, arms)
 
     def is_sound(self, arms: int) -> Bool[Array, ""]:
         aimed = True if self.target is None else (self.target >= 0) & (self.target < arms)
-        return checks.in_unit_interval(self.act, self.down, self.up) & aimed
+        tiered = (
+            True if self.tiers is None else (self.tiers >= 0).all() & (self.tiers.sum() <= arms)
+        )
+        return checks.in_unit_interval(self.act, self.down, self.up) & aimed & tiered
 
     def plan(self, standing: Standing) -> Plan:
-        return plan_from(standing, *self.row(standing), targeted=self.target is not None)
+        return plan_from(
+            standing, *self.row(standing), self.tiers, targeted=self.target is not None
+        )
 
     def row(self, standing: Standing) -> tuple[Float[Array, "2 2"], Flips]:
         """The probabilities for the segment that starts now."""
@@ -144,20 +158,57 @@ def lead_slots(standing: Standing, targeted: bool) -> Int[Array, "2"]:
 
 
 def plan_from(
-    standing: Standing, act: Float[Array, "2 2"], columns: Flips, *, targeted: bool
+    standing: Standing,
+    act: Float[Array, "2 2"],
+    columns: Flips,
+    tiers: Int[Array, " tiers"] | None,
+    *,
+    targeted: bool,
 ) -> Plan:
-    leads, width = lead_slots(standing, targeted), len(columns.down)
-    lead_flips = Flips(*(jnp.pad(side[:2], (0, max(0, 2 - width))) for side in columns))
+    """The plan for one row of a `Mixing` attack's tables."""
+    leads = lead_slots(standing, targeted)
+    if tiers is None:
+        lead_flips, others = _flips_by_slot(standing, columns, leads)
+    else:
+        lead_flips, others = _flips_by_tier(standing, columns, leads, tiers, targeted)
     # With one active arm a lead is missing. It counts as drawing 0, and is never flipped.
     present = leads < standing.clock.size
     act = jnp.where(present[0], act, act[:1])
     act = jnp.where(present[1], act, act[:, :1])
-    lead_flips = Flips(*(jnp.where(present, side, 0.0) for side in lead_flips))
+    return Plan(act, leads, Flips(*(jnp.where(present, side, 0.0) for side in lead_flips)), others)
+
+
+def _flips_by_slot(
+    standing: Standing, columns: Flips, leads: Int[Array, "2"]
+) -> tuple[Flips, Flips | None]:
+    """The flips of the victim and the rival, and those of every slot if others are reached."""
+    width = len(columns.down)
+    lead_flips = Flips(*(jnp.pad(side[:2], (0, max(0, 2 - width))) for side in columns))
     if width <= 2:
-        return Plan(act, leads, lead_flips)
+        return lead_flips, None
     slots = jnp.arange(len(standing.ranks), dtype=jnp.int32)
     column = jnp.minimum(slots + (slots < leads.max()).astype(jnp.int32), width - 1)
-    return Plan(act, leads, lead_flips, Flips(*(side[column] for side in columns)))
+    return lead_flips, Flips(*(side[column] for side in columns))
+
+
+def _flips_by_tier(
+    standing: Standing,
+    columns: Flips,
+    leads: Int[Array, "2"],
+    tiers: Int[Array, " tiers"],
+    targeted: bool,
+) -> tuple[Flips, Flips | None]:
+    """`_flips_by_slot`, for columns that follow the arms' ranks among all arms."""
+    every_rank = jnp.arange(len(standing.ranked_means), dtype=jnp.int32)
+    tier = (every_rank[:, None] >= jnp.cumsum(tiers)[None]).sum(1)
+    by_rank = Flips(*(jnp.pad(side[1:], (0, 1))[tier] for side in columns))
+    lead_ranks = standing.ranks[leads]
+    has_column_0 = jnp.array([False, True])
+    if targeted:  # An arm that is the rival in place of a dropped target stays in its tier.
+        has_column_0 &= lead_ranks == standing.target_rank
+    sides = zip(columns, by_rank, strict=True)
+    lead_flips = Flips(*(jnp.where(has_column_0, own[0], rest[lead_ranks]) for own, rest in sides))
+    return lead_flips, Flips(*(side[standing.ranks] for side in by_rank)) if len(tiers) else None
 
 
 def _table(name: str, values: Any, last_axes: int) -> Float[Array, "phases segments ..."]:
@@ -182,3 +233,21 @@ def checked_target(target: Any) -> Any:
     if target is None or checks.is_traced(target):
         return target
     return np.int32(checks.whole("The attack's target", target, 0, MAX_ARMS))
+
+
+def check_target(target: Any, arms: int) -> None:
+    """Refuse a concrete target that isn't one of the game's arms."""
+    if target is not None and not checks.is_traced(target):
+        checks.whole("The attack's target", target, 0, arms - 1)
+
+
+def _checked_tiers(tiers: Any, columns: int) -> Any:
+    counts = jnp.float32(tiers) if checks.is_traced(tiers) else checks.floats("tiers", tiers)
+    if counts.shape != (columns - 1,):
+        raise InputError(
+            f"tiers has shape {counts.shape}, and down and up have {columns} columns; give a count "
+            "of arms for each column but the first."
+        )
+    for count in () if checks.is_traced(tiers) else counts:
+        checks.whole("An entry of tiers", count, 0, MAX_ARMS)
+    return counts.astype(np.float32)

@@ -32,6 +32,9 @@ class Standing(NamedTuple):
     ranks: Int[Array, " slots"]
     totals: Int[Array, " slots"]  # up to date only for attacks that read history
     flips_left: Int[Array, ""]
+    # These are as in `Progress`, and only attacks that read history are sure to get them.
+    pulls: Int[Array, " slots"] | None = None
+    places: Int[Array, " slots"] | None = None
 
     @property
     def ranked_means(self) -> Float[Array, " arms"]:
@@ -125,21 +128,27 @@ class Planned(Adversary):
         """Whether its plans have `others`."""
         return False
 
+    @property
+    def has_own_plan(self) -> bool:
+        """Whether a user's subclass makes its plans."""
+        return bool(checks.overridden(self, "plan", "row"))
+
     def reads_history(self, arms: int) -> bool:
-        """Whether its plans depend on the running totals or on the budget left.
+        """Whether its plans depend on the running scores, the order of blocks or the budget left.
 
         A class that does should say so. A user's own `plan` is traced to find out, since the
         rare-event estimator and the relaxation would be silently wrong about it.
         """
-        if not checks.overridden(self, "plan", "row"):
+        if not self.has_own_plan:
             return False
         count, counts = jnp.int32(0), jnp.zeros(arms, jnp.int32)
         means, clock = Coin.of(jnp.zeros(arms, jnp.float32)), Clock(*[count] * len(Clock._fields))
-        standing = Standing(clock, means, count, counts, counts, count)
+        standing = Standing(clock, means, count, counts, counts, count, counts, counts)
         traced = jax.make_jaxpr(self.plan)(standing).jaxpr
         used = [*traced.outvars, *(each for step in traced.eqns for each in step.invars)]
         inputs = jax.tree.unflatten(jax.tree.structure(standing), traced.invars)
-        return any(each is inputs.totals or each is inputs.flips_left for each in used)
+        history = inputs.totals, inputs.flips_left, inputs.pulls, inputs.places
+        return any(each is part for each in used for part in history)
 
     def rank_keys(self, means: Coin) -> tuple[Array, ...]:
         """Arms rank by falling mean. A target comes last among its equals."""
@@ -175,8 +184,9 @@ class Planned(Adversary):
         ranks = flagged_first(progress.active[state.ranking])
         arms = state.ranking[ranks]
         target = self.target_rank(state.ranking)
-        totals = progress.totals[arms]
-        plan = self.plan(Standing(clock, state.ranked_coins, target, ranks, totals, flips_left))
+        _, totals, _, pulls, places = jax.tree.map(lambda by_arm: by_arm[arms], progress)
+        seen = ranks, totals, flips_left, pulls, places
+        plan = self.plan(Standing(clock, state.ranked_coins, target, *seen))
         slots = inverse(arms)
         others = jax.tree.map(lambda chances: chances[slots], plan.others)
         return plan._replace(slots=arms[plan.slots], others=others)

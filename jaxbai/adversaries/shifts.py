@@ -7,7 +7,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai import checks
 from jaxbai.adversaries.base import Adversary, View
-from jaxbai.adversaries.mixing import checked_target
+from jaxbai.adversaries.mixing import check_target, checked_target
 
 
 class Drag(Adversary):
@@ -38,8 +38,7 @@ class Promote(Adversary):
         self.target, self.shift = checked_target(target), checks.probability("shift", shift)
 
     def check(self, arms: int, phases: int) -> None:
-        if not checks.is_traced(self.target):
-            checks.whole("The attack's target", self.target, 0, arms - 1)
+        check_target(self.target, arms)
 
     def is_sound(self, arms: int) -> Bool[Array, ""]:
         return checks.in_unit_interval(self.shift) & (self.target >= 0) & (self.target < arms)

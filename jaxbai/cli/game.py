@@ -1,6 +1,5 @@
 """From arguments to a game, and from an estimate to text. Shared by the commands."""
 
-import json
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,6 @@ from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.estimation.result import Estimate
 from jaxbai.names import parse_options
-from jaxbai.search.files import FORMAT
-from jaxbai.storage import check_folder, check_replaceable
 from jaxbai.sweep import bandits
 
 
@@ -24,23 +21,18 @@ def bandit_from(arguments: Namespace) -> Bandit:
     return bandits.bandit_from(entry, Path())
 
 
-def check_attack_path(path: Path) -> None:
-    """Refuse a path that can't or mustn't be written before the search, not after."""
-    if path.suffix.lower() != ".json":
-        raise InputError(f"--out is {path}; give a name that ends in .json.")
-    check_folder(path.parent)
-    if not path.parent.exists():
-        raise InputError(f"{path} can't be written; give a file in a folder that exists.")
-    check_replaceable(path, lambda data: saved_fields(data).get("format") == FORMAT)
+def bandits_from(arguments: Namespace) -> list[Bandit]:
+    """The bandits of a command that takes several. The columns are those of every file."""
+    sources = getattr(arguments, "sources", [])
+    if not sources:
+        raise InputError("There is no bandit; give --means, --three-level or --data.")
+    has_file = "data" in dict(sources)
 
+    def one(kind: str, value: Any) -> Bandit:
+        unused = dict.fromkeys(bandits.COLUMNS if has_file and kind != "data" else ())
+        return bandit_from(Namespace(**vars(arguments) | unused | {kind: value}))
 
-def saved_fields(data: bytes) -> dict[str, Any]:
-    """The fields of a JSON object, and none for anything else."""
-    try:
-        fields = json.loads(data)
-    except (ValueError, RecursionError):
-        return {}
-    return fields if isinstance(fields, dict) else {}
+    return [one(*source) for source in sources]
 
 
 def rules_from(arguments: Namespace) -> dict[str, Any]:
@@ -55,9 +47,9 @@ def estimate_fields(found: Estimate) -> dict[str, Any]:
     return {name: getattr(found, name) for name in names.split()}
 
 
-def model_note(found: Estimate) -> str:
+def model_note(sees_pull: bool) -> str:
     note = "\n\nThe adversary sees each pull before it pays. Theorem 4.1 doesn't cover this model."
-    return note if found.sees_pull else ""
+    return note if sees_pull else ""
 
 
 def interval(rate: float, low: float, high: float) -> str:

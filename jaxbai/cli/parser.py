@@ -31,30 +31,48 @@ def build_parser() -> ArgumentParser:
 
     run = command("run", "Estimate a learner's success rate under an attack.")
     _add_game(run)
-    run.add_argument(
-        "--attack",
-        default="none",
-        metavar="A",
-        help="none (default), coupling, zeros, ones, drag, promote:target=2, contamination, "
-        "FILE.json or my_module.MyAdversary",
-    )
-    _add_number(run, "--budget", "C", "the corruption budget (default: 0)", default=0)
+    _add_attack(run)
     run.add_argument("--record", action="store_true", help="show the phase that lost the best arm")
     run.add_argument("--rare", action="store_true", help="also measure failure, however rare")
     _add_sampling(run, "trials")
+
+    compare = command("compare", "Compare two learners, or two attacks, on the same trials.")
+    _add_game(compare)
+    _add_attack(compare)
+    compare.add_argument("--other-learner", metavar="L", help="the second side's learner")
+    compare.add_argument("--other-attack", metavar="A", help="the second side's attack")
+    _add_sampling(compare, "pairs of trials")
 
     attack = command("attack", "Search for the attack that hurts a learner most.")
     _add_game(attack)
     _add_number(attack, "--budget", "C", "the corruption budget", required=True)
     attack.add_argument("--objective", type=str.lower, help="failure (default), gap or target")
     _add_number(attack, "--target", "ARM", "make this arm win; arms count from 0")
-    attack.add_argument("--adaptive", action="store_true", help="react to the running totals")
 
     threshold = command("threshold", "Find the least budget at which a searched attack succeeds.")
     _add_game(threshold)
     _add_number(threshold, "--level", "P", "the success rate to reach (default: 0.5)", default=0.5)
-    for search in (attack, threshold):
-        search.add_argument("--out", type=Path, metavar="FILE.json", help="save the attack")
+
+    design = command("design", "Find the phased learner that does best under its own worst attack.")
+    _add_bandit(design, several=True)
+    _add_rules(design)
+    design.add_argument(
+        "--budget",
+        action=_Parsed,
+        const=typed.numbers_or_range,
+        required=True,
+        metavar="C",
+        help="the corruption budget; or several, as 0,10,20 or LOW:HIGH, for the mean over them",
+    )
+    for search in (attack, design):
+        search.add_argument("--adaptive", action="store_true", help="react to the running scores")
+    for search in (attack, threshold, design):
+        search.add_argument(
+            "--out", type=Path, metavar="FILE.json", help="save the attack, and draw it"
+        )
+        search.add_argument(
+            "--only", type=str.lower, metavar="WAY", help="up: only add 1s; down: only remove them"
+        )
         _add_sampling(search, "fresh trials for the result", default=None)
     _add_sweep(command("sweep", "Run a grid from a TOML spec. The same command resumes it."))
 
@@ -90,6 +108,17 @@ def _add_sweep(sweep: ArgumentParser) -> None:
     hosts.add_argument("--slurm", action="store_true", help="take the first three from Slurm")
 
 
+def _add_attack(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--attack",
+        default="none",
+        metavar="A",
+        help="none (default), coupling, zeros, ones, drag, promote:target=2, inflate:target=2, "
+        "contamination, FILE.json or my_module.MyAdversary",
+    )
+    _add_number(parser, "--budget", "C", "the corruption budget (default: 0)", default=0)
+
+
 def _add_number(parser: Any, flag: str, symbol: str, summary: str, **options: Any) -> None:
     parser.add_argument(
         flag, action=_Parsed, const=typed.number, metavar=symbol, help=summary, **options
@@ -97,25 +126,35 @@ def _add_number(parser: Any, flag: str, symbol: str, summary: str, **options: An
 
 
 def _add_game(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("bandit")
-    bandit = group.add_mutually_exclusive_group(required=True)
-    listed = partial(bandit.add_argument, action=_Parsed, const=typed.numbers)
+    _add_bandit(parser)
+    parser.add_argument(
+        "--learner",
+        default="pss",
+        metavar="L",
+        help="pss (default), pss:u=3, funnel, phased:keep=8+2,shares=1+1+2, sh, up, sr, ucbe, "
+        "ugapeb, cr, p1 or my_module.MyLearner",
+    )
+    _add_rules(parser)
+
+
+def _add_bandit(parser: ArgumentParser, several: bool = False) -> None:
+    hint = "Give several, in any of these ways, to plan for the worst." if several else None
+    group = parser.add_argument_group("bandit", hint)
+    sources = group if several else group.add_mutually_exclusive_group(required=True)
+    source = partial(sources.add_argument, action=_Source if several else _Parsed)
+    listed = partial(source, const=typed.numbers)
     listed("--means", metavar="W,W,...", help="Bernoulli arms, such as 0.5,0.4,0.2")
     listed("--three-level", metavar="L,BEST,REST", help="the paper's instance, such as 32,0.4,0.2")
-    bandit.add_argument("--data", metavar="FILE", help="a CSV file with one row for each arm")
+    source("--data", const=_as_typed, metavar="FILE", help="a CSV file with one row for each arm")
     group.add_argument("--mean", metavar="COL", help="its column of means")
     group.add_argument("--successes", metavar="COL[,COL]", help="or its columns of successes")
     group.add_argument("--ratings", metavar="COL=R,...", help="or its counts of each reward R")
     group.add_argument("--total", metavar="COL", help="its column of totals")
     group.add_argument("--label", metavar="COL", help="its column of names")
     _add_number(group, "--concentration", "K", "Beta rewards with these means, in place of 0 or 1")
-    parser.add_argument(
-        "--learner",
-        default="pss",
-        metavar="L",
-        help="pss (default), pss:u=3, phased:keep=8+2,shares=1+1+2, sh, up, sr, ucbe, ugapeb, cr, "
-        "p1 or my_module.MyLearner",
-    )
+
+
+def _add_rules(parser: ArgumentParser) -> None:
     _add_number(parser, "--horizon", "T", "the number of steps, such as 2000 or 1e6", required=True)
     _add_number(
         parser, "--epsilon", "E", "the largest gap that is a success (default: 0)", default=0
@@ -146,3 +185,14 @@ class _Parsed(Action):
 
     def __call__(self, parser: Any, namespace: Any, text: Any, flag: str | None = None) -> None:
         setattr(namespace, self.dest, self.const(text, flag))
+
+
+class _Source(Action):
+    """Adds a bandit to the namespace's `sources`, as the name of its flag and its value."""
+
+    def __call__(self, parser: Any, namespace: Any, text: Any, flag: str | None = None) -> None:
+        vars(namespace).setdefault("sources", []).append((self.dest, self.const(text, flag)))
+
+
+def _as_typed(text: str, flag: str) -> str:
+    return text

@@ -35,7 +35,9 @@ def main(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(_fields(found, bandit) | (_rare_fields(rare) if rare else {})))
     else:
-        print(_text(found, bandit) + (_rare_text(rare) if rare else "") + model_note(found))
+        print(
+            _text(found, bandit) + (_rare_text(rare) if rare else "") + model_note(found.sees_pull)
+        )
     if "." in arguments.learner.partition(":")[0] and learner.parts(bandit.arms) is None:
         print(f"\nThis ran on the steps engine, because {not_phased(learner)}.", file=sys.stderr)
     if found.hint and not rare:

@@ -4,25 +4,28 @@ import json
 import math
 from argparse import Namespace
 
-from jaxbai.cli.game import bandit_from, check_attack_path, estimate_fields, model_note, rules_from
+from jaxbai.cli.attack_files import check_outputs, write_outputs
+from jaxbai.cli.game import bandit_from, estimate_fields, model_note, rules_from
 from jaxbai.names import learner_named
 from jaxbai.sampling.bits import seed_key
-from jaxbai.search.files import save_attack
 from jaxbai.search.threshold import Threshold, critical_budget
 
 
 def main(arguments: Namespace) -> None:
     bandit, learner = bandit_from(arguments), learner_named(arguments.learner)
     if arguments.out:
-        check_attack_path(arguments.out)
-    options = {"level": arguments.level, "trials": arguments.trials, **rules_from(arguments)}
-    found = critical_budget(seed_key(arguments.seed), bandit, learner, **options)
+        check_outputs(arguments.out)
+    options = {name: getattr(arguments, name) for name in ("level", "only", "trials")}
+    found = critical_budget(
+        seed_key(arguments.seed), bandit, learner, **options, **rules_from(arguments)
+    )
     budgets = {name: getattr(found, name) for name in ("budget", "low", "high", "guarantee")}
     fields = {name: None if value == math.inf else value for name, value in budgets.items()}
     fields |= {"level": found.level, "estimate": estimate_fields(found.estimate)}
-    print(json.dumps(fields) if arguments.json else _text(found) + model_note(found.estimate))
+    text = json.dumps(fields) if arguments.json else _text(found) + model_note(arguments.sees_pull)
+    print(text, flush=True)
     if arguments.out:
-        save_attack(arguments.out, found.adversary, bandit, learner, notes=fields)
+        write_outputs(arguments, found, learner, fields)
 
 
 def _text(found: Threshold) -> str:
@@ -43,4 +46,5 @@ def _text(found: Threshold) -> str:
         )
     if found.budget == 0:
         return "\n".join([*lines, "", "The learner is at that level with no attack at all."])
-    return "\n".join([*lines, "", "This is an attack found, so the true threshold is no higher."])
+    meaning = "This is an attack found, so the true threshold is no higher."
+    return "\n".join([*lines, "", meaning, "", found.describe()])

@@ -4,6 +4,8 @@ from typing import Any
 
 import jax
 
+# A compilation for a CPU takes hundreds of memory mappings, and Linux aborts a process at 65,530.
+KEPT_COMPILATIONS = 32
 _CPU_OPTIONS = {
     # The default is 256 bits, even where the processor has AVX-512.
     "xla_cpu_prefer_vector_width": 512,

@@ -79,7 +79,7 @@ def _trial(game: Game, stream: Stream, record: bool, each: Callable[..., Any]) -
             return lax.fori_loop(clock.start, stop, play_step, table)
 
         def close(stream: Stream, state: Any, spent: Amount) -> tuple[Any, Record | None]:
-            active, _, scores = learner.progress(state, game.arms)
+            active, _, scores, *_ = learner.progress(state, game.arms)
             entry = Record(active, jnp.where(active, scores, jnp.nan), spent.value())
             closed = learner.close_phase(state, stream.at(Use.TIES, phase).key())
             return closed, entry if record else None

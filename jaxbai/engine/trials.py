@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Real, UInt32
 
 from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
@@ -121,15 +121,22 @@ def _simulator(outermost: bool) -> Callable[..., Outcome]:
 
 
 def _simulate(key: PRNGKeyArray, game: Game, trials: int, record: bool) -> Outcome:
+    return outcomes_from(Stream.of(key), jnp.zeros(2, jnp.uint32), game, trials, record)
+
+
+def outcomes_from(
+    root: Stream, first: UInt32[Array, "2"], game: Game, trials: int, record: bool
+) -> Outcome:
+    """Consecutive trials. `first` is a trial number's high and low words; they share the high."""
     size = min(tiles.tile_size(game, record), trials)
 
-    def tile(first: Array) -> Outcome:
-        streams = tiles.tile_streams(Stream.of(key), jnp.stack([0 * first, first]), size)
+    def tile(offset: Array) -> Outcome:
+        streams = tiles.tile_streams(root, jnp.stack([first[0], first[1] + offset]), size)
         return _outcomes(game, streams, record)
 
     count = -(-trials // size)
     rounds = -(-count // tiles.tiles_abreast(game, record))
     abreast = -(-count // rounds)
-    firsts = jnp.arange(rounds * abreast, dtype=jnp.uint32) * size
-    tiled = lax.map(tile, firsts, batch_size=abreast if abreast > 1 else None)
+    offsets = jnp.arange(rounds * abreast, dtype=jnp.uint32) * size
+    tiled = lax.map(tile, offsets, batch_size=abreast if abreast > 1 else None)
     return jax.tree.map(lambda x: lax.collapse(x, 0, 2)[:trials], tiled)

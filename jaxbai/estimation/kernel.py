@@ -1,7 +1,7 @@
 """The compiled unit of work: a chunk of tiles, sharded over the local devices."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -11,17 +11,18 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Int
 
-from jaxbai.engine.compiler import compiler_options
+from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
 
 
-@cache
+@lru_cache(maxsize=KEPT_COMPILATIONS)
 def chunk_kernel(
-    sum_tile: Callable[[Any, Any], Any], side_by_side: bool, one_game: bool
+    sum_tile: Callable[[Any, Any], Any], side_by_side: bool, one_game: bool, shape: Hashable = None
 ) -> Callable[..., Any]:
     """A function of games, tiles and each device's count of tiles that gives each tile's sums.
 
     Tiles are stacked on a first axis, an equal share for each device, and so are the games
     unless there is `one_game`. The count is traced, so a short chunk needs no new compilation.
+    Each `shape` of game gets a function of its own, so that an old one's code can be freed.
     """
 
     def on_device(games: Any, tiles: Any, count: Int[Array, "1"]) -> Any:

@@ -1,9 +1,60 @@
-"""The progress bar that every long run shows."""
+"""The progress bars that long runs show."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Event, Lock, Thread
 
 from tqdm import tqdm
+
+_TIME_LEFT = "{percentage:3.0f}%|{bar}| {elapsed}, about {remaining} left"
 
 
 def progress_bar(total: int, shown: bool | None, unit: str = "trial") -> tqdm:
     """On standard error, after a second. With `shown=None`, only on a terminal."""
-    hidden = None if shown is None else not shown
-    return tqdm(total=total, unit=unit, unit_scale=True, delay=1, leave=False, disable=hidden)
+    return tqdm(total=total, unit=unit, unit_scale=True, **_options(shown))
+
+
+def _options(shown: bool | None) -> dict:
+    return {"delay": 1, "leave": False, "disable": None if shown is None else not shown}
+
+
+class Task:
+    """A piece of a long run. `report` is told each share of it that is done."""
+
+    def __init__(self, report: Callable[[float], object] = lambda share: None) -> None:
+        self._report, self._left, self._lock = report, 1.0, Lock()
+
+    def advance(self, share: float = 1.0) -> None:
+        """Count a further share of this task as done. By default, all that is left."""
+        with self._lock:
+            share = min(share, self._left)
+            self._left -= share
+            self._report(share)
+
+    def part(self, share: float) -> "Task":
+        """A task that makes up `share` of this one."""
+        return Task(lambda done: self.advance(done * share))
+
+    def split(self, *weights: float) -> list["Task"]:
+        return [self.part(weight / sum(weights)) for weight in weights]
+
+
+@contextmanager
+def shown_task(shown: bool | None) -> Iterator[Task]:
+    """A bar for a run of unlike stages. Its clock goes on while a stage compiles."""
+    over = Event()
+    # The rate is averaged over the whole run, since compiling makes it uneven.
+    with tqdm(total=100, bar_format=_TIME_LEFT, smoothing=0, miniters=0, **_options(shown)) as bar:
+
+        def tick() -> None:
+            while not over.wait(0.5):
+                bar.update(0)
+
+        clock = Thread(target=tick, daemon=True)
+        clock.start()
+        try:
+            # Rounding mustn't take the bar past its end.
+            yield Task(lambda share: bar.update(99.99 * share))
+        finally:
+            over.set()
+            clock.join()

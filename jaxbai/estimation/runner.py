@@ -127,7 +127,7 @@ def _tallies(
         brief = min(_CHUNK_DRAWS // draws, -(-total // (2 * threads * devices)))
         filled = max(1, min(capacity, asked or brief))
     one_game = side_by_side and len(jobs) == 1
-    kernel = chunk_kernel(tile_summer(record), side_by_side, one_game)
+    kernel = chunk_kernel(tile_summer(record), side_by_side, one_game, shape_of(game))
 
     def play(runs: list[_Run]) -> list[tuple[int, Tally]]:
         *arguments, places = _arguments(jobs, runs, size, capacity, one_game)

@@ -52,6 +52,16 @@ def sum_tile(game: Game, tile: Tile, record: bool) -> TileSums:
     return TileSums(outputs, spent, most, best_active, phase_spent)
 
 
+def refuse_invalid(trials: int) -> None:
+    """`trials` counts those that named no arm."""
+    if trials:
+        raise InputError(
+            f"{trials:,} trials had no valid result. A mean or probability is outside "
+            "[0, 1], a reward is, or the learner's `select` or `recommend` is invalid; "
+            "jaxbai.check_learner says which rule a learner breaks."
+        )
+
+
 @dataclass(frozen=True)
 class Tally:
     """Spends are in the units of `Amount`. The per-phase arrays are empty unless recorded."""
@@ -71,12 +81,7 @@ class Tally:
         """The total of several tiles, whose sums are stacked on a first axis."""
         outputs, spent, most, best_active = (np.asarray(x, np.int64) for x in sums[:4])
         outputs = outputs.sum(0)
-        if outputs[-1]:
-            raise InputError(
-                f"{outputs[-1]:,} trials had no valid result. A mean or probability is outside "
-                "[0, 1], a reward is, or the learner's `select` or `recommend` is invalid; "
-                "jaxbai.check_learner says which rule a learner breaks."
-            )
+        refuse_invalid(outputs[-1])
         high, low, coarse, fine = spent.sum(0).tolist()
         return Tally(
             outputs[:-1],

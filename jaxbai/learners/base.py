@@ -19,6 +19,8 @@ class Progress(NamedTuple):
     active: Bool[Array, " arms"]
     totals: Int[Array, " arms"]
     scores: Float[Array, " arms"]
+    pulls: Int[Array, " arms"] | None = None  # if a score is a total over the arm's own pulls
+    places: Int[Array, " arms"] | None = None  # in the order of blocks, if there are blocks
 
 
 class Learner(eqx.Module):

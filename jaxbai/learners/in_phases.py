@@ -106,7 +106,9 @@ class InPhases(Learner):
     def progress(self, state: PhasedState, arms: int) -> Progress:
         parts = self.parts(arms)
         scores = parts.scores(state.totals, state.pulls, state.phase, state.horizon)
-        return Progress(state.place < parts.schedule.size(state.phase), state.totals.whole, scores)
+        active = state.place < parts.schedule.size(state.phase)
+        places = state.place if parts.allocation.foreseeable else None
+        return Progress(active, state.totals.whole, scores, state.pulls, places)
 
     def state_rules(self, state: PhasedState, horizon: int, pulls: int) -> dict[str, Any]:
         parts, order = self.parts(len(state.order)), np.asarray(state.order)

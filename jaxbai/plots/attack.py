@@ -1,18 +1,24 @@
 """What a found attack does, and how its training went."""
 
+import math
+import textwrap
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jaxbai.plots.style import axes_or_new, colour, legend, panels, tidy
-from jaxbai.search.describe import column_names
+from jaxbai.limits import MAX_BUDGET
+from jaxbai.plots.style import axes_or_new, colour, legend, panels, plain, tidy
 from jaxbai.search.driver import FoundAttack
+from jaxbai.search.mixing.words import busy_phases, column_groups, segment_runs
+from jaxbai.search.threshold import Threshold
 
+_MOST_NAMED_ROWS, _CURVE_POINTS = 8, 21
 _STAGES = {"relaxed": "Relaxation", "score": "True trials", "adaptive": "Adaptive, true trials"}
 
 
-def attack_spend(found: FoundAttack, ax: Axes | None = None) -> Axes:
+def attack_spend(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes:
     """The mean spend in each phase."""
     ax = axes_or_new(ax)
     ax.bar(np.arange(len(found.phase_spent)) + 1, found.phase_spent, color=colour(0))
@@ -20,25 +26,30 @@ def attack_spend(found: FoundAttack, ax: Axes | None = None) -> Axes:
     return tidy(ax, "Phase", "Mean spend", "When it spends")
 
 
-def attack_flips(found: FoundAttack, ax: Axes | None = None) -> Axes:
+def attack_flips(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes:
     """Each arm's chance of being raised less that of being lowered, blank where little is spent."""
     ax, attack = axes_or_new(ax), found.adversary
     push = np.asarray(attack.up) - np.asarray(attack.down)
     if len(push) == 1 and push.shape[1] > 1:
-        axis, push, idle = "Segment", push[0], ~np.asarray(attack.act)[0].any((1, 2))
+        runs = list(segment_runs(attack, 0))
+        firsts = [run.start for run in runs]
+        axis, push = "Segments", push[0, firsts]
+        busy = np.asarray(attack.act)[0, firsts].max((1, 2)) > 0
+        spans = [f"{run.start + 1}–{run.stop}" if len(run) > 1 else str(run.stop) for run in runs]
+        ax.set_xticks(np.arange(len(runs)) + 1, spans)
     else:
         axis, push = "Phase", push[:, -1]
-        idle = np.resize(found.phase_spent <= 0.01 * found.phase_spent.sum(), len(push))
-    edges = np.arange(len(push) + 1) + 0.5, np.arange(push.shape[1] + 1) - 0.5
-    mesh = ax.pcolormesh(
-        *edges, np.where(idle[:, None], np.nan, push).T, cmap="RdBu", vmin=-1, vmax=1
-    )
+        busy = np.resize(busy_phases(found.phase_spent), len(push))
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    groups = column_groups(attack, found.bandit, push[busy].T)
+    by_group = np.where(busy[:, None], push, np.nan).T[[each.columns.start for each in groups]]
+    edges = np.arange(len(push) + 1) + 0.5, np.arange(len(groups) + 1) - 0.5
+    mesh = ax.pcolormesh(*edges, by_group, cmap="RdBu", vmin=-1, vmax=1)
     ax.figure.colorbar(mesh, ax=ax, ticks=[-1, 0, 1]).set_ticklabels(["1→0", "", "0→1"])
-    names = column_names(attack)
-    shown = range(len(names) - 1, -1, -max(1, len(names) // 8))
-    ax.set_yticks(shown, [names[column] for column in shown])
+    shown = range(0, len(groups), -(-len(groups) // _MOST_NAMED_ROWS))
+    names = (textwrap.fill(plain(groups[row].name), 22, max_lines=3) for row in shown)
+    ax.set_yticks(shown, names, fontsize=8)
     ax.invert_yaxis()
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return tidy(ax, axis, "", "On which arms")
 
 
@@ -56,10 +67,29 @@ def training_curve(found: FoundAttack, ax: Axes | None = None) -> Axes:
     return tidy(ax, "Step", payoff[found.objective], "Training")
 
 
-def attack_figure(found: FoundAttack) -> Figure:
-    figure, axes = panels(1, 3, width=3.9)
-    for draw, ax in zip((attack_spend, attack_flips, training_curve), axes, strict=True):
-        draw(found, ax)
+def _success_by_budget(found: Threshold, ax: Axes) -> Axes:
+    """Success under the one attack, up to twice the critical budget or twice what it can spend."""
+    middle = found.budget if found.budget < math.inf else found.estimate.max_spent
+    budgets = np.unique(np.linspace(0, np.clip(2 * middle, 4, MAX_BUDGET), _CURVE_POINTS).round())
+    estimates = [found.estimate_at(budget) for budget in budgets]
+    low, success, high = np.transpose([(each.low, each.success, each.high) for each in estimates])
+    ax.fill_between(budgets, low, high, color=colour(0), alpha=0.25, linewidth=0)
+    ax.plot(budgets, success, color=colour(0), label="Under this attack")
+    ax.axhline(found.level, color="black", linestyle="--", linewidth=1, label="Level")
+    if found.budget < math.inf:
+        ax.axvline(found.budget, color=colour(1), linewidth=1, label="Critical budget")
+    legend(ax)
+    return tidy(ax, "Budget", "Success", "The threshold")
+
+
+def attack_figure(found: FoundAttack | Threshold) -> Figure:
+    figure, (when, where, last) = panels(1, 3, width=3.9)
+    attack_spend(found, when)
+    attack_flips(found, where)
+    if isinstance(found, Threshold):
+        _success_by_budget(found, last)
+    else:
+        training_curve(found, last)
     if found.estimate.sees_pull:
         figure.suptitle("The adversary sees each pull before it pays", fontsize=10)
     return figure

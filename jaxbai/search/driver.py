@@ -1,7 +1,6 @@
 """`search_attack`."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,26 @@ from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game, make_game
-from jaxbai.errors import InputError
+from jaxbai.errors import InputError, unknown
 from jaxbai.estimation.forecast import warn_if_long
-from jaxbai.estimation.progress import progress_bar
+from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
 from jaxbai.learners.base import Learner
 from jaxbai.limits import MAX_TRIALS
-from jaxbai.search.describe import describe, phase_spend
+from jaxbai.search.family import Candidate
+from jaxbai.search.found import Found
 from jaxbai.search.goals import payoffs
-from jaxbai.search.searcher import Searcher, affordable
+from jaxbai.search.mixing.family import DIRECTIONS
+from jaxbai.search.searcher import Searcher
+from jaxbai.search.sizes import affordable
+
+_TRIALS = 400_000, 10_000  # for the result: by default, and at least if a game is costly
+_ADAPTIVE_COST = 3  # about how many times as long its training takes as the rest of a search
 
 
 @dataclass(frozen=True, eq=False)
-class FoundAttack:
+class FoundAttack(Found):
     """An attack found, so `estimate.success` is an upper bound on the worst-case success.
 
     The three estimates share fresh trials that played no part in the search. `value` is the
@@ -39,16 +44,6 @@ class FoundAttack:
     objective: str
     value: float
     curves: dict[str, Float[np.ndarray, "restarts steps"]] = field(repr=False)
-    _game: Game = field(repr=False)
-
-    @cached_property
-    def phase_spent(self) -> Float[np.ndarray, " phases"]:
-        """The attack's mean spend in each phase."""
-        return phase_spend(self._game)
-
-    def describe(self) -> str:
-        """When the attack spends, and on which arms."""
-        return describe(self.adversary, self.phase_spent)
 
 
 def search_attack(
@@ -61,6 +56,7 @@ def search_attack(
     objective: str | None = None,
     epsilon: float = 0.0,
     target: int | None = None,
+    only: str | None = None,
     adaptive: bool = False,
     optimizer: Any = None,
     trials: int | None = None,
@@ -74,9 +70,24 @@ def search_attack(
     Args:
         objective: "failure" (P[gap > epsilon]), "gap" (the mean gap) or "target" (making arm
             `target` win). By default "target" if there is one, and otherwise "failure".
-        adaptive: also learn to react to the running totals.
+        only: "up" lets the attack only turn 0s into 1s, and "down" only 1s into 0s.
+        adaptive: also learn to react to the learner's scores and the order of its blocks.
         optimizer: any optax optimizer, in place of Adam.
         trials: for the reported estimates. By default 400,000, or fewer for a costly game.
+        progress: show a progress bar. By default, only on a terminal.
+
+    Returns:
+        The attack, with estimates under it, under the paper's attack and under none.
+
+    Raises:
+        InputError: if the game or an option is invalid, or anything is traced.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), jb.PSS()
+        >>> found = jb.search_attack(jax.random.key(0), *players, horizon=200, budget=10)
+        >>> round(found.estimate.success, 1), round(found.no_attack.success, 1)
+        (0.8, 1.0)
     """
     objective = objective or ("failure" if target is None else "target")
     game = make_game(
@@ -89,21 +100,37 @@ def search_attack(
         cost=cost,
         sees_pull=sees_pull,
     )
-    searcher = searcher_for(key, game, objective, epsilon, target, optimizer, adaptive)
+    searcher = searcher_for(key, game, objective, epsilon, target, optimizer, adaptive, only)
     if trials is not None:
         trials = checks.whole("trials", trials, 1, MAX_TRIALS)
-    warn_if_long([searcher.work(), (game, 3 * (trials or affordable(game, 400_000, 10_000)))])
-    with progress_bar(2 + adaptive, progress, "stage") as bar:
-        attack = best_attack(searcher, adaptive, bar.update)
-        attacked, root = game.against(attack), searcher.fresh_stream()
-        games = attacked, game, game.with_budget(0)
-        trials = trials or affordable(attacked, 400_000, 10_000)
-        tallies = dict(run_jobs([Job(each, root, 0, trials) for each in games]))
+    with shown_task(progress) as task:
+        warn_if_long([searcher.work(), (game, 3 * (trials or affordable(game, *_TRIALS)))])
+        return found_attack(searcher, bandit, objective, epsilon, adaptive, trials, task)
+
+
+def found_attack(
+    searcher: Searcher,
+    bandit: Bandit,
+    objective: str,
+    epsilon: float,
+    adaptive: bool,
+    trials: int | None,
+    task: Task,
+) -> FoundAttack:
+    """Search, and then measure the best attack, the paper's and none on fresh trials."""
+    searching, measuring = task.split(4 * (1 + _ADAPTIVE_COST * adaptive), 1)
+    family, attack = best_attack(searcher, adaptive, searching)
+    attacked, coupled = searcher.game.against(attack), searcher.game.against(Coupling())
+    games, root = (attacked, coupled, coupled.with_budget(0)), searcher.fresh_stream()
+    count = trials or affordable(attacked, *_TRIALS)
+    jobs = [Job(each, root, 0, count) for each in games]
+    tallies = dict(run_jobs(jobs, on_trials=lambda done: measuring.advance(done / count / 3)))
     found, coupling, none = (
         summarise(tallies[number], each, float(epsilon)) for number, each in enumerate(games)
     )
-    value = float(found.arm_counts @ searcher.paid.astype(float) / trials)
-    return FoundAttack(attack, found, coupling, none, objective, value, searcher.curves, attacked)
+    value = float(found.arm_counts @ searcher.paid.astype(float) / count)
+    results = attack, found, coupling, none, objective, value, searcher.curves
+    return FoundAttack(*results, bandit=bandit, _game=attacked, _family=family)
 
 
 def searcher_for(
@@ -114,27 +141,30 @@ def searcher_for(
     target: int | None = None,
     optimizer: Any = None,
     adaptive: bool = False,
+    only: str | None = None,
 ) -> Searcher:
     checks.refuse_tracing("A search", (key, game), "attack_value")
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise InputError(f"optimizer is {optimizer!r:.80}; give one such as optax.adam(0.1).")
+    if only is not None and only not in DIRECTIONS:
+        raise unknown("value of only", only, DIRECTIONS)
     if adaptive and not game.is_phased:
         raise InputError(
-            f"An adaptive attack reads phase totals, but {type(game.learner).__name__} chooses "
-            "pull by pull; search without."
+            f"An adaptive attack reads the scores of a phase, but {type(game.learner).__name__} "
+            "chooses pull by pull; search without."
         )
     paid = np.asarray(payoffs(game.bandit.means, objective, epsilon, target))
     target = None if target is None else int(target)
-    searcher = Searcher(game, paid, target, host_stream(key), optimizer)
+    searcher = Searcher(game, paid, target, host_stream(key), optimizer, only)
     if game.needs_counts:
-        game.against(searcher.starts()[0])  # refuses now if the attacks searched need steps
+        game.against(searcher.starts()[0].attack)  # refuses now if these attacks need steps
     return searcher
 
 
-def best_attack(searcher: Searcher, adaptive: bool, on_stage: Any = lambda: None) -> Mixing:
-    attack = searcher.fixed_attacks()[0]
-    on_stage()
+def best_attack(searcher: Searcher, adaptive: bool, task: Task) -> Candidate:
+    fixed_task, adaptive_task = task.split(1, _ADAPTIVE_COST * adaptive)
+    best = searcher.fixed_attacks(fixed_task)[0]
     if adaptive and searcher.has_choice:
-        attack = searcher.adaptive_attacks(attack)[0]
-        on_stage()
-    return attack
+        best = searcher.adaptive_attacks(best, adaptive_task)[0]
+    task.advance()
+    return best

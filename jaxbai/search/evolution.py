@@ -7,32 +7,35 @@ rules on the same trials differ only where they decide differently, which leaves
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Float
 
-from jaxbai.adversaries.mixing import Mixing
-from jaxbai.search.family import plain
+from jaxbai.estimation.progress import Task
+from jaxbai.search.family import Attack, Candidate
 
 _STEPS, _PAIRS, _SPREAD = 40, 16, 1.0
 
 
 def evolve(
-    start: Any, payoffs: Callable[[list[Mixing]], np.ndarray], optimizer: Any, seed: int
-) -> tuple[Mixing, Float[np.ndarray, "1 steps"]]:
-    """From an adaptive attack's log-odds to a trained attack, and its payoff by step."""
-    inputs, periods = len(start.weights), start.act.shape[:2]
+    start: Candidate,
+    payoffs: Callable[[list[Attack]], np.ndarray],
+    optimizer: Any,
+    seed: int,
+    task: Task,
+) -> tuple[Candidate, Float[np.ndarray, "1 steps"]]:
+    """The trained attack, and its payoff by step."""
+    family = start.family
+    origin, as_parameters = ravel_pytree(family.parameters(start.attack))
 
-    def attack(moves: Any) -> Mixing:
-        """`moves` holds a weight for each feature, then a bias for each segment."""
-        weights, biases = np.split(np.asarray(moves, np.float32), [inputs])
-        moved = start.act + biases.reshape(*periods, 1, 1), np.asarray(start.weights) + weights
-        return plain(eqx.tree_at(lambda each: (each.act, each.weights), start, moved))
+    def attack(moves: Any) -> Attack:
+        moved = as_parameters(np.asarray(origin) + np.asarray(moves, np.float32))
+        return family.with_parameters(start.attack, moved)
 
     optimizer = optax.with_extra_args_support(optimizer or optax.adam(0.25, b1=0.8, eps=1e-12))
-    rng, moves = np.random.default_rng(seed), np.zeros(inputs + np.prod(periods), np.float32)
+    rng, moves = np.random.default_rng(seed), np.zeros(len(origin), np.float32)
     state, curve = optimizer.init(moves), []
     for step in range(_STEPS):
         noise = rng.normal(0, _SPREAD, (_PAIRS, len(moves)))
@@ -47,7 +50,8 @@ def evolve(
         with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer power.
             updates, state = optimizer.update(gradient, state, moves, **extras)
         moves = moves + min(1, 2 - 2 * step / _STEPS) * np.asarray(updates)
-    return attack(moves), np.array([curve])
+        task.advance(1 / _STEPS)
+    return Candidate(family, attack(moves)), np.array([curve])
 
 
 def _bowl(step: Any, gradient: Any) -> Any:

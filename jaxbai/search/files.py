@@ -5,35 +5,24 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from jaxbai.adversaries.adaptive import Adaptive
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
 from jaxbai.limits import MAX_FILE_BYTES
+from jaxbai.search.mixing.family import MixingFamily
+from jaxbai.search.mixing.fields import check_numbers
 from jaxbai.storage import read_text, write_atomically
 
-FORMAT, VERSION = "jaxbai attack", 1
-_TABLES, _ADAPTIVE = ("act", "down", "up"), ("weights",)
+FORMAT, VERSIONS = "jaxbai attack", (1, 2)
 
 
 def attack_fields(
     adversary: Mixing, bandit: Bandit, learner: Learner, notes: Any = None
 ) -> dict[str, Any]:
-    if type(adversary) not in (Mixing, Adaptive):
-        raise InputError(f"Only Mixing and Adaptive attacks are saved, not {adversary!r:.80}.")
-    names = _TABLES + (_ADAPTIVE if isinstance(adversary, Adaptive) else ())
-    return {
-        "format": FORMAT,
-        "version": VERSION,
-        "notes": notes,
-        "sizes": list(learner.sizes(bandit.arms)),
-        "segments": list(adversary.segments),
-        "target": None if adversary.target is None else int(adversary.target),
-        **{name: np.asarray(getattr(adversary, name)).tolist() for name in names},
-    }
+    version, own = MixingFamily.file_form(adversary)
+    sizes = list(learner.sizes(bandit.arms))
+    return {"format": FORMAT, "version": version, "notes": notes, "sizes": sizes, **own}
 
 
 def fields_json(fields: dict[str, Any]) -> str:
@@ -81,24 +70,15 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def attack_from(fields: Any) -> tuple[Mixing, list[int]]:
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f'it lacks "format": "{FORMAT}"')
-    if fields.get("version") != VERSION:
+    own = {name: value for name, value in fields.items() if name not in ("format", "notes")}
+    version, sizes = own.pop("version", None), own.pop("sizes", None)
+    if version not in VERSIONS:
         raise InputError(
-            f"its version is {fields.get('version')!r}, and this jaxbai reads {VERSION}; "
+            f"its version is {version!r:.20}, and this jaxbai reads up to {VERSIONS[-1]}; "
             "a newer jaxbai may open it"
         )
-    arrays = _TABLES + (_ADAPTIVE if fields.keys() & set(_ADAPTIVE) else ())
-    expected = {"format", "version", "sizes", "segments", "target", *arrays}
-    if odd := (fields.keys() - {"notes"}) ^ expected:
-        name = min(odd)
-        raise InputError(f"the field {name!r} is {'missing' if name in expected else 'unknown'}")
-    for name in ("sizes", "segments", *arrays):
-        if not isinstance(fields[name], list) or np.asarray(fields[name]).dtype.kind not in "if":
-            raise InputError(f"{name!r} must be a list of numbers")
-    kind: Any = Adaptive if len(arrays) > len(_TABLES) else Mixing
-    attack = kind(
-        *(fields[name] for name in arrays), segments=fields["segments"], target=fields["target"]
-    )
-    return attack, fields["sizes"]
+    check_numbers("sizes", sizes)
+    return MixingFamily.from_file_form(version, own), sizes
 
 
 def _arrows(sizes: Any) -> str:

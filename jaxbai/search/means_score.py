@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, Clock, Shifts, View
-from jaxbai.adversaries.planned import Planned, PlannedState
+from jaxbai.adversaries.planned import Plan, Planned, PlannedState, Standing
 from jaxbai.engine import steps
 from jaxbai.engine.counts import phases
 from jaxbai.engine.counts.ranking import Ranking
@@ -16,7 +16,6 @@ from jaxbai.engine.game import Game
 from jaxbai.learners.base import Progress
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.coin import Coin
-from jaxbai.search.family import with_tables
 from jaxbai.search.score import score_weights
 
 # Each trial's output, and the gradient of its log-likelihood in the means.
@@ -48,12 +47,7 @@ def _through_outputs_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) ->
 
 def _on_counts(game: Game, streams: Stream) -> _Scored:
     """Equal arms take their ranks in a random order, so each trial has a gradient of its own."""
-    attack: Any = game.adversary
-    if not attack.reaches_all:
-        # The engine keeps the likelihood only of the arms that an attack has a column for.
-        padding = (0, 0), (0, 0), (0, 3 - attack.down.shape[-1])
-        wide = attack.act, jnp.pad(attack.down, padding), jnp.pad(attack.up, padding)
-        game = game.against(with_tables(attack, wide))
+    game = game.against(_ReachingAll(game.planned))
     ranking = Ranking.of(game)
 
     def log_likelihood(nudges: Float[Array, "ranks trials"]) -> tuple[Array, Array]:
@@ -66,6 +60,27 @@ def _on_counts(game: Game, streams: Stream) -> _Scored:
     arm = ranking.arm(streams, rank)
     arm_at_rank = ranking.every_arm(streams, rank, arm)
     return arm, jax.vmap(lambda arms, own: own.at[arms].set(own))(arm_at_rank, by_rank.T)
+
+
+class _ReachingAll(Planned):
+    """The same attack. The engine keeps the likelihood only of the arms that an attack reaches."""
+
+    attack: Planned
+
+    @property
+    def segment_weights(self) -> tuple[int, ...]:
+        return self.attack.segment_weights
+
+    @property
+    def target_arm(self) -> Int[Array, ""] | int:
+        return self.attack.target_arm
+
+    @property
+    def reaches_all(self) -> bool:
+        return True
+
+    def plan(self, standing: Standing) -> Plan:
+        return self.attack.plan(standing)
 
 
 def _on_steps(game: Game, streams: Stream) -> _Scored:

@@ -99,9 +99,14 @@ def attack_value(
             "The relaxation needs a game that the counts engine runs, and an attack that ignores "
             "the running totals and the budget left; use estimator='score'."
         )
+    if relaxed and adversary.tiers is not None and len(adversary.tiers):
+        raise InputError(
+            "The relaxation blends the arms that may survive, so it can't follow an attack's "
+            "tiers; use estimator='score'."
+        )
     if not bandit.binary:
         bandit = without_gradient(bandit, "these arms' rewards; use jaxbai.Bernoulli arms.")
-    elif not relaxed and (adversary.reads_history(game.arms) or _has_own_plan(adversary)):
+    elif not relaxed and (adversary.reads_history(game.arms) or adversary.has_own_plan):
         bandit = without_gradient(bandit, "the means if the attack may read them; use a Mixing.")
     paid = payoffs(bandit.means, objective, epsilon, target)
     trials = checks.whole("trials", trials, 2, 2**24)
@@ -110,10 +115,6 @@ def attack_value(
     shares = learner.shares if isinstance(learner, Phased) else None
     budget = jnp.float32(budget if checks.is_traced(budget) else game.budget.value())
     return _relaxed(game, paid, temperature, budget, shares)
-
-
-def _has_own_plan(adversary: Mixing) -> bool:
-    return bool(checks.overridden(adversary, "plan", "row"))
 
 
 @partial(jax.jit, static_argnums=3)

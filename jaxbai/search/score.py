@@ -37,7 +37,9 @@ def score_weights(payoff: Float[Array, " trials"]) -> Float[Array, " trials"]:
 
 def _play_steps(game: Game, streams: Stream) -> tuple[Int[Array, " trials"], Array]:
     """Reverse mode can't cross the loop over steps, so each trial sums its own score as it goes."""
-    scorer = _Scorer(lax.stop_gradient(game.adversary))  # type: ignore[arg-type]
+    learner, arms = game.learner, game.arms
+    start = learner.progress(learner.init(jax.random.key(0), arms, game.horizon), arms)
+    scorer = _Scorer(lax.stop_gradient(game.planned), start)
     played = steps.play(game.against(scorer), streams, record=False)
     scores = jax.tree.leaves(jax.vmap(scorer.total)(played.extra))
     numbers = jax.tree.leaves(_numbers(game.adversary))
@@ -60,6 +62,7 @@ class _Scorer(Adversary):
     """Plays an attack, and sums the gradient of the log-probability of its coins."""
 
     attack: Planned
+    start: Progress  # of the learner, which gives the state its shape before the first segment
 
     @property
     def segment_weights(self) -> tuple[int, ...]:
@@ -68,7 +71,7 @@ class _Scorer(Adversary):
     def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> _Scores:
         inner = self.attack.init(key, means)
         clock = Clock(*jnp.array([0, 0, 2, 1, 1, 0, 1], jnp.int32))
-        seen = clock, Progress(means >= 0, jnp.zeros_like(inner.ranking), means), clock.start
+        seen = clock, self.start, clock.start
         return _Scores(
             inner, seen, *jax.tree.map(jnp.zeros_like, _numbers((inner.plan, self.attack)))
         )

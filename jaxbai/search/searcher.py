@@ -1,54 +1,32 @@
 """One search: train from generic starts, then choose among the results on the true simulator."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
-from jaxbai.adversaries.mixing import Mixing
 from jaxbai.engine.game import Game
-from jaxbai.engine.tiles import tile_size, tiles_abreast
+from jaxbai.estimation.progress import Task
 from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.sampling.bits import Stream
-from jaxbai.search import family
 from jaxbai.search.evolution import evolve
+from jaxbai.search.family import Attack, Candidate, Family
+from jaxbai.search.mixing.family import families_for
+from jaxbai.search.mixing.layouts import is_one_victim
+from jaxbai.search.sizes import race_trials, training_trials
 from jaxbai.search.training import train_relaxed, train_scored
 
 _RELAXED_RESTARTS, _RELAXED_STEPS = 16, 150
 _SCORED_RESTARTS, _SCORED_STEPS = 2, 100
-_MOST_TRAINING_TRIALS = 2_048
-_MOST_ROOM = 32  # which is also about how many attacks are measured side by side
 _RACE = ((1, 12), (6, 4), (32, 2))  # a round's trials in batches, and how many attacks go on
+_VARIED, _VARYING_ROUNDS = 3, 4  # how many of the best attacks are varied, and how often at most
 _LATER_BATCHES = 12 * 6 + 7 * 6 + 4 * 32  # in the rounds that follow the first
 _GRADIENT_COST = 2  # of a trial with its gradient, in plain trials
 _CLEAR = 0.01  # an outcome this far from certain gives true trials a usable gradient
 _VISIBLE = 1e-3
-_EASY_WORK = {"counts": 500, "steps": 125}  # per trial; harder games get fewer trials
-
-
-def affordable(game: Game, trials: int, least: int) -> int:
-    """`trials`, halved until a costly game takes about as long as the paper's."""
-    work = int(game.horizon) if game.engine == "steps" else game.arms * max(1, game.phases)
-    while work > _EASY_WORK[game.engine] and trials >= 2 * least:
-        work, trials = work // 2, trials // 2
-    return trials
-
-
-def _room(game: Game) -> int:
-    """How many times a CPU's trials an accelerator needs to be kept busy by a search."""
-    return max(1, min(_MOST_ROOM, tiles_abreast(game) // _MOST_ROOM))
-
-
-def _batch_trials(game: Game) -> int:
-    return affordable(game, 4_096, min(tile_size(game), 512)) * _room(game)
-
-
-def _training_trials(game: Game) -> int:
-    trials = affordable(game, _MOST_TRAINING_TRIALS, 64 if game.slow_trials else 256)
-    return min(trials, tile_size(game)) * _room(game)
 
 
 @dataclass
@@ -60,6 +38,7 @@ class Searcher:
     target: int | None
     root: Stream
     optimizer: Any = None
+    only: str | None = None
     curves: dict[str, Float[np.ndarray, "restarts steps"]] = field(default_factory=dict)
     _streams_used: int = 0
 
@@ -74,96 +53,155 @@ class Searcher:
         words = np.random.SeedSequence([*map(int, self.root), self._streams_used]).generate_state(2)
         return Stream(*words)
 
-    def starts(self) -> list[Mixing]:
-        return _distinct(family.starting_points(self.game, self.paid, self.target))
+    def families(self) -> list[Family]:
+        return families_for(self.game, self.paid, self.target, self.only)
+
+    def starts(self) -> list[Candidate]:
+        return _distinct([Candidate(f, start) for f in self.families() for start in f.starts()])
 
     def work(self) -> tuple[Game, int]:
         """A game, and about how many of its trials would take as long as one search."""
         starts = self.starts()
-        game = self.game.against(starts[0])
-        batches = len(starts) + _LATER_BATCHES
-        climbed = _GRADIENT_COST * _SCORED_RESTARTS * _SCORED_STEPS * _training_trials(game)
-        return game, (batches * _batch_trials(game) + climbed) * self.has_choice
+        game = self.game.against(starts[0].attack)
+        raced = len(starts) * race_trials(game, 1) + race_trials(game, _LATER_BATCHES)
+        climbed = _GRADIENT_COST * _SCORED_RESTARTS * _SCORED_STEPS * training_trials(game)
+        return game, (raced + climbed) * self.has_choice
 
-    def fixed_attacks(self, extra: list[Mixing] | None = None) -> list[Mixing]:
+    def fixed_attacks(self, task: Task, extra: Sequence[Candidate] = ()) -> list[Candidate]:
         """Attacks that ignore history, best first."""
-        starts = self.starts() + (extra or [])
+        starts = _distinct([*self.starts(), *extra])
         if not self.has_choice:
             return starts[:1]
-        game = self.game.against(starts[0])
-        tied = self._race(starts, _RACE[:1], keep_ties=True)
-        pool = self._race(tied[: _RACE[0][1]], _RACE[1:2])
+        # The weights are rough shares of the time, compiling included.
+        varied = not is_one_victim(self.paid)
+        opening, second, varying, relaxing, polishing, closing = task.split(
+            6 + 6 * varied, 1, 0.1 + 3 * varied, 0.1 + 4 * varied, 10, 2
+        )
+        payoffs = self._payoffs(starts, 1, opening)
+        pool = self._race(_best(starts, payoffs, _RACE[0][1]), _RACE[1:2], second)
+        pool = self._vary(pool, starts, varying)
         # The relaxation finds a slope where true trials show none, and tries more restarts,
         # which matters when there is more to decide than how to drop one arm.
-        one_victim = self.target is None and (self.paid < self.paid.max()).sum() == 1
-        if game.engine == "counts" and not (one_victim and self._signal(pool[0]) > _CLEAR):
-            pool = self._race(self._relax(tied) + pool, _RACE[:2])
+        if varied or self._signal(pool[0]) <= _CLEAR:
+            pool = self._relax(pool, starts, payoffs, relaxing)
         if self._signal(pool[0]) > 0:
-            log_odds = [family.to_log_odds(attack, game) for attack in pool[:_SCORED_RESTARTS]]
-            pool = pool[:3] + self._polish(log_odds)
-        return self._race(pool, _RACE[1:])
+            pool = pool[:3] + self._polish(pool, polishing)
+        best = self._race(pool, _RACE[1:], closing)
+        task.advance()
+        return best
 
-    def adaptive_attacks(self, fixed: Mixing) -> list[Mixing]:
-        seed = int(self.fresh_stream().high)
-        starts = family.adaptive_starts(fixed, self.game, self.paid)
-        start = starts[int(np.argmax(self._payoffs([family.plain(each) for each in starts], 8)))]
-        measure = partial(self._payoffs, batches=1)
-        attack, self.curves["adaptive"] = evolve(start, measure, self.optimizer, seed)
-        return self._race([fixed, family.plain(start), attack], _RACE[2:])
+    def adaptive_attacks(self, fixed: Candidate, task: Task) -> list[Candidate]:
+        """Attacks that build on `fixed` and react to the game so far, best first."""
+        family, seed = fixed.family.adaptive(fixed.attack), int(self.fresh_stream().high)
+        opening, training, closing = task.split(2, 14, 1)
+        starts = [Candidate(family, start) for start in family.starts()]
+        [start] = self._race(starts, [(2, 3), (8, 1)], opening)
 
-    def _payoffs(self, attacks: list[Mixing], batches: int) -> Float[np.ndarray, " attacks"]:
+        def measure(attacks: list[Attack]) -> Float[np.ndarray, " attacks"]:
+            return self._payoffs([Candidate(family, each) for each in attacks], 1, Task())
+
+        trained, self.curves["adaptive"] = evolve(start, measure, self.optimizer, seed, training)
+        return self._race([fixed, start, trained], _RACE[2:], closing)
+
+    def _payoffs(
+        self, pool: list[Candidate], batches: int, task: Task
+    ) -> Float[np.ndarray, " attacks"]:
         """Mean payoffs on fresh trials that the attacks share."""
-        games, root = [self.game.against(attack) for attack in attacks], self.fresh_stream()
-        trials = batches * _batch_trials(games[0])
-        tallies = dict(run_jobs([Job(game, root, 0, trials) for game in games]))
+        games, root = [self.game.against(each.attack) for each in pool], self.fresh_stream()
+        trials = race_trials(games[0], batches)
+        jobs = [Job(game, root, 0, trials) for game in games]
+        tallies = dict(
+            run_jobs(jobs, on_trials=lambda done: task.advance(done / trials / len(jobs)))
+        )
         return np.array([tallies[i].outputs @ self.paid / trials for i in range(len(games))])
 
-    def _race(self, attacks: list[Mixing], rounds: Any, keep_ties: bool = False) -> list[Mixing]:
-        """Successive halving, best first. Earlier attacks win ties."""
-        attacks = _distinct(attacks)
+    def _race(self, pool: list[Candidate], rounds: Any, task: Task) -> list[Candidate]:
+        """Successive halving, best first."""
+        pool = _distinct(pool)
         for batches, survivors in rounds:
-            payoffs = self._payoffs(attacks, batches)
-            order = np.argsort(-payoffs, kind="stable")
-            if keep_ties and len(order) > survivors:
-                survivors = int((payoffs >= payoffs[order[survivors - 1]]).sum())
-            attacks = [attacks[index] for index in order[:survivors]]
-        return attacks
+            pool = _best(pool, self._payoffs(pool, batches, task.part(1 / len(rounds))), survivors)
+        return pool
 
-    def _signal(self, attack: Mixing) -> float:
-        """How far from certain the outcome is where training would start from `attack`."""
-        softened = family.plain(family.to_log_odds(attack, self.game))
-        share = self._payoffs([softened], 1)[0] / self.paid.max()
+    def _vary(self, pool: list[Candidate], tried: list[Candidate], task: Task) -> list[Candidate]:
+        """The best attacks after changes of one choice at a time, such as the target."""
+        seen = set(map(_content, tried))
+        for _ in range(_VARYING_ROUNDS):
+            near = [
+                Candidate(f, each) for f, attack in pool[:_VARIED] for each in f.variations(attack)
+            ]
+            new = [each for each in _distinct(near) if _content(each) not in seen]
+            if not new:
+                break
+            seen |= set(map(_content, new))
+            first, second = task.part(1 / _VARYING_ROUNDS).split(3, 1)
+            leader, pool = (
+                pool[0],
+                self._race(pool + self._race(new, _RACE[:1], first), _RACE[1:2], second),
+            )
+            if pool[0] is leader:
+                break
+        task.advance()
+        return pool
+
+    def _signal(self, candidate: Candidate) -> float:
+        """How far from certain the outcome is where training would start from an attack."""
+        family, attack = candidate
+        softened = Candidate(family, family.with_parameters(attack, family.parameters(attack)))
+        share = self._payoffs([softened], 1, Task())[0] / self.paid.max()
         return min(share, 1 - share)
 
-    def _relax(self, starts: list[Mixing]) -> list[Mixing]:
-        # Ties can leave more starts than restarts, so take them evenly.
-        chosen = np.linspace(0, len(starts) - 1, _RELAXED_RESTARTS).round().astype(int)
-        log_odds = [family.to_log_odds(starts[index], self.game) for index in chosen]
-        ends, curves = train_relaxed(
-            log_odds, self.game.against(starts[0]), self.paid, self.optimizer, _RELAXED_STEPS
-        )
-        self.curves["relaxed"] = curves
+    def _relax(
+        self, pool: list[Candidate], starts: list[Candidate], payoffs: np.ndarray, task: Task
+    ) -> list[Candidate]:
+        """`pool`, raced against what the relaxation makes of the best starts that it can play."""
+        playable = [f for f in dict.fromkeys(each.family for each in starts) if f.can_relax]
+        own = {f: [i for i, each in enumerate(starts) if each.family is f] for f in playable}
+        top = {family: payoffs[indices].max() for family, indices in own.items()}
+        leading = [family for family in playable if top[family] == max(top.values())]
+        ends: list[Candidate] = []
+        curves: list[np.ndarray] = []
+        for family in leading:
+            ranked = sorted(own[family], key=lambda index: -payoffs[index])
+            # Ties can leave more starts than restarts, so take them evenly.
+            tied = [i for i in ranked if payoffs[i] >= payoffs[ranked[: _RACE[0][1]][-1]]]
+            places = np.linspace(0, len(tied) - 1, _RELAXED_RESTARTS).round().astype(int)
+            chosen = [starts[tied[place]].attack for place in places]
+            training = self.game, self.paid, self.optimizer, _RELAXED_STEPS
+            more, curve = train_relaxed(family, chosen, *training, task.part(0.8 / len(leading)))
+            ends, curves = ends + more, [*curves, *curve]
+        if not ends:
+            return pool
+        by_step = self.curves["relaxed"] = np.array(curves)
         # Far below the critical budget every cold payoff is 0, so rank by the last that shows.
-        visible = np.flatnonzero(curves.max(0) > _VISIBLE * self.paid.max())
-        order = np.argsort(-curves[:, visible.max(initial=0)], kind="stable")
-        return self._attacks([ends[index] for index in order])
+        visible = np.flatnonzero(by_step.max(0) > _VISIBLE * self.paid.max())
+        ends = _best(ends, by_step[:, visible.max(initial=0)], len(ends))
+        return self._race(_with_rounded(ends) + pool, _RACE[:2], task.part(0.2))
 
-    def _polish(self, starts: list[Mixing]) -> list[Mixing]:
-        game = self.game.against(starts[0])
-        trials = _training_trials(game)
-        ends, self.curves["score"] = train_scored(
-            starts, game, self.paid, self.fresh_stream(), self.optimizer, _SCORED_STEPS, trials
-        )
-        return self._attacks(ends)
-
-    def _attacks(self, log_odds: list[Mixing]) -> list[Mixing]:
-        return [
-            a for end in map(family.plain, log_odds) for a in (family.rounded(end, self.game), end)
-        ]
+    def _polish(self, pool: list[Candidate], task: Task) -> list[Candidate]:
+        """The leader and its next best of the same family, trained on true trials."""
+        family = pool[0].family
+        starts = [attack for kind, attack in pool if kind is family][:_SCORED_RESTARTS]
+        trials = training_trials(self.game.against(starts[0]))
+        training = self.game, self.paid, self.fresh_stream(), self.optimizer, _SCORED_STEPS, trials
+        ends, self.curves["score"] = train_scored(family, starts, *training, task)
+        return _with_rounded(ends)
 
 
-def _distinct(attacks: list[Mixing]) -> list[Mixing]:
-    def content(attack: Mixing) -> bytes:
-        return b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(attack))
+def _with_rounded(trained: list[Candidate]) -> list[Candidate]:
+    return [Candidate(f, each) for f, attack in trained for each in (f.rounded(attack), attack)]
 
-    return list({content(attack): attack for attack in attacks}.values())
+
+def _best(pool: list[Candidate], payoffs: np.ndarray, count: int) -> list[Candidate]:
+    """Earlier attacks win ties."""
+    return [pool[index] for index in np.argsort(-payoffs, kind="stable")[:count]]
+
+
+def _content(candidate: Candidate) -> tuple[bytes, ...]:
+    return tuple(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(candidate.attack))
+
+
+def _distinct(pool: list[Candidate]) -> list[Candidate]:
+    first_of: dict[tuple[bytes, ...], Candidate] = {}
+    for candidate in pool:
+        first_of.setdefault(_content(candidate), candidate)
+    return list(first_of.values())

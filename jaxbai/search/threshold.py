@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -15,14 +15,17 @@ from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game, make_game
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
-from jaxbai.estimation.progress import progress_bar
+from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.learners.base import Learner
 from jaxbai.limits import MAX_BUDGET, MAX_TRIALS
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.driver import searcher_for
-from jaxbai.search.searcher import Searcher, affordable
+from jaxbai.search.family import Candidate
+from jaxbai.search.found import Found
+from jaxbai.search.searcher import Searcher
+from jaxbai.search.sizes import affordable
 
 _ROUNDS = 2
 _BISECTION_STEPS = 60  # about, in all; it serves only to forecast the time
@@ -30,7 +33,7 @@ _RESOLUTION = 1e-5  # of a budget; attacks that are closer than this count as eq
 
 
 @dataclass(frozen=True, eq=False)
-class Threshold:
+class Threshold(Found):
     """The least budget at which `adversary` brings success down to `level`.
 
     `low` and `high` are where the ends of the 95% interval cross the level, each bisected to the
@@ -47,6 +50,11 @@ class Threshold:
     guarantee: float | None
     adversary: Mixing
     estimate: Estimate
+    _estimate_at: Callable[[float], Estimate] = field(repr=False, kw_only=True)
+
+    def estimate_at(self, budget: float) -> Estimate:
+        """The estimate under the same attack with another budget, on the same trials."""
+        return self._estimate_at(budget)
 
 
 def critical_budget(
@@ -57,6 +65,7 @@ def critical_budget(
     horizon: Any,
     level: float = 0.5,
     epsilon: float = 0.0,
+    only: str | None = None,
     optimizer: Any = None,
     trials: int | None = None,
     engine: str = "auto",
@@ -67,6 +76,7 @@ def critical_budget(
     """Alternate a search for the attack with a bisection for its budget, then measure afresh.
 
     Args:
+        only: "up" lets the attack only turn 0s into 1s, and "down" only 1s into 0s.
         trials: for each budget in the last bisection. By default 50,000, or fewer if costly.
     """
     if not 0 < checks.real("level", level) < 1:
@@ -81,26 +91,27 @@ def critical_budget(
         cost=cost,
         sees_pull=sees_pull,
     )
-    searcher = searcher_for(key, game, epsilon=epsilon, optimizer=optimizer)
+    searcher = searcher_for(key, game, epsilon=epsilon, optimizer=optimizer, only=only)
     level, epsilon, starts = float(level), float(epsilon), searcher.starts()
-    game = game.against(starts[0])
+    game = game.against(starts[0].attack)
     trials = affordable(game, 50_000, 2_000) if trials is None else trials
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     most = min(MAX_BUDGET, int(game.horizon) * (game.arms if cost == "sum" else 1))
     _, searched = replace(searcher, game=game.with_budget(most)).work()
-    warn_if_long([(game, _ROUNDS * searched + _BISECTION_STEPS * trials)])
-    with progress_bar(_ROUNDS + 1, progress, "stage") as bar:
-        attack, budget = _cheapest(searcher, starts, level, epsilon, most, 4_096)
-        for _ in range(_ROUNDS):
+    with shown_task(progress) as task:
+        warn_if_long([(game, _ROUNDS * searched + _BISECTION_STEPS * trials)])
+        # The first search compiles, and so takes longer than the others.
+        opening, *rounds, _ = task.split(2, 4, *[2] * (_ROUNDS - 1), 1)
+        best, budget = _cheapest(searcher, starts, level, epsilon, most, 4_096, opening)
+        for searching, bisecting in (each.split(4, 1) for each in rounds):
             # One flip short, so that the search still has something to gain.
             searcher.game = game.with_budget(max(0, min(budget, most) - 1))
-            found = searcher.fixed_attacks([attack])
-            attack, budget = _cheapest(
-                searcher, [attack, *found], level, epsilon, most, 16_384, budget
+            found = [best, *searcher.fixed_attacks(searching, [best])]
+            best, budget = _cheapest(
+                searcher, found, level, epsilon, most, 16_384, bisecting, budget
             )
-            bar.update()
-        root = searcher.fresh_stream()
-        at = cache(partial(_estimate, game.against(attack), root, trials, epsilon))
+        root, attacked = searcher.fresh_stream(), game.against(best.attack)
+        at = cache(partial(_estimate, attacked, root, trials, epsilon))
         middle, low, high = (
             _least(lambda flips, end=end: getattr(at(flips), end) <= level, budget, most)  # type: ignore[misc]
             for end in ("success", "low", "high")
@@ -108,8 +119,13 @@ def critical_budget(
     guarantee = None
     if (u := learner.guaranteed_rate) and not sees_pull and game.arms > 1:
         guarantee = theory.pss_safe_budget(bandit, int(game.horizon), u)  # type: ignore[arg-type]
+    reached = min(middle, most)
     return Threshold(
-        middle, min(low, middle), max(high, middle), level, guarantee, attack, at(min(middle, most))
+        *(middle, min(low, middle), max(high, middle), level, guarantee, best.attack, at(reached)),
+        bandit=bandit,
+        _game=attacked.with_budget(reached),
+        _family=best.family,
+        _estimate_at=at,
     )
 
 
@@ -120,17 +136,18 @@ def _estimate(game: Game, root: Stream, trials: int, epsilon: float, budget: flo
 
 def _cheapest(
     searcher: Searcher,
-    attacks: list[Mixing],
+    pool: list[Candidate],
     level: float,
     epsilon: float,
     most: int,
     trials: int,
+    task: Task,
     guess: float = math.inf,
-) -> tuple[Mixing, float]:
+) -> tuple[Candidate, float]:
     """The attack that reaches the level on the least budget, and that budget."""
-    best, least, root = attacks[0], math.inf, searcher.fresh_stream()
-    for attack in attacks:
-        game = searcher.game.against(attack)
+    best, least, root = pool[0], math.inf, searcher.fresh_stream()
+    for candidate in pool:
+        game = searcher.game.against(candidate.attack)
         at = partial(_estimate, game, root, affordable(game, trials, 256), epsilon)
 
         def breaks(budget: float, at: Any = at) -> bool:
@@ -138,7 +155,8 @@ def _cheapest(
 
         if least and breaks(min(least - 1, most)):
             top = min(least - 1, most)
-            best, least = attack, _least(breaks, min(top, guess), top, _RESOLUTION)
+            best, least = candidate, _least(breaks, min(top, guess), top, _RESOLUTION)
+        task.advance(1 / len(pool))
     return best, least
 
 

@@ -1,24 +1,23 @@
-"""Gradient ascent on an attack's log-odds, for several restarts at once."""
+"""Gradient ascent on an attack's parameters, for several restarts at once."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from jaxbai.adversaries.mixing import Mixing
-from jaxbai.engine.compiler import compiler_options
+from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
 from jaxbai.engine.game import Game
 from jaxbai.engine.tiles import tile_streams
-from jaxbai.estimation.runner import core_count, in_threads
+from jaxbai.estimation.progress import Task
+from jaxbai.estimation.runner import core_count, in_threads, shape_of
 from jaxbai.sampling.bits import Stream
-from jaxbai.search.family import from_log_odds, with_tables
+from jaxbai.search.family import Attack, Candidate, Family, Parameters
 from jaxbai.search.relaxed import relaxed_value
 from jaxbai.search.score import scored_value
 
@@ -26,103 +25,138 @@ _HOT, _COLD = 0.4, 0.03  # the relaxation's temperature at the first step and th
 _FAINT = 1e-6
 _RELAXED_OPTIMIZER = optax.adam(0.2, b2=0.99, eps=1e-12)
 _SCORED_OPTIMIZER = optax.adam(0.12, b2=0.99, eps=1e-12)
+_STEPS_A_CALL = 5  # after which the host can show progress
 
-Trained = tuple[list[Mixing], Float[np.ndarray, "restarts steps"]]
-
-
-def _ascend(
-    loss: Callable[[Mixing, Array], tuple[Array, Array]],
-    start: Mixing,
-    optimizer: Any,
-    steps: int,
-) -> tuple[Mixing, Float[Array, " steps"]]:
-    """The steps shrink to nothing, so that the end point isn't a noisy one."""
-    is_table = with_tables(jax.tree.map(lambda _: False, start), [True] * 3)
-    numbers, rest = eqx.partition(start, is_table)
-    optimizer = optax.with_extra_args_support(optimizer)
-
-    def step(carry: tuple[Mixing, Any], number: Array) -> tuple[tuple[Mixing, Any], Array]:
-        numbers, state = carry
-
-        def measured(numbers: Mixing) -> tuple[Array, Array]:
-            return loss(from_log_odds(eqx.combine(numbers, rest)), number)
-
-        (value, payoff), gradient = jax.value_and_grad(measured, has_aux=True)(numbers)
-        gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradient)
-        extras = {"value": value, "grad": gradient, "value_fn": lambda x: measured(x)[0]}
-        with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer power.
-            updates, state = optimizer.update(gradient, state, numbers, **extras)
-        pace = jnp.minimum(1, 2 - 2 * number.astype(jnp.float32) / steps)
-        return (jax.tree.map(lambda x, dx: x + pace * dx, numbers, updates), state), payoff
-
-    (numbers, _), curve = lax.scan(step, (numbers, optimizer.init(numbers)), jnp.arange(steps))
-    return eqx.combine(numbers, rest), curve
+Trained = tuple[list[Candidate], Float[np.ndarray, "restarts steps"]]
+Position = tuple[Parameters, Any]  # with the optimizer's state
+# From the attacked game, a step's number and further arguments to the loss and the payoff.
+Loss = Callable[..., tuple[Array, Array]]
 
 
-@cache
-def _relaxed_trainer(optimizer: Any, steps: int) -> Callable[..., Any]:
-    def train(start: Mixing, game: Game, paid: Array) -> tuple[Mixing, Array]:
-        def loss(attack: Mixing, number: Array) -> tuple[Array, Array]:
-            temperature = _HOT * (_COLD / _HOT) ** (number.astype(jnp.float32) / steps)
-            value = relaxed_value(game.against(attack), paid, temperature)
-            share = jnp.clip(value / paid.max(), 0, 1)
-            # As log-odds the signal stays alive where the probability is nearly flat.
-            odds = jnp.log(1 + _FAINT - share) - jnp.log(share + _FAINT)
-            # Any fainter it is rounding error, which Adam would follow at full speed.
-            return jnp.where(share > 10 * _FAINT, odds, lax.stop_gradient(odds)), value
+def _relaxed_loss(steps: int, game: Game, number: Array, paid: Array) -> tuple[Array, Array]:
+    temperature = _HOT * (_COLD / _HOT) ** (number.astype(jnp.float32) / steps)
+    value = relaxed_value(game, paid, temperature)
+    share = jnp.clip(value / paid.max(), 0, 1)
+    # As log-odds the signal stays alive where the probability is nearly flat.
+    odds = jnp.log(1 + _FAINT - share) - jnp.log(share + _FAINT)
+    # Any fainter it is rounding error, which Adam would follow at full speed.
+    return jnp.where(share > 10 * _FAINT, odds, lax.stop_gradient(odds)), value
 
-        return _ascend(loss, start, optimizer, steps)
 
-    return jax.jit(jax.vmap(train, (0, None, None)), compiler_options=compiler_options())
+def _scored_loss(
+    trials: int, game: Game, number: Array, paid: Array, root: Stream
+) -> tuple[Array, Array]:
+    streams = tile_streams(root, jnp.array([number, 0], jnp.uint32), trials)
+    value = scored_value(game, streams, paid)
+    return -value / paid.max(), value
 
 
 def train_relaxed(
-    starts: list[Mixing], game: Game, paid: Any, optimizer: Any, steps: int
+    family: Family,
+    starts: list[Attack],
+    game: Game,
+    paid: Any,
+    optimizer: Any,
+    steps: int,
+    task: Task,
 ) -> Trained:
-    return _side_by_side(
-        _relaxed_trainer(optimizer or _RELAXED_OPTIMIZER, steps), starts, game, paid
-    )
-
-
-def _side_by_side(trainer: Callable[..., Any], starts: list[Mixing], *shared: Any) -> Trained:
-    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *starts)
-    ends, curves = jax.device_get(trainer(stacked, *shared))
-    return [jax.tree.map(lambda x, i=i: x[i], ends) for i in range(len(starts))], curves
-
-
-@cache
-def _scored_trainer(
-    optimizer: Any, steps: int, trials: int, side_by_side: bool
-) -> Callable[..., Any]:
-    def train(start: Mixing, game: Game, paid: Array, root: Stream) -> tuple[Mixing, Array]:
-        def loss(attack: Mixing, number: Array) -> tuple[Array, Array]:
-            streams = tile_streams(root, jnp.array([number, 0], jnp.uint32), trials)
-            value = scored_value(game.against(attack), streams, paid)
-            return -value / paid.max(), value
-
-        return _ascend(loss, start, optimizer, steps)
-
-    trainer = jax.vmap(train, (0, None, None, None)) if side_by_side else train
-    return jax.jit(trainer, compiler_options=compiler_options())
+    loss, optimizer = (_relaxed_loss, steps), optimizer or _RELAXED_OPTIMIZER
+    return _train(family, starts, game, loss, (paid,), optimizer, steps, True, task)
 
 
 def train_scored(
-    starts: list[Mixing],
+    family: Family,
+    starts: list[Attack],
     game: Game,
     paid: Any,
     root: Stream,
     optimizer: Any,
     steps: int,
     trials: int,
+    task: Task,
 ) -> Trained:
     """Every restart sees the same trials. A CPU uses threads, as vmap would undo its branches."""
-    trainer = _scored_trainer(optimizer or _SCORED_OPTIMIZER, steps, trials, not game.on_cpu)
-    if not game.on_cpu:
-        return _side_by_side(trainer, starts, game, paid, root)
-    compiled = trainer.lower(starts[0], game, paid, root).compile()  # type: ignore[attr-defined]
+    loss, optimizer = (_scored_loss, trials), optimizer or _SCORED_OPTIMIZER
+    return _train(family, starts, game, loss, (paid, root), optimizer, steps, not game.on_cpu, task)
 
-    def train(start: Mixing) -> tuple[Mixing, np.ndarray]:
-        return jax.device_get(compiled(start, game, paid, root))
 
-    ends, curves = zip(*in_threads(train, starts, core_count()), strict=True)
-    return list(ends), np.stack(curves)
+def _train(
+    family: Family,
+    starts: list[Attack],
+    game: Game,
+    loss: tuple[Loss, int],
+    arguments: tuple[Any, ...],
+    optimizer: Any,
+    steps: int,
+    side_by_side: bool,
+    task: Task,
+) -> Trained:
+    """`loss` is a function with its first argument, which is static."""
+    shape = shape_of(game.against(starts[0]))
+    trainer = _trainer(family.with_parameters, *loss, optimizer, steps, side_by_side, shape)
+    positions = [
+        jax.device_get((each, optimizer.init(each))) for each in map(family.parameters, starts)
+    ]
+    runs, shared = list(zip(positions, starts, strict=True)), (game.against(starts[0]), *arguments)
+    if side_by_side:
+        runs = [jax.tree.map(lambda *leaves: np.stack(leaves), *runs)]
+    compiled = trainer.lower(*runs[0], np.int32(0), *shared).compile()
+    task.advance(0.5)  # Compiling takes about as long as training.
+
+    def finish(run: tuple[Position, Attack]) -> tuple[Parameters, np.ndarray]:
+        (position, start), curve = run, []
+        for first in range(0, steps, _STEPS_A_CALL):
+            position, payoffs = compiled(position, start, np.int32(first), *shared)
+            curve.append(np.asarray(payoffs))
+            task.advance(0.5 * _STEPS_A_CALL / steps / len(runs))
+        return jax.device_get(position[0]), np.concatenate(curve, -1)
+
+    results = list(in_threads(finish, runs, core_count()))
+    if side_by_side:
+        results = [jax.tree.map(lambda x, i=i: x[i], results[0]) for i in range(len(starts))]
+    ends = zip(starts, results, strict=True)
+    trained = [Candidate(family, family.with_parameters(start, end)) for start, (end, _) in ends]
+    return trained, np.stack([curve for _, curve in results])
+
+
+@lru_cache(maxsize=KEPT_COMPILATIONS // 4)
+def _trainer(
+    with_parameters: Callable[[Attack, Parameters], Attack],
+    loss: Loss,
+    setting: int,
+    optimizer: Any,
+    steps: int,
+    side_by_side: bool,
+    shape: Hashable,
+) -> Any:
+    """A function that takes the next few of `steps` steps, and gives the payoff at each.
+
+    Each `shape` of game gets a function of its own, so that an old one's code can be freed.
+    """
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def step(start: Attack, game: Game, arguments: Any, position: Position, number: Array) -> Any:
+        def measured(parameters: Parameters) -> tuple[Array, Array]:
+            attacked = game.against(with_parameters(start, parameters))
+            return loss(setting, attacked, number, *arguments)
+
+        parameters, state = position
+        (value, payoff), gradient = jax.value_and_grad(measured, has_aux=True)(parameters)
+        gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradient)
+        extras = {"value": value, "grad": gradient, "value_fn": lambda x: measured(x)[0]}
+        with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer power.
+            updates, state = optimizer.update(gradient, state, parameters, **extras)
+        # The steps shrink to nothing, so that the end point isn't a noisy one.
+        pace = jnp.minimum(1, 2 - 2 * number.astype(jnp.float32) / steps)
+        return (jax.tree.map(lambda x, dx: x + pace * dx, parameters, updates), state), payoff
+
+    def advance(
+        position: Position, start: Attack, first: Int[Array, ""], game: Game, *arguments: Any
+    ) -> tuple[Position, Float[Array, " steps"]]:
+        def one_run(position: Position, start: Attack) -> Any:
+            numbers = first + jnp.arange(_STEPS_A_CALL, dtype=jnp.int32)
+            return lax.scan(partial(step, start, game, arguments), position, numbers)
+
+        return (jax.vmap(one_run) if side_by_side else one_run)(position, start)
+
+    return jax.jit(advance, compiler_options=compiler_options())

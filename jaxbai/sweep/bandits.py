@@ -14,8 +14,8 @@ from jaxbai.sweep.axes import check_keys
 from jaxbai.sweep.fingerprint import fingerprint
 
 _SOURCES = ("means", "three_level", "data")
-_COLUMNS = ("mean", "successes", "ratings", "total", "label")
-KEYS = (*_SOURCES, *_COLUMNS, "concentration", "name")
+COLUMNS = ("mean", "successes", "ratings", "total", "label")
+KEYS = (*_SOURCES, *COLUMNS, "concentration", "name")
 
 
 def bandit_from(entry: Mapping[str, Any], folder: Path) -> Bandit:
@@ -26,7 +26,7 @@ def bandit_from(entry: Mapping[str, Any], folder: Path) -> Bandit:
         raise InputError(
             f"A bandit has {sources or 'no source'}; give one of {', '.join(_SOURCES)}."
         )
-    columns = {key: entry[key] for key in _COLUMNS if key in entry}
+    columns = {key: entry[key] for key in COLUMNS if key in entry}
     bandit: Bandit
     if "data" in entry:
         bandit = load_bandit(folder / os.path.expanduser(str(entry["data"])), **columns)

@@ -12,7 +12,7 @@ import jax
 import pandas as pd
 
 from jaxbai.engine.tiles import tile_size
-from jaxbai.estimation.progress import progress_bar
+from jaxbai.estimation.progress import Task, progress_bar
 from jaxbai.estimation.result import summarise
 from jaxbai.estimation.runner import Job, draws_per_trial, host_stream, partial_tallies, run_jobs
 from jaxbai.estimation.tally import Tally
@@ -73,10 +73,8 @@ class Execution:
     @contextmanager
     def _rare_meanwhile(self, indices: list[int]) -> Iterator[Callable[[Cell], Any]]:
         """`_measure_rare`, with these cells begun in a thread, since it runs on the host."""
-        pool, kind = ThreadPoolExecutor(1), self._rare_kind
-        cells = (
-            self.cells[i] for i in indices if self.journal.get(kind, self.cells[i].name) is None
-        )
+        pool = ThreadPoolExecutor(1)
+        cells = (self.cells[index] for index in self._undone(self._rare_kind, indices))
         begun = {cell.name: pool.submit(self._measure_rare, cell) for cell in cells}
         try:
             yield lambda c: begun[c.name].result() if c.name in begun else self._measure_rare(c)
@@ -129,15 +127,14 @@ class Execution:
     def _shown(self, cluster: Cluster) -> bool | None:
         return self.progress if cluster.leads else False
 
+    def _undone(self, kind: str, indices: list[int]) -> list[int]:
+        return [i for i in indices if self.journal.get(kind, self.cells[i].name) is None]
+
     def _each_cell(
         self, cluster: Cluster, kind: str, indices: list[int], work: Callable[[Cell], Any]
     ) -> None:
         """Work that is done once for a cell, and journalled under `kind`."""
-
-        def undone() -> list[int]:
-            return [i for i in indices if self.journal.get(kind, self.cells[i].name) is None]
-
-        todo = cluster.decide(undone)
+        todo = cluster.decide(partial(self._undone, kind, indices))
         with progress_bar(len(todo), self._shown(cluster), "cell") as bar:
             for index, value in cluster.map(lambda index: work(self.cells[index]), todo):
                 self.journal.put(kind, self.cells[index].name, value)
@@ -149,7 +146,7 @@ class Execution:
             searcher = searcher_for(
                 seed_key(self.seed), cell.game, epsilon=cell.epsilon, **cell.search
             )
-            attack = best_attack(searcher, cell.search.get("adaptive", False))
+            _, attack = best_attack(searcher, cell.search.get("adaptive", False), Task())
             return attack_fields(attack, cell.game.bandit, cell.game.learner, cell.columns)
 
         indices = [index for index, cell in enumerate(self.cells) if cell.search is not None]

@@ -5,6 +5,7 @@ in their order. A segment's boundary may cut a block.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -16,21 +17,29 @@ from jaxbai.engine.counts.segment import CLASSES, Classes, DrawArms, Drawn, Segm
 from jaxbai.learners.allocation import Blocks
 from jaxbai.sampling import form
 from jaxbai.sampling.binomial import binomial
-from jaxbai.sampling.bits import Use, Words, below
+from jaxbai.sampling.bits import Stream, Use, Words, below
 from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.rows import Band, over_rows, put, row_numbers, shuffled_rows, stack
 
 SAME_PULLS = True  # in every trial, for an arm that the attack leaves alone
 
 
+def _order_words(streams: Stream, clock: Clock) -> Callable[[Any], Words]:
+    return partial(streams.word, Use.ORDER, clock.phase)
+
+
+def places(streams: Stream, clock: Clock, slots: int) -> Int[Array, "slots trials"]:
+    """Each slot's place in the order of a phase's blocks, when every slot is played."""
+    shape = slots, streams.high.shape[-1]
+    order = shuffled_rows(_order_words(streams, clock), shape, clock.size)
+    return put(jnp.zeros_like(order), order, jnp.broadcast_to(row_numbers(slots), shape))
+
+
 def _block_order(segment: Segment) -> tuple[Int[Array, "rows trials"], Int[Array, "rows trials"]]:
     """The rows in the order of their blocks, and the numbers of those blocks."""
     clock, shape = segment.clock, segment.reach.shape
     in_turn = jnp.broadcast_to(row_numbers(shape[0]), shape)
-
-    def word(index: Any) -> Words:
-        return segment.streams.word(Use.ORDER, clock.phase, index)
-
+    word = _order_words(segment.streams, clock)
     if segment.reach.every_slot:
         return shuffled_rows(word, shape, clock.size), row_numbers(shape[0])
     if shape[0] == 1 and segment.is_whole_phase:

@@ -98,12 +98,18 @@ def play_phases(
     return field, entries
 
 
-def segment_plan(game: Game, ranking: Ranking, field: Field, clock: Clock) -> Plan:
-    def plan_one(ranks: Array, totals: Array, flips_left: Array) -> Plan:
-        standing = Standing(clock, ranking.means, ranking.target, ranks, totals, flips_left)
-        return game.planned.plan(standing)
+def segment_plan(
+    game: Game,
+    ranking: Ranking,
+    field: Field,
+    clock: Clock,
+    places: Int[Array, "slots trials"] | None = None,
+) -> Plan:
+    def plan_one(*seen: Any) -> Plan:
+        return game.planned.plan(Standing(clock, ranking.means, ranking.target, *seen))
 
-    plan = jax.vmap(plan_one, -1, -1)(field.ranks, field.totals, field.flips_left[0])
+    seen = field.ranks, field.totals, field.flips_left[0], field.pulls, places
+    plan = jax.vmap(plan_one, -1, -1)(*seen)
     if plays_every_slot(game) and plan.others is None:
         plan = plan._replace(others=Flips(*jnp.zeros((2, *field.ranks.shape), jnp.float32)))
     return plan
@@ -115,10 +121,13 @@ def draw_phase(
     """The field at the end of a phase, before any arm is dropped."""
     score, numerics = game.parts.score, _NUMERICS[type(game.parts.allocation)]
     every_slot, scored = plays_every_slot(game), field.log_likelihood is not None
+    places = None
+    if numerics is block_pulls and game.planned.reads_history(game.arms):
+        places = block_pulls.places(streams, game.clock(phase, jnp.int32(0)), len(field.ranks))
 
     def play_segment(field: Field, number: Array) -> tuple[Field, Any]:
         clock, time = game.clock(phase, number), phase * game.segments + number
-        plan = segment_plan(game, ranking, field, clock)
+        plan = segment_plan(game, ranking, field, clock, places)
         # With no budget left every step is clean, and one class of step is cheaper than two.
         plan = plan._replace(act=jnp.where(field.flips_left[None] > 0, plan.act, 0.0))
         reach = Reach.of(

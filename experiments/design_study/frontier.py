@@ -1,0 +1,54 @@
+"""Failure with no attack against the critical budget, for the usual and the designed learners."""
+
+import jax
+import numpy as np
+from matplotlib.axes import Axes
+
+import jaxbai as jb
+from jaxbai.names import name_of
+from jaxbai.plots.style import colour, legend, panels, tidy
+
+KEY, ARMS, FIGURE = jax.random.key(0), 16, "design_frontier.png"
+INSTANCES = {
+    "Three levels": (jb.three_level(ARMS, 0.4, 0.2), 6_000),
+    "One winner": (jb.Bernoulli([0.5] + [0.42] * (ARMS - 1)), 20_000),
+    "Even steps": (jb.Bernoulli(np.linspace(0.8, 0.2, ARMS)), 10_000),
+}
+RATES = (2, 4, 16)
+OTHERS = {"SH": jb.SH(), "SR": jb.SR(), "Funnel": jb.Funnel()}
+BUDGETS = (0.3, 3.0)  # that the designs are for, as multiples of PSS(2)'s critical budget
+
+
+def _measure(bandit: jb.Bernoulli, horizon: int, learner: jb.Learner) -> tuple[float, float]:
+    threshold = jb.critical_budget(KEY, bandit, learner, horizon=horizon)
+    clean = jb.estimate(KEY, bandit, learner, jb.NoAttack(), horizon=horizon, trials=10**6)
+    print(f"{threshold.budget:>8,} {1 - clean.success:10.2e}  {name_of(learner)}", flush=True)
+    return threshold.budget, 1 - clean.success
+
+
+def _draw_instance(ax: Axes, bandit: jb.Bernoulli, horizon: int) -> None:
+    pss = [_measure(bandit, horizon, jb.PSS(u)) for u in RATES]
+    series = {"PSS(u)": pss} | {
+        name: [_measure(bandit, horizon, learner)] for name, learner in OTHERS.items()
+    }
+    budgets = [round(multiple * pss[0][0]) for multiple in BUDGETS]
+    designs = (jb.design_learner(KEY, bandit, horizon=horizon, budget=each) for each in budgets)
+    series["Designed"] = [_measure(bandit, horizon, design.learner) for design in designs]
+    for number, (name, points) in enumerate(series.items()):
+        ax.plot(*np.transpose(points), marker="osv*D"[number], color=colour(number), label=name)
+    notes = [*(f"u = {u}" for u in RATES), *(f"C = {budget}" for budget in budgets)]
+    for note, point in zip(notes, pss + series["Designed"], strict=True):
+        ax.annotate(note, point, xytext=(5, -9), textcoords="offset points", fontsize=8)
+    ax.set_yscale("log")
+    ax.margins(0.15)
+    ax.set_xlim(left=0)
+
+
+def draw() -> None:
+    figure, axes = panels(1, len(INSTANCES), width=3.6)
+    for ax, (name, (bandit, horizon)) in zip(axes, INSTANCES.items(), strict=True):
+        print(f"{name}: critical budget, failure with no attack, learner")
+        _draw_instance(ax, bandit, horizon)
+        tidy(ax, "Critical budget", "Failure with no attack", f"{name}, T = {horizon:,}")
+    legend(axes[0])
+    figure.savefig(FIGURE, dpi=130)

@@ -1,0 +1,43 @@
+"""`jaxbai compare`."""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict
+from typing import Any
+
+from jaxbai.cli.game import bandit_from, interval, model_note, rules_from
+from jaxbai.errors import InputError
+from jaxbai.estimation.paired import compare
+from jaxbai.names import attack_named, learner_named
+from jaxbai.sampling.bits import seed_key
+
+
+def main(arguments: Namespace) -> None:
+    if not (arguments.other_learner or arguments.other_attack):
+        raise InputError("There is nothing to compare; give --other-learner or --other-attack.")
+    sides = {
+        "first": (arguments.learner, arguments.attack),
+        "second": (
+            arguments.other_learner or arguments.learner,
+            arguments.other_attack or arguments.attack,
+        ),
+    }
+    bandit, learners, attacks = bandit_from(arguments), [], []
+    for learner, attack in sides.values():
+        learners.append(learner_named(learner))
+        attacks.append(attack_named(attack, bandit, learners[-1]))
+    players: Any = bandit, learners, attacks
+    options = {"budget": arguments.budget, "trials": arguments.trials, **rules_from(arguments)}
+    found = compare(seed_key(arguments.seed), *players, **options)
+    fields, lines = asdict(found) | {"sees_pull": arguments.sees_pull}, []
+    for side, (learner, attack) in sides.items():
+        success, low, high = fields[side]
+        fields[side] = dict(learner=learner, attack=attack, success=success, low=low, high=high)
+        lines.append(f"{side:<12}{interval(success, low, high)}  {learner} under {attack}")
+    lines += [
+        f"difference  {interval(found.difference, found.low, found.high)}",
+        f"\nFrom {found.trials:,} pairs of trials. The first alone succeeded in "
+        f"{found.only_first:,}, and the second alone in {found.only_second:,}.",
+    ]
+    text = "\n".join(lines) + model_note(arguments.sees_pull)
+    print(json.dumps(fields) if arguments.json else text)

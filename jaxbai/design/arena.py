@@ -1,0 +1,135 @@
+"""What the best of the search's starting attacks leaves a learner, for many learners at once.
+
+Trying every attack on every learner would take too long. Learners of one form tend to share their
+worst attack, so each meets only those that have been the worst for some learner of its form.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbai.bandits.bernoulli import Bernoulli
+from jaxbai.design.recipes import most_phases
+from jaxbai.engine.game import Game
+from jaxbai.engine.padding import padded
+from jaxbai.estimation.runner import Job, run_jobs
+from jaxbai.learners.in_phases import InPhases
+from jaxbai.search.family import Attack
+from jaxbai.search.mixing.layouts import is_one_victim
+from jaxbai.search.searcher import Searcher
+from jaxbai.search.sizes import race_trials
+
+_CLOSE_CALLS, _SECOND_LOOK = 6, 4  # how many attacks get more trials, and in how many batches
+
+Match = tuple[int, Game]  # a case's number, and a learner's game in it
+
+
+@dataclass
+class Arena:
+    """A *case* is one bandit with one budget. `cases` has a row of searchers for each bandit.
+
+    Every game is played on the counts engine, on Bernoulli arms of the same means.
+    """
+
+    cases: list[list[Searcher]]
+    _starts: dict[Hashable, list[Attack]] = field(default_factory=dict)
+    _threats: dict[Hashable, set[int]] = field(default_factory=lambda: defaultdict(set))
+
+    def __post_init__(self) -> None:
+        self._searchers = [_on_counts(searcher) for row in self.cases for searcher in row]
+
+    @property
+    def arms(self) -> int:
+        """The fewest of any bandit. A learner must keep fewer than these."""
+        return min(row[0].game.arms for row in self.cases)
+
+    @property
+    def is_faithful(self) -> bool:
+        """Whether a search would add little: the games are the true ones, with one arm to beat."""
+        every = (searcher for row in self.cases for searcher in row)
+        return all(each.game.bandit.binary and is_one_victim(each.paid) for each in every)
+
+    def least_horizon(self, learner: InPhases) -> int:
+        return max(learner.least_horizon(row[0].game.arms) for row in self.cases)
+
+    def successes(
+        self, learners: Sequence[InPhases], horizon: int, batches: int
+    ) -> Float[np.ndarray, " learners"]:
+        """Each learner's `overall` success under the known threats, on shared fresh trials."""
+        matches = self._matches(learners, horizon)
+        new_forms = {_form(*each): each for each in matches if not self._threats[_form(*each)]}
+        self._find_threats(list(new_forms.values()))
+        attacks = [sorted(self._threats[_form(*match)]) for match in matches]
+        left = [1 - failures.max() for failures in self._failures(matches, attacks, batches)]
+        return overall(np.reshape(left, (len(learners), len(self.cases), -1)))
+
+    def scout(self, learners: Sequence[InPhases], horizon: int) -> None:
+        """Try every starting attack on these learners, and add the worst to the known threats."""
+        self._find_threats(self._matches(learners, horizon))
+
+    def _matches(self, learners: Sequence[InPhases], horizon: int) -> list[Match]:
+        """Padded games share a compilation, whatever their schedules."""
+        matches = []
+        for learner in learners:
+            for case, searcher in enumerate(self._searchers):
+                arms, steps = searcher.game.arms, np.int32(horizon)
+                game = replace(searcher.game, learner=learner.for_arms(arms), horizon=steps)  # type: ignore[arg-type]
+                limits = (arms,) * max(most_phases(arms), game.phases) + (1,)
+                matches.append((case, padded(game, limits)))
+        return matches
+
+    def _find_threats(self, matches: list[Match]) -> None:
+        every = [range(len(self._attacks(*match))) for match in matches]
+        rough = self._failures(matches, every, 1)
+        close = [np.argsort(-each, kind="stable")[:_CLOSE_CALLS] for each in rough]
+        results = zip(matches, close, self._failures(matches, close, _SECOND_LOOK), strict=True)
+        for match, attacks, failures in results:
+            self._threats[_form(*match)].add(int(attacks[failures.argmax()]))
+
+    def _attacks(self, case: int, game: Game) -> list[Attack]:
+        kind = case, game.pull_known, game.phases
+        if kind not in self._starts:
+            searcher = self._searchers[case]
+            # They are made for the true horizon, so that their numbering never changes.
+            searcher = replace(searcher, game=replace(game, horizon=searcher.game.horizon))
+            starts = searcher.starts() if searcher.has_choice else searcher.starts()[:1]
+            self._starts[kind] = [attack for _, attack in starts]
+        return self._starts[kind]
+
+    def _failures(
+        self, matches: list[Match], attacks: Sequence[Any], batches: int
+    ) -> list[Float[np.ndarray, " attacks"]]:
+        """`attacks` lists the numbers of the starting attacks to play in each match."""
+        root, jobs, paid = self._searchers[0].fresh_stream(), [], []
+        for (case, game), numbers in zip(matches, attacks, strict=True):
+            starts, trials = self._attacks(case, game), race_trials(game, batches)
+            jobs += [Job(game.against(starts[number]), root, 0, trials) for number in numbers]
+            paid += [self._searchers[case].paid] * len(numbers)
+        failures = np.zeros(len(jobs))
+        for index, tally in run_jobs(jobs) if jobs else ():
+            failures[index] = tally.outputs @ paid[index] / tally.trials
+        return np.split(failures, np.cumsum([len(each) for each in attacks], dtype=int))[:-1]
+
+
+def overall(successes: Float[np.ndarray, "*learners bandits budgets"]) -> Any:
+    """What a design maximises: the mean over the budgets, on the worst of the bandits."""
+    return successes.mean(-1).min(-1)
+
+
+def _form(case: int, game: Game) -> Hashable:
+    schedule, allocation, score = game.parts
+    phases = int((np.asarray(schedule.real_sizes) > 1).sum())  # type: ignore[attr-defined]
+    return case, game.phases, phases, allocation.foreseeable, score.cumulative
+
+
+def _on_counts(searcher: Searcher) -> Searcher:
+    bandit = Bernoulli(searcher.game.bandit.exact_means()).unlabelled()
+    game = replace(searcher.game, bandit=bandit, needs_steps=False, needs_counts=np.False_)  # type: ignore[arg-type]
+    starts = replace(searcher, game=game).starts()
+    if any(game.against(attack).engine == "steps" for _, attack in starts):
+        game = replace(game, cost="max")  # That only makes an attack's flips cheaper.
+    return replace(searcher, game=game, root=searcher.fresh_stream())

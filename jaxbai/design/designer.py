@@ -1,0 +1,200 @@
+"""`design_learner`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from jaxbai import checks
+from jaxbai.adversaries.constant import NoAttack
+from jaxbai.adversaries.mixing import Mixing
+from jaxbai.bandits.base import Bandit
+from jaxbai.design.arena import Arena, overall
+from jaxbai.design.climb import best_recipes, best_shrink_rate
+from jaxbai.design.recipes import Recipe
+from jaxbai.engine.game import make_game
+from jaxbai.errors import InputError
+from jaxbai.estimation.forecast import warn_if_long
+from jaxbai.estimation.progress import Task, shown_task
+from jaxbai.estimation.result import Estimate
+from jaxbai.learners.base import Learner
+from jaxbai.learners.phased import Phased
+from jaxbai.learners.pss import PSS
+from jaxbai.learners.sh import SH
+from jaxbai.limits import MAX_DESIGN_CASES, MAX_TRIALS
+from jaxbai.names import name_of
+from jaxbai.search.driver import FoundAttack, found_attack, searcher_for
+from jaxbai.search.searcher import Searcher
+
+_SEARCHES = 8  # about how many searches' work a design takes, for the forecast of its time
+_NEGLIGIBLE = 0.005  # a gain in success that isn't worth another finalist's search
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Assessment:
+    """A learner under its own searched attacks.
+
+    Attributes:
+        learner: the learner.
+        found: the result of a search for each bandit, and within it for each budget.
+    """
+
+    learner: Learner
+    found: list[list[FoundAttack]]
+
+    @property
+    def name(self) -> str:
+        """The learner as every command and spec takes it."""
+        return name_of(self.learner)
+
+    @property
+    def value(self) -> float:
+        """What a design maximises: the mean success over the budgets, on the worst bandit."""
+        successes = [[each.estimate.success for each in row] for row in self.found]
+        return float(overall(np.array(successes)))
+
+    @property
+    def worst(self) -> FoundAttack:
+        """The search that left the least success."""
+        every = (each for row in self.found for each in row)
+        return min(every, key=lambda each: each.estimate.success)
+
+    @property
+    def attack(self) -> Mixing:
+        """The attack that left the least success."""
+        return self.worst.adversary
+
+    @property
+    def estimate(self) -> Estimate:
+        """The success under that attack, on its bandit and with its budget."""
+        return self.worst.estimate
+
+    @property
+    def no_attack(self) -> Estimate:
+        """The success with no attack, on the bandit where that is least."""
+        return min((row[0].no_attack for row in self.found), key=lambda each: each.success)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name}, success {self.estimate.success:.4f})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design(Assessment):
+    """The designed learner, under searches and on trials that played no part in choosing it.
+
+    Attributes:
+        baselines: the same for "PSS(2)", "SH" and the "best PSS(u)". One that needs a longer
+            horizon is left out.
+    """
+
+    baselines: dict[str, Assessment] = field(default_factory=dict)
+
+
+def design_learner(
+    key: PRNGKeyArray,
+    bandits: Bandit | Sequence[Bandit],
+    *,
+    horizon: Any,
+    budget: Any,
+    epsilon: float = 0.0,
+    only: str | None = None,
+    adaptive: bool = False,
+    trials: int | None = None,
+    engine: str = "auto",
+    cost: str = "max",
+    sees_pull: bool = False,
+    progress: bool | None = None,
+) -> Design:
+    """Find the `Phased` learner to which its own worst attack leaves the most success.
+
+    It chooses the number of phases, their survivors and shares, and `blocks`, `realised` and
+    `cumulative`. A better learner may exist, and so may a worse attack on this one.
+
+    Args:
+        key: a JAX key.
+        bandits: one bandit or several. The learner is chosen for the worst of them.
+        horizon, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
+        budget: one budget or several. The learner is chosen for its mean success over them.
+        only, adaptive, trials: for the searches, as for `search_attack`.
+        progress: show a progress bar. By default, only on a terminal.
+
+    Returns:
+        The `learner`, its `name`, its worst `attack` and the `estimate` under that, and the same
+        for the `baselines`.
+
+    Raises:
+        InputError: if a game or an option is invalid, or anything is traced.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> bandit, game = jb.Bernoulli([0.6, 0.4]), dict(horizon=200, budget=10)
+        >>> jb.design_learner(jax.random.key(0), [bandit], **game).name
+        'phased:realised=true'
+    """
+    bandits, budgets = _listed("bandits", bandits), _listed("budget", budget)
+    if len(bandits) * len(budgets) > MAX_DESIGN_CASES:
+        raise InputError(
+            f"{len(bandits):,} bandits and {len(budgets):,} budgets make more than "
+            f"{MAX_DESIGN_CASES} cases, each of which takes several searches; give fewer."
+        )
+    rules: dict[str, Any] = {"engine": engine, "cost": cost, "sees_pull": sees_pull}
+    if trials is not None:
+        trials = checks.whole("trials", trials, 1, MAX_TRIALS)
+
+    def searcher(bandit: Bandit, learner: Learner, budget: Any) -> Searcher:
+        game = make_game(bandit, learner, NoAttack(), horizon=horizon, budget=budget, **rules)
+        return searcher_for(key, game, epsilon=epsilon, adaptive=adaptive, only=only)
+
+    cases = [[searcher(bandit, Phased(), each) for each in budgets] for bandit in bandits]
+    arena, horizon, first = Arena(cases), int(horizon), cases[0][0]
+    if arena.arms == 1:
+        raise InputError("A bandit has one arm, so every learner names it; give two arms or more.")
+
+    def assess(learner: Learner, task: Task) -> Assessment:
+        def search(bandit: Bandit, budget: Any) -> FoundAttack:
+            fresh = replace(searcher(bandit, learner, budget), root=first.fresh_stream())
+            part = task.part(1 / len(bandits) / len(budgets))
+            return found_attack(fresh, bandit, "failure", epsilon, adaptive, trials, part)
+
+        return Assessment(learner, [[search(b, each) for each in budgets] for b in bandits])
+
+    with shown_task(progress) as task:
+        work = (each.work() for row in cases for each in row)
+        warn_if_long([(game, _SEARCHES * count) for game, count in work])
+        needs_search = adaptive or not arena.is_faithful
+        exploring, choosing, reporting, comparing = task.split(3, 2 * needs_search, 2, 3)
+        rng = np.random.default_rng(list(map(int, first.fresh_stream())))
+        finalists = best_recipes(arena, horizon, rng, exploring)
+        if needs_search:
+            learner = _best_under_search(finalists, lambda each: assess(each, choosing.part(0.8)))
+        else:
+            learner = finalists[0][0].learner()
+        choosing.advance()
+        designed = assess(learner, reporting)
+        usual = {"PSS(2)": PSS(), "SH": SH(), "best PSS(u)": best_shrink_rate(arena, horizon)}
+        fitting = {name: x for name, x in usual.items() if arena.least_horizon(x) <= horizon}
+        distinct = dict.fromkeys(fitting.values())
+        assessed = {each: assess(each, comparing.part(1 / len(distinct))) for each in distinct}
+    baselines = {name: assessed[learner] for name, learner in fitting.items()}
+    return Design(designed.learner, designed.found, baselines)
+
+
+def _best_under_search(
+    finalists: list[tuple[Recipe, float]], assess: Callable[[Learner], Assessment]
+) -> Learner:
+    """`finalists` come with the success that the arena left them, best first."""
+    tried: list[Assessment] = []
+    for recipe, in_arena in finalists:
+        # A search starts from the arena's attacks, so it seldom leaves more than they do.
+        if all(in_arena > each.value + _NEGLIGIBLE for each in tried):
+            tried.append(assess(recipe.learner()))
+    return max(tried, key=lambda each: each.value).learner
+
+
+def _listed(name: str, given: Any) -> list[Any]:
+    listed = list(given) if isinstance(given, list | tuple | range) or np.ndim(given) else [given]
+    if not listed:
+        raise InputError(f"{name} is empty; give at least one.")
+    return listed

@@ -1,0 +1,181 @@
+"""`compare`: the difference between two success rates, from pairs of trials."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Int, PRNGKeyArray, UInt32
+
+from jaxbai import checks
+from jaxbai.adversaries.base import Adversary
+from jaxbai.bandits.base import Bandit, good_arms
+from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
+from jaxbai.engine.game import Game, make_game
+from jaxbai.engine.tiles import tile_size, tiles_abreast
+from jaxbai.engine.trials import outcomes_from
+from jaxbai.errors import InputError
+from jaxbai.estimation.forecast import warn_if_long
+from jaxbai.estimation.progress import progress_bar
+from jaxbai.estimation.result import Rates, rates
+from jaxbai.estimation.runner import core_count, host_stream, in_threads, shape_of
+from jaxbai.estimation.tally import refuse_invalid
+from jaxbai.learners.base import Learner
+from jaxbai.limits import MAX_TRIALS
+from jaxbai.sampling.bits import Stream
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two success rates on the same trials.
+
+    Attributes:
+        difference: the first success rate less the second.
+        low, high: the ends of its 95% interval.
+        first, second: each rate as `share`, with the `low` and `high` of its own interval.
+        only_first, only_second: how many trials succeeded on that side alone.
+        trials: the number of pairs.
+    """
+
+    difference: float
+    low: float
+    high: float
+    first: Rates
+    second: Rates
+    only_first: int
+    only_second: int
+    trials: int
+
+    def __str__(self) -> str:
+        return (
+            f"difference {self.difference:+.6g} (95%: {self.low:+.6g} to {self.high:+.6g}) "
+            f"from {self.trials:,} pairs of trials"
+        )
+
+
+def compare(
+    key: PRNGKeyArray,
+    bandit: Bandit,
+    learner: Learner | tuple[Learner, Learner],
+    adversary: Adversary | tuple[Adversary, Adversary],
+    *,
+    horizon: Any,
+    budget: Any = 0,
+    trials: int = 100_000,
+    epsilon: float = 0.0,
+    engine: str = "auto",
+    cost: str = "max",
+    sees_pull: bool = False,
+    progress: bool | None = None,
+) -> Comparison:
+    """Play two learners or two attacks on common random numbers, and compare their success.
+
+    Each side plays the trials that `estimate` would with this key. The more alike the sides are,
+    the more of their noise cancels.
+
+    Args:
+        key: a JAX key.
+        bandit: the arms.
+        learner, adversary: one of each, or a pair. At least one must be a pair, and with two
+            pairs each learner meets its own attack.
+        horizon, budget, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
+        trials: the number of pairs of trials.
+        progress: show a progress bar. By default, only on a terminal.
+
+    Returns:
+        The first side's success rate less the second's, with its 95% interval.
+
+    Raises:
+        InputError: if there is no pair, a game is invalid, or anything is traced.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), (jb.PSS(), jb.UP()), jb.Inflate(target=1)
+        >>> jb.compare(jax.random.key(0), *players, horizon=200, budget=20).low > 0.3
+        True
+    """
+    if not any(isinstance(each, tuple | list) for each in (learner, adversary)):
+        raise InputError("There is nothing to compare; give a pair of learners or of attacks.")
+    rules: dict[str, Any] = {"engine": engine, "cost": cost, "sees_pull": sees_pull}
+    sides = zip(_pair("learner", learner), _pair("adversary", adversary), strict=True)
+    games = [make_game(bandit, *side, horizon=horizon, budget=budget, **rules) for side in sides]
+    checks.refuse_tracing("compare", (key, games), "simulate")
+    trials = checks.whole("trials", trials, 1, MAX_TRIALS)
+    good = good_arms(np.asarray(bandit.means), float(checks.between("epsilon", epsilon, 0, 1)))
+    warn_if_long([(game, trials) for game in games])
+    _, only_second, only_first, both = _count_pairs(key, games, good, trials, progress).tolist()
+    first, second = (
+        Rates(*map(float, rates(both + alone, trials)))  # type: ignore[arg-type]
+        for alone in (only_first, only_second)
+    )
+    difference = paired_interval(only_first, only_second, trials)
+    return Comparison(*difference, first, second, only_first, only_second, trials)
+
+
+def paired_interval(only_first: int, only_second: int, trials: int) -> tuple[float, float, float]:
+    """The difference, and its 95% interval by Zou and Donner's recovered variances (2008).
+
+    It combines the exact intervals of the two shares of trials that only one side won.
+    """
+    first, second = rates(only_first, trials), rates(only_second, trials)
+    # A trial can't count for both shares, so their errors are opposed. Taking that at the shares'
+    # upper ends keeps the level when trials are few.
+    joint, rest = first.high * second.high, (1 - first.high) * (1 - second.high)
+    opposition = math.sqrt(joint / max(joint, rest))
+
+    def combined(one: Any, other: Any) -> float:
+        return math.sqrt(one**2 + other**2 + 2 * opposition * one * other)
+
+    difference = (only_first - only_second) / trials
+    below = combined(first.share - first.low, second.high - second.share)
+    above = combined(first.high - first.share, second.share - second.low)
+    return difference, max(difference - below, -1.0), min(difference + above, 1.0)
+
+
+def _pair(name: str, players: Any) -> tuple[Any, ...]:
+    pair = tuple(players) if isinstance(players, tuple | list) else (players, players)
+    if len(pair) != 2:
+        raise InputError(f"{name} holds {len(pair)} to compare; give one, or a pair.")
+    return pair
+
+
+def _count_pairs(
+    key: PRNGKeyArray, games: list[Game], good: np.ndarray, trials: int, progress: bool | None
+) -> Int[np.ndarray, "4"]:
+    """The trials that neither side won, only the second, only the first, and both."""
+    needed = min(trials, *(tile_size(game) * tiles_abreast(game) for game in games))
+    # A chunk of whole tiles whose length is a power of two never straddles a 32-bit word.
+    root, chunk = host_stream(key), max(1 << needed.bit_length() - 1, *map(tile_size, games))
+
+    def compiled(game: Game) -> Callable[..., Array]:
+        return (
+            _named_arms(chunk, shape_of(game)).lower(root, np.zeros(2, np.uint32), game).compile()
+        )
+
+    sides = list(zip(in_threads(compiled, games, 2), games, strict=True))
+
+    def count(start: int) -> np.ndarray:
+        first = np.array(divmod(start, 2**32), np.uint32)
+        arms = np.array([play(root, first, game) for play, game in sides])[:, : trials - start]
+        refuse_invalid(int((arms < 0).sum()))
+        return np.bincount(2 * good[arms[0]] + good[arms[1]], minlength=4)
+
+    counts = np.zeros(4, np.int64)
+    with progress_bar(trials, progress) as bar:
+        for more in in_threads(count, range(0, trials, chunk), core_count()):
+            counts += more
+            bar.update(int(more.sum()))
+    return counts
+
+
+@lru_cache(maxsize=KEPT_COMPILATIONS // 4)
+def _named_arms(trials: int, shape: Hashable) -> Any:
+    """Each `shape` of game gets a function of its own, so that an old one's code can be freed."""
+
+    def play(root: Stream, first: UInt32[Array, "2"], game: Game) -> Int[Array, " trials"]:
+        return outcomes_from(root, first, game, trials, record=False).arm
+
+    return jax.jit(play, compiler_options=compiler_options())

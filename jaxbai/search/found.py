@@ -1,0 +1,38 @@
+"""What the results of a search can say about their attack."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbai.bandits.base import Bandit
+from jaxbai.engine.game import Game
+from jaxbai.estimation.driver import estimate_game
+from jaxbai.sampling.bits import seed_key
+from jaxbai.search.family import Family
+from jaxbai.search.sizes import affordable
+
+_MOST_RECORDED = 2**22  # arms × phases of one trial
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Found:
+    """`bandit` is the one that was searched, with its labels."""
+
+    bandit: Bandit = field(repr=False)
+    _game: Game = field(repr=False)  # under the attack
+    _family: Family = field(repr=False)
+
+    @cached_property
+    def phase_spent(self) -> Float[np.ndarray, " phases"]:
+        """The attack's mean spend in each phase, or NaN where a record would be too large."""
+        game = self._game
+        if game.arms * game.phases > _MOST_RECORDED:
+            return np.full(game.phases, np.nan)
+        recorded = estimate_game(seed_key(0), game, affordable(game, 8_192, 64), 0, record=True)
+        return np.asarray(recorded.phase_spent)
+
+    def describe(self) -> str:
+        """When the attack spends, and on which arms."""
+        return self._family.describe(self._game.adversary, self.phase_spent, self.bandit)

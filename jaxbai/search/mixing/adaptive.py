@@ -1,0 +1,85 @@
+"""`Adaptive` attacks that build on a fixed one. Only when they act is trained."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from jaxbai.adversaries.adaptive import Adaptive
+from jaxbai.adversaries.features import FEATURES
+from jaxbai.adversaries.mixing import Mixing
+from jaxbai.search.mixing.family import MixingFamily, with_tables
+
+_CERTAIN = 14.0  # log-odds that are as good as certain, and that weights can still overcome
+_BLOCK_SEGMENTS = 16  # With up to eight active arms, this gives a decision inside each block.
+_STRIKE, _CAN_WAIT = 0, 11  # the features that the starts go by
+_THRESHOLDS = (0.5, 1.0, 1.5, 2.25, 3.0, 3.6)  # of the strike's worth, which runs from 0 to 4
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptiveFamily(MixingFamily):
+    fixed: Mixing
+
+    @property
+    def can_relax(self) -> bool:
+        return False
+
+    def starts(self) -> list[Mixing]:
+        """A copy of the fixed attack, and attacks that strike early only where that pays."""
+        segments = self._segments()
+        act, down, up = (
+            np.repeat(np.asarray(table), len(segments), 1)
+            for table in (self.fixed.act, self.fixed.down, self.fixed.up)
+        )
+        options = {"segments": segments, "target": self.fixed.target, "tiers": self.fixed.tiers}
+        act = np.clip(act, expit(-2 * _CERTAIN), expit(_CERTAIN))
+        starts: list[Mixing] = [Adaptive(act, down, up, np.zeros(len(FEATURES)), **options)]
+        down[:-1], up[:-1] = self.sides(self.layout.first_depths[:1])[0]
+        if self._in_blocks:
+            up[:-1] *= self.only == "up"  # Every flip is paid for, and lowering does more.
+            act[:-1] = expit(-_CERTAIN)
+        else:
+            # It never strikes in the first segment, nor on a step on which the victim drew 0.
+            act[:-1], act[:-1, 1:, 1] = expit(-5 * _CERTAIN), expit(-_CERTAIN)
+        for threshold in _THRESHOLDS:
+            for patience in (0, _CERTAIN / 4) if self._in_blocks else (0,):
+                weights = np.zeros(len(FEATURES))
+                weights[[_STRIKE, _CAN_WAIT]] = _CERTAIN / threshold, -patience
+                starts.append(Adaptive(act, down, up, weights, **options))
+        return starts
+
+    def variations(self, attack: Mixing) -> list[Mixing]:
+        return []
+
+    def parameters(self, attack: Any) -> dict[str, np.ndarray]:
+        """The weights, and a shift of the log-odds of acting in each phase or segment."""
+        phases, segments = attack.act.shape[:2]
+        # Blocks come in a random order, so the features tell their segments apart.
+        shifts = np.zeros((phases, 1 if self._in_blocks else segments, 1, 1), np.float32)
+        return {"weights": np.asarray(attack.weights), "shifts": shifts}
+
+    @staticmethod
+    def with_parameters(attack: Mixing, parameters: dict[str, Any]) -> Mixing:
+        act = expit(logit(np.asarray(attack.act)) + np.asarray(parameters["shifts"]))
+        return with_tables(attack, {"act": act, "weights": np.asarray(parameters["weights"])})
+
+    def rounded(self, attack: Mixing) -> Mixing:
+        """The weights can overcome a near-certainty, so none is made certain."""
+        return attack
+
+    @property
+    def _in_blocks(self) -> bool:
+        return self.game.parts.allocation.foreseeable
+
+    def _segments(self) -> tuple[int, ...]:
+        """Random pulls get two last segments, about as long together as spending the budget takes.
+
+        The later a strike, the more is known.
+        """
+        if self._in_blocks:
+            return (1,) * _BLOCK_SEGMENTS
+        game = self.game
+        ones = float(np.max(np.asarray(game.bandit.means))) * int(game.horizon) / game.phases
+        half = int(np.clip(round(600 * int(game.budget.whole) / max(ones, 1)), 5, 400))
+        return 1_000 - 2 * half, half, half

@@ -1,0 +1,155 @@
+"""`Mixing` attacks of one layout: their starts, their log-odds and their rounding."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.special import expit, logit
+
+from jaxbai import checks
+from jaxbai.adversaries.mixing import Mixing
+from jaxbai.engine.game import Game
+from jaxbai.search.family import Family
+from jaxbai.search.mixing import fields, words
+from jaxbai.search.mixing.layouts import Layout, evenly, layouts_for
+
+DIRECTIONS = ("up", "down")
+_STARTING_PERIODS, _MOST_PERIODS, _MOST_DEPTHS = 32, 128, 12
+_UNPHASED_SEGMENTS = 8
+_PATTERNS = (  # when to act, by the victim's draw and then the rival's
+    np.ones((2, 2)),
+    np.array([[0.0, 0.0], [1.0, 0.0]]),
+)
+
+Sides = tuple[Bool[np.ndarray, " columns"], Bool[np.ndarray, " columns"]]  # lowered, and raised
+
+
+def families_for(
+    game: Game, paid: Float[np.ndarray, " arms"], target: int | None, only: str | None
+) -> list[Family]:
+    layouts = layouts_for(game, paid, target, only)
+    periods = _STARTING_PERIODS if len(layouts) == 1 else _STARTING_PERIODS // 4
+    return [MixingFamily(game, layout, only, periods) for layout in layouts]
+
+
+@dataclass(frozen=True, eq=False)
+class MixingFamily(Family):
+    """A start waits for a period and then spends at full rate, or spends at an even rate.
+
+    A period is a phase or, for a learner without phases, a segment of time. With `only`, the table
+    for the other direction is 0 and is never trained.
+    """
+
+    game: Game
+    layout: Layout
+    only: str | None
+    starting_periods: int
+
+    describe = staticmethod(words.describe)
+    file_form = staticmethod(fields.file_form)
+    from_file_form = staticmethod(fields.from_file_form)
+
+    @property
+    def can_relax(self) -> bool:
+        is_tiered = self.layout.tiers is not None and len(self.layout.tiers) > 0
+        return not is_tiered and self.game.against(self._blank()).engine == "counts"
+
+    def starts(self) -> list[Mixing]:
+        timings, sides = self._timings(self.starting_periods), self.sides(self.layout.first_depths)
+        choices = product(timings, _PATTERNS, sides, self.layout.first_targets)
+        return [
+            self._attack(timing * pattern, down, up, arm)
+            for timing, pattern, (down, up), arm in choices
+        ]
+
+    def variations(self, attack: Mixing) -> list[Mixing]:
+        act, down, up = map(np.asarray, (attack.act, attack.down, attack.up))
+        timing, pattern = (
+            act.max((2, 3), keepdims=True),
+            act[-1, -1] / max(act[-1, -1].max(), 1e-30),
+        )
+        acts = [each * pattern for each in self._timings(_MOST_PERIODS)]
+        acts += [timing * each for each in _PATTERNS]
+        depths = np.geomspace(1, self.layout.columns, _MOST_DEPTHS).round()
+        return [
+            *(self._attack(each, down, up, attack.target) for each in acts),
+            *(self._attack(act, *both, attack.target) for both in self.sides(np.unique(depths))),
+            *(self._attack(act, down, up, arm) for arm in self.layout.targets),
+        ]
+
+    def parameters(self, attack: Mixing) -> dict[str, np.ndarray]:
+        """Log-odds. Certainties are softened to have a gradient, though little budget is wasted."""
+        ranges = {"act": (self._slow_rate / 8, 0.95), "down": (0.02, 0.98), "up": (0.02, 0.98)}
+        return {
+            name: logit(np.clip(np.asarray(getattr(attack, name)), *ranges[name])).astype(
+                np.float32
+            )
+            for name in ("act", *([self.only] if self.only else DIRECTIONS))
+        }
+
+    @staticmethod
+    def with_parameters(attack: Mixing, parameters: dict[str, Any]) -> Mixing:
+        chance: Any = jax.nn.sigmoid if checks.is_traced(parameters) else expit
+        return with_tables(attack, {name: chance(odds) for name, odds in parameters.items()})
+
+    def rounded(self, attack: Mixing) -> Mixing:
+        tables = {}
+        for name, floor in {"act": self._slow_rate, "down": 0.15, "up": 0.15}.items():
+            table = np.asarray(getattr(attack, name))
+            tables[name] = np.where(table < floor, 0, np.where(table > 0.85, 1, table))
+        return with_tables(attack, tables)
+
+    def adaptive(self, attack: Mixing) -> Family:
+        from jaxbai.search.mixing.adaptive import AdaptiveFamily  # which extends this class
+
+        return AdaptiveFamily(self.game, self.layout, self.only, self.starting_periods, attack)
+
+    def sides(self, depths: Iterable[int]) -> list[Sides]:
+        """Lower the best arms, raise the rival or all the rest, or do both."""
+        column, found = np.arange(self.layout.columns), {}
+        is_rival = column == self.layout.rival_column
+        # A target is never lowered, and nor is the rival when it has the only column.
+        spared = is_rival & (self.layout.targets != [None] or self.layout.tiers is not None)
+        for depth in depths:
+            best = (np.cumsum(~spared) <= depth) & ~spared
+            none = np.zeros_like(best)
+            for raised, lowered in product((~best, none, is_rival & ~best), (best, none)):
+                lowered, raised = lowered & (self.only != "up"), raised & (self.only != "down")
+                found[lowered.tobytes(), raised.tobytes()] = lowered, raised
+        return [both for both in found.values() if np.any(both)] or list(found.values())
+
+    @property
+    def _periods(self) -> tuple[int, int]:
+        """The numbers of phases and of segments."""
+        return max(1, self.game.phases), 1 if self.game.is_phased else _UNPHASED_SEGMENTS
+
+    @property
+    def _slow_rate(self) -> float:
+        """A rate of acting that would spend a small share of the budget over the whole game."""
+        return float(np.clip(0.25 * self.game.budget.whole / self.game.horizon, 1e-9, 0.05))
+
+    def _timings(self, most: int) -> list[Float[np.ndarray, "phases segments 1 1"]]:
+        periods = np.arange(np.prod(self._periods)).reshape(*self._periods, 1, 1)
+        waits = [periods >= first for first in evenly(list(range(periods.size)), most)]
+        return waits + [np.full(periods.shape, min(1, pace * self._slow_rate)) for pace in (8, 32)]
+
+    def _blank(self) -> Mixing:
+        none = np.zeros(self.layout.columns)
+        return self._attack(np.zeros((*self._periods, 2, 2)), none, none, self.layout.targets[0])
+
+    def _attack(self, act: np.ndarray, down: np.ndarray, up: np.ndarray, target: Any) -> Mixing:
+        shape = *self._periods, self.layout.columns
+        sides = (np.broadcast_to(side, shape).astype(np.float32) for side in (down, up))
+        return Mixing(act, *sides, target=target, tiers=self.layout.tiers)
+
+
+def with_tables(attack: Mixing, tables: dict[str, Any]) -> Mixing:
+    """The attack with these arrays in place of the fields that they are named after."""
+    return eqx.tree_at(
+        lambda each: [getattr(each, name) for name in tables], attack, list(tables.values())
+    )

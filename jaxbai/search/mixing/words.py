@@ -1,0 +1,171 @@
+"""What a `Mixing` attack does, in words."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxbai.adversaries.adaptive import Adaptive
+from jaxbai.adversaries.features import FEATURES
+from jaxbai.adversaries.mixing import Mixing
+from jaxbai.bandits.base import Bandit
+from jaxbai.typed import one_line
+
+_MOST_LINES, _MOST_NAMES, _LONGEST_LABEL = 12, 4, 40
+_ALIKE = 0.1  # the largest difference between chances that are told as one
+
+
+class Group(NamedTuple):
+    """Neighbouring columns that the attack treats alike."""
+
+    name: str
+    columns: range
+
+
+def alike_runs(rows: Float[np.ndarray, "rows ..."]) -> Iterator[range]:
+    """Runs of consecutive rows that stay near the first of their run."""
+    first = 0
+    for row in range(1, len(rows) + 1):
+        if row == len(rows) or np.abs(rows[row] - rows[first]).max(initial=0) > _ALIKE:
+            yield range(first, row)
+            first = row
+
+
+def segment_runs(attack: Mixing, phase: int) -> Iterator[range]:
+    """Runs of a phase's segments that are alike. Rates of acting are compared by their ratio."""
+    act, down, up = (np.asarray(table)[phase] for table in (attack.act, attack.down, attack.up))
+    acts, most = act.reshape(len(act), 4), act.max((1, 2))[:, None]
+    pace = np.log(np.maximum(most, 1e-30)) / 2
+    return alike_runs(
+        np.hstack(
+            [pace, acts / np.maximum(most, 1e-30), *(side * (most > 0) for side in (down, up))]
+        )
+    )
+
+
+def busy_phases(spent: Float[np.ndarray, " phases"]) -> Bool[np.ndarray, " phases"]:
+    """Those with over a hundredth of the spend, or all if it isn't known."""
+    return ~(spent <= 0.01 * spent.sum())
+
+
+def column_groups(
+    attack: Mixing, bandit: Bandit, chances: Float[np.ndarray, "columns ..."]
+) -> list[Group]:
+    """The attack's columns by name, merged where their `chances` are alike."""
+    if attack.tiers is None:
+        leads = ["victim", _named("rival", attack, bandit)][: len(chances)]
+        groups = [Group(name, range(column, column + 1)) for column, name in enumerate(leads)]
+        for run in alike_runs(chances[2:]):
+            columns = range(run.start + 2, run.stop + 2)
+            groups.append(Group(_active_places(columns, len(chances)), columns))
+        return groups
+    filled = np.flatnonzero(attack.tiers) + 1
+    ends = np.append(0, np.cumsum(attack.tiers))
+    groups = [
+        Group(_named("rival" if attack.target is None else "target", attack, bandit), range(1))
+    ]
+    for run in alike_runs(chances[filled]):
+        first, last = filled[run.start], filled[run.stop - 1]
+        groups.append(Group(_ranked(bandit, ends[first - 1], ends[last]), range(first, last + 1)))
+    return groups
+
+
+def _named(role: str, attack: Mixing, bandit: Bandit) -> str:
+    if attack.target is None or bandit.labels is None:
+        return role
+    return f"{role} {_label(bandit, int(attack.target))}"
+
+
+def _active_places(columns: range, width: int) -> str:
+    if columns.stop == width:
+        return "other arms" if columns.start == 2 else f"active arms from place {columns.start + 1}"
+    if len(columns) == 1:
+        return f"active arm in place {columns.stop}"
+    return f"active arms in places {columns.start + 1} to {columns.stop}"
+
+
+def _ranked(bandit: Bandit, start: int, stop: int) -> str:
+    """The arms whose ranks by mean lie in a range, by label if they are few."""
+    arms = _arms_at(bandit, start, stop)
+    if bandit.labels is not None and 0 < len(arms) < _MOST_NAMES:
+        return f"arm{'s' * (len(arms) > 1)} {', '.join(_label(bandit, arm) for arm in arms)}"
+    return f"arm ranked {stop}" if stop == start + 1 else f"arms ranked {start + 1} to {stop}"
+
+
+def _arms_at(bandit: Bandit, start: int, stop: int) -> list[int]:
+    """The arms at these ranks, or none if a tie leaves that to chance."""
+    means = np.asarray(bandit.means)
+    ranked = np.sort(means)[::-1][start:stop]
+    arms = np.flatnonzero((means >= ranked.min(initial=1)) & (means <= ranked.max(initial=0)))
+    return sorted(arms, key=lambda arm: -means[arm]) if len(arms) == stop - start else []
+
+
+def _label(bandit: Bandit, arm: int) -> str:
+    if bandit.labels is None:
+        return f"arm {arm}"
+    text = one_line(bandit.labels[arm])
+    return f'"{text}"' if len(text) <= _LONGEST_LABEL else f'"{text[: _LONGEST_LABEL - 3]}..."'
+
+
+def _roles(attack: Mixing, bandit: Bandit) -> str:
+    def at_first(rank: int) -> str:
+        arms = [arm for arm in _arms_at(bandit, rank, rank + 1) if arm != attack.target]
+        return "".join(f" (at first {_label(bandit, arm)})" for arm in arms)
+
+    if attack.target is None:
+        rival = f"the rival is the next best{at_first(1)}"
+    else:
+        role = "rival" if attack.tiers is None else "target"
+        rival = f"the {role} is {_label(bandit, int(attack.target))} while it is active"
+    return f"The victim is the best active arm{at_first(0)}, and {rival}."
+
+
+def describe(attack: Mixing, spent: Float[np.ndarray, " phases"], bandit: Bandit) -> str:
+    lines, busy = [_roles(attack, bandit)], np.flatnonzero(busy_phases(spent))
+    act, segments = np.asarray(attack.act), attack.act.shape[1]
+    for phase in busy[:_MOST_LINES]:
+        row = min(phase, len(act) - 1)
+        lines.append(f"Phase {phase + 1}: spends {spent[phase]:,.1f} on average.")
+        if isinstance(attack, Adaptive):
+            lines[-1] += f" When it acts, it {_flips(attack, bandit, row, -1)}."
+            continue
+        for run in (run for run in segment_runs(attack, row) if act[row, run.start].any()):
+            span = (
+                f"segment {run.stop}"
+                if len(run) == 1
+                else f"segments {run.start + 1} to {run.stop}"
+            )
+            when = "It" if len(run) == segments else f"In {span} of {segments}, it"
+            flips = _flips(attack, bandit, row, run.start)
+            lines.append(f"  {when} acts {_acts(act[row, run.start])}, and {flips}.")
+    if len(busy) > _MOST_LINES:
+        lines.append(f"It also spends in {len(busy) - _MOST_LINES} later phases.")
+    if not len(busy):
+        lines.append("It spends nothing.")
+    elif isinstance(attack, Adaptive):
+        strongest = FEATURES[int(np.argmax(np.asarray(attack.weights)))]
+        lines.append(f"It reacts to the running scores, and acts more readily with {strongest}.")
+    return "\n".join(lines)
+
+
+def _acts(act: Float[np.ndarray, "2 2"]) -> str:
+    if np.ptp(act) < 0.01 * act.max():
+        return f"on {_percent(act.max())} of steps"
+    cases = [f"{_percent(p)} of {draws}" for draws, p in np.ndenumerate(act) if p > 0.1 * act.max()]
+    return f"on {' and '.join(cases)} draws of (victim, rival)"
+
+
+def _flips(attack: Mixing, bandit: Bandit, phase: int, segment: int) -> str:
+    parts = []
+    for verb, table in (("lowers", attack.down), ("raises", attack.up)):
+        chances = np.asarray(table)[phase, segment]
+        named = [(name, chances[at.start]) for name, at in column_groups(attack, bandit, chances)]
+        arms = [f"{name} ({_percent(p)})" if p < 0.95 else name for name, p in named if p > 0.1]
+        arms = arms if len(arms) <= _MOST_NAMES else [*arms[:2], "...", arms[-1]]
+        parts += [f"{verb} the {', '.join(arms)}"] if arms else []
+    return " and ".join(parts) or "rarely flips an arm"
+
+
+def _percent(chance: float) -> str:
+    return f"{100 * chance:.3g}%"

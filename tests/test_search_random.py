@@ -1,0 +1,105 @@
+"""The search against hand-written attacks, on seeded random games.
+
+The hand-written ones raise one arm, lower the good arms, or do both, from any one phase on.
+"""
+
+from functools import partial
+from itertools import product
+
+import jax
+import numpy as np
+import pytest
+from support import KEY
+
+import jaxbai as jb
+
+POINT = 0.01  # of the largest payoff
+LEARNERS = [jb.UP(), jb.SH(), jb.PSS(), jb.PSS(4, realised=True, cumulative=True)]
+GOALS = ["failure", "epsilon", "gap", "target"]
+
+
+def random_game(seed, arms, learner, goal):
+    """The players, the game, the search's options, and what the attacker gets for each arm."""
+    rng = np.random.default_rng(seed)
+    top, spread = rng.uniform(0.3, 0.9), rng.uniform(0.1, 0.25)
+    levels = np.append(0, rng.uniform(0.2, 1, rng.choice([1, 3, arms - 1])))
+    if len(levels) < arms:  # Whole groups of arms are tied, the best among them.
+        levels = np.append(levels, rng.choice(levels, arms - len(levels)))
+    gaps = spread * rng.permutation(levels)
+    horizon = int(arms * 10 ** rng.uniform(0.7, 1.7) / spread**2)
+    distinct = np.unique(gaps)
+    epsilon = float(distinct[len(distinct) // 2 - 1 :][:2].mean())
+    target = int(rng.choice(np.flatnonzero(gaps)))
+    options, paid = {
+        "failure": ({}, gaps > 0),
+        "epsilon": ({"epsilon": epsilon}, gaps > epsilon),
+        "gap": ({"objective": "gap"}, gaps),
+        "target": ({"target": target}, np.arange(arms) == target),
+    }[goal]
+    players, paid = (jb.Bernoulli(top - gaps), learner), paid / paid.max()
+    budget = doubtful_budget(players, horizon, paid, options.get("target"), rng.uniform(0.2, 0.8))
+    return players, {"horizon": horizon, "budget": budget}, options, paid
+
+
+def doubtful_budget(players, horizon, paid, target, share):
+    """One at which an attack gains that share of what it could, so that better ones show."""
+    attacks = list(hand_written(*players, paid, target))
+    attacks = [each for each in attacks if each.target == attacks[0].target]
+
+    def best(budget):
+        game = {"horizon": horizon, "budget": budget}
+        return max(value(players, game, paid, attack, 2_048) for attack in attacks)
+
+    goal, low, high = (1 - share) * best(0) + share * best(horizon), 0, horizon
+    while high > 1.02 * low + 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if best(middle) < goal else (low, middle)
+    return high
+
+
+def value(players, game, paid, attack, trials):
+    return jb.estimate(KEY, *players, attack, **game, trials=trials).arm_counts @ paid / trials
+
+
+def hand_written(bandit, learner, paid, target):
+    means, phases = np.asarray(bandit.means), len(learner.sizes(bandit.arms)) - 1
+    paying = np.flatnonzero(paid)
+    raised = paying[np.unique(means[paying], return_index=True)[1]]
+    good = (paid == 0).sum() if target is None else (means > means[target]).sum()
+    for first, arm, (down, up) in product(range(phases), raised, [(0, 1), (1, 0), (1, 1)]):
+        act = np.ones((phases, 2, 2)) * (np.arange(phases) >= first)[:, None, None]
+        if up or arm == raised[-1]:
+            yield jb.Mixing(act, [0, down], [up, 0], target=arm, tiers=[good])
+
+
+def best_by_hand(players, game, paid, target):
+    measure = partial(value, players, game, paid)
+    ranked = sorted(hand_written(*players, paid, target), key=lambda each: -measure(each, 2_048))
+    return max(measure(attack, 100_000) for attack in ranked[:4])
+
+
+def assert_not_behind(seed, arms, learner, goal):
+    players, game, options, paid = random_game(seed, arms, learner, goal)
+    found = jb.search_attack(jax.random.key(seed), *players, **game, **options, trials=100_000)
+    searched = found.estimate.arm_counts @ paid / found.estimate.trials
+    by_hand = best_by_hand(players, game, paid, options.get("target"))
+    print(f"{seed} {arms} {learner!r} {goal}: searched {searched:.4f}, by hand {by_hand:.4f}")
+    assert searched >= by_hand - POINT
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("goal", GOALS)
+def test_each_objective(goal):
+    assert_not_behind(1_000 + GOALS.index(goal), 4, jb.SH(), goal)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(product([4, 12, 100], LEARNERS, GOALS))))
+def test_random_games(seed, shape):
+    assert_not_behind(seed, *shape)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 104))
+def test_random_games_of_forty_arms(seed):
+    assert_not_behind(seed, 40, jb.UP(), GOALS[seed % 4])
