@@ -35,6 +35,8 @@ _HOMES = {
     "estimation.driver": ["estimate"],
     "estimation.paired": ["compare"],
     "design.designer": ["design_learner"],
+    "design.horizon": ["required_horizon"],
+    "guarantee.certificate": ["certify"],
     "search.objective": ["attack_value"],
     "search.driver": ["search_attack"],
     "search.threshold": ["critical_budget"],

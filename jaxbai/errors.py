@@ -1,4 +1,4 @@
-"""The error for bad input, and the wording that its messages share."""
+"""The error for bad input, the warnings, and the wording that their messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """Bad input. The message names the value and the fix."""
+
+
+class InputWarning(UserWarning):
+    """Input that is valid, but probably not what was meant."""
 
 
 class SlowRun(UserWarning):

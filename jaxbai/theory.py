@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxbai import checks
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon, epsilon_as_gap
 from jaxbai.errors import InputError
 from jaxbai.learners.shrinking import shrink_rate, shrinking_sizes
 from jaxbai.limits import MAX_ARMS
@@ -116,13 +117,13 @@ def ones_budget(means: Any, horizon: int, lam: float) -> float:
     return _blanket_budget(ranked, _exact(ranked[-1]), horizon, lam)
 
 
-def zeros_failure_bound(means: Any, horizon: int, lam: float, epsilon: float = 0) -> float:
+def zeros_failure_bound(means: Any, horizon: int, lam: float, epsilon: Epsilon = 0) -> float:
     """Theorem 4.4: Zeros gives P[gap > ε] ≥ 1 - L_ε/L - exp(-λ²TL(1-w(1))/2)."""
     ranked = _ranked(means)
     return _blanket_bound(ranked, 1 - _exact(ranked[0]), horizon, lam, epsilon)
 
 
-def ones_failure_bound(means: Any, horizon: int, lam: float, epsilon: float = 0) -> float:
+def ones_failure_bound(means: Any, horizon: int, lam: float, epsilon: Epsilon = 0) -> float:
     """Theorem 4.4: Ones gives P[gap > ε] ≥ 1 - L_ε/L - exp(-λ²TL·w(L)/2)."""
     ranked = _ranked(means)
     return _blanket_bound(ranked, _exact(ranked[-1]), horizon, lam, epsilon)
@@ -212,8 +213,10 @@ def _blanket_budget(ranked: np.ndarray, free: Fraction, horizon: int, lam: float
 
 
 def _blanket_bound(
-    ranked: np.ndarray, free: Fraction, horizon: int, lam: float, epsilon: float
+    ranked: np.ndarray, free: Fraction, horizon: int, lam: float, epsilon: Epsilon
 ) -> float:
+    if isinstance(epsilon, str):
+        epsilon = epsilon_as_gap(epsilon, ranked[0])
     if not 0 <= checks.real("epsilon", epsilon) < 1:
         raise InputError(f"epsilon is {epsilon}; Theorem 4.4 needs it from 0 to below 1.")
     least_good = _exact(ranked[0]) - checks.exact("epsilon", epsilon)

@@ -1,6 +1,7 @@
-"""Numbers and text as users type them."""
+"""Numbers and text as users type and read them."""
 
 import re
+from decimal import MIN_EMIN, ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 
 from jaxbai.errors import InputError
@@ -31,6 +32,17 @@ def numbers_or_range(text: str, name: str) -> list[int | Fraction]:
     if low >= high:
         raise InputError(f"{name} is {text!r:.80}; give the lower end first, as in 0:20.")
     return [low + Fraction(step, 3) * (high - low) for step in range(4)]
+
+
+def gap_or_share(text: str, name: str) -> int | Fraction | str:
+    """A number, or a percentage. That stays text, as a share of each bandit's best mean."""
+    return text.strip() if text.rstrip().endswith("%") else number(text, name)
+
+
+def rounded_up(log10: float) -> str:
+    """A probability to four digits, from its logarithm, so that an upper bound stays one."""
+    exact = Context(Emin=MIN_EMIN).power(10, Decimal(log10))
+    return f"{Context(4, ROUND_CEILING, MIN_EMIN).plus(exact):g}"
 
 
 def one_line(text: object) -> str:

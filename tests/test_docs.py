@@ -2,6 +2,8 @@
 
 import doctest
 import re
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import jaxbai as jb
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+SHELL = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def text_of(page):
@@ -46,3 +49,18 @@ def test_the_manual_covers_every_public_name():
     manual = " ".join(map(text_of, PAGES))
     names = [*jb.__all__, *jb.theory.__all__, *jb.plots.__all__]
     assert [name for name in names if not re.search(rf"`(\w+\.)*{name}\b", manual)] == []
+
+
+@pytest.mark.slow
+def test_the_commands_of_the_worked_example(tmp_path):
+    page = text_of(ROOT / "docs" / "ads.md")
+    script = [f'jaxbai() {{ "{sys.executable}" -m jaxbai "$@"; }}', *SHELL.findall(page)]
+    printed = subprocess.check_output(["bash", "-ec", "\n".join(script)], cwd=tmp_path, text=True)
+    row = re.compile(r"^(\S+) +([\d,]+) +([\d,]+)$", re.MULTILINE)
+    shown, found = (
+        {name: [int(x.replace(",", "")) for x in pulls] for name, *pulls in row.findall(text)}
+        for text in (page, printed)
+    )
+    assert shown.keys() == found.keys() and len(shown) == 6
+    assert all(found[name] == pytest.approx(pulls, rel=0.03) for name, pulls in shown.items())
+    assert "at least 0.95" in printed

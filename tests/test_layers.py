@@ -6,9 +6,9 @@ from pathlib import Path
 import jaxbai
 
 LAYERS = """
-    cli paper sweep plots design names conformance plugins live data search rare estimation storage
-    typed engine theory adversaries learners bandits amount sampling checks limits errors
-    __version__
+    cli paper sweep plots design names conformance plugins live data search guarantee rare
+    estimation storage engine theory adversaries learners bandits amount sampling checks typed
+    limits errors __version__
 """.split()
 
 

@@ -13,7 +13,7 @@ from support import KEY
 import jaxbai as jb
 from jaxbai.adversaries.base import Clock
 from jaxbai.adversaries.planned import Standing
-from jaxbai.bandits.base import good_arms
+from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.game import make_game
 from jaxbai.estimation.result import rates
 from jaxbai.estimation.runner import Job, host_stream, run_jobs, shape_of

@@ -8,15 +8,15 @@ import jaxbai as jb
 from jaxbai.names import name_of
 from jaxbai.plots.style import colour, legend, panels, tidy
 
-KEY, ARMS, FIGURE = jax.random.key(0), 16, "design_frontier.png"
+KEY, ARMS, FIGURE = jax.random.key(0), 8, "design_frontier.png"
 INSTANCES = {
-    "Three levels": (jb.three_level(ARMS, 0.4, 0.2), 6_000),
-    "One winner": (jb.Bernoulli([0.5] + [0.42] * (ARMS - 1)), 20_000),
-    "Even steps": (jb.Bernoulli(np.linspace(0.8, 0.2, ARMS)), 10_000),
+    "Three levels": (jb.three_level(ARMS, 0.4, 0.2), 3_000),
+    "One winner": (jb.Bernoulli([0.5] + [0.42] * (ARMS - 1)), 7_000),
+    "Even steps": (jb.Bernoulli(np.linspace(0.8, 0.2, ARMS)), 2_000),
 }
-RATES = (2, 4, 16)
+RATES = (2, 3, 8)
 OTHERS = {"SH": jb.SH(), "SR": jb.SR(), "Funnel": jb.Funnel()}
-BUDGETS = (0.3, 3.0)  # that the designs are for, as multiples of PSS(2)'s critical budget
+DESIGN_BUDGET = 2  # This is a multiple of PSS(2)'s critical budget
 
 
 def _measure(bandit: jb.Bernoulli, horizon: int, learner: jb.Learner) -> tuple[float, float]:
@@ -31,12 +31,12 @@ def _draw_instance(ax: Axes, bandit: jb.Bernoulli, horizon: int) -> None:
     series = {"PSS(u)": pss} | {
         name: [_measure(bandit, horizon, learner)] for name, learner in OTHERS.items()
     }
-    budgets = [round(multiple * pss[0][0]) for multiple in BUDGETS]
-    designs = (jb.design_learner(KEY, bandit, horizon=horizon, budget=each) for each in budgets)
-    series["Designed"] = [_measure(bandit, horizon, design.learner) for design in designs]
+    budget = DESIGN_BUDGET * pss[0][0]
+    design = jb.design_learner(KEY, bandit, horizon=horizon, budget=budget, trials=1)
+    series["Designed"] = [_measure(bandit, horizon, design.learner)]
     for number, (name, points) in enumerate(series.items()):
         ax.plot(*np.transpose(points), marker="osv*D"[number], color=colour(number), label=name)
-    notes = [*(f"u = {u}" for u in RATES), *(f"C = {budget}" for budget in budgets)]
+    notes = [*(f"u = {u}" for u in RATES), f"for C = {budget}"]
     for note, point in zip(notes, pss + series["Designed"], strict=True):
         ax.annotate(note, point, xytext=(5, -9), textcoords="offset points", fontsize=8)
     ax.set_yscale("log")

@@ -4,7 +4,7 @@ import platform
 import jax
 
 from jaxbai.estimation.runner import core_count
-from timing import command_line, h100, rates, scaling, search, sweeps
+from timing import command_line, guarantee, h100, rates, scaling, search, sweeps
 
 SECTIONS = {
     "rates": rates.against_baselines,
@@ -12,6 +12,7 @@ SECTIONS = {
     "memory": scaling.memory_with_trials,
     "search": search.default_search,
     "design": search.default_design,
+    "guarantee": guarantee.against_trials,
     "steps": rates.steps_engine,
     "variants": rates.variants,
     "adaptive": rates.adaptive_learners,

@@ -66,6 +66,7 @@ def in_fresh_process(code: str) -> dict[str, float]:
     """The `seconds` that `code`, with this module's names, takes, and its peak `megabytes`."""
     script = f"""
 from timing.clock import *
+jax.config.update("jax_enable_compilation_cache", False)
 print(json.dumps(dict(seconds=seconds(lambda: {code}), megabytes=peak_megabytes())))
 """
     return json.loads(subprocess.check_output([sys.executable, "-c", script]))

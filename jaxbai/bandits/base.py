@@ -81,12 +81,6 @@ class Bandit(eqx.Module):
         return plain
 
 
-def good_arms(means: Any, epsilon: float) -> Any:
-    """The arms within `epsilon` of the best. In float32 0.4 - 0.3 exceeds 0.1, hence the slack."""
-    slack = means.max() * 2.0**-22 if epsilon > 0 else 0.0
-    return means.max() - means <= epsilon + slack
-
-
 def top_two(means: Float[np.ndarray, " arms"]) -> list[int]:
     """A best arm and the best of those below it. Where all are equal, a best arm twice."""
     return [int(means.argmax()), int(np.where(means < means.max(), means, -1).argmax())]

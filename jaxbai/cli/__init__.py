@@ -11,8 +11,10 @@ from types import ModuleType
 from typing import Any
 
 from jaxbai.cli.cache import kept_compilations
-from jaxbai.cli.parser import build_parser
-from jaxbai.errors import InputError, SlowRun
+from jaxbai.cli.parser import parse
+from jaxbai.errors import InputError, InputWarning, SlowRun
+
+_NOTICES: dict[type[Warning], str] = {SlowRun: "jaxbai:", InputWarning: "jaxbai: warning:"}
 
 
 def _imported(name: str) -> ModuleType:
@@ -30,22 +32,26 @@ def _imported(name: str) -> ModuleType:
 @contextmanager
 def _notices() -> Iterator[None]:
     """Show jaxbai's own warnings as plain lines, without Python's file and line number."""
-    show = warnings.showwarning
+    show, shown = warnings.showwarning, set()
 
     def notice_or_show(message: Any, category: type[Warning], *rest: Any, **options: Any) -> None:
-        if category is SlowRun:
-            print(f"jaxbai: {message}", file=sys.stderr, flush=True)
+        if category in _NOTICES:
+            if (line := f"{_NOTICES[category]} {message}") not in shown:
+                print(line, file=sys.stderr, flush=True)
+            shown.add(line)
         else:
             show(message, category, *rest, **options)
 
-    with warnings.catch_warnings(action="always", category=SlowRun):
+    with warnings.catch_warnings():
+        for category in _NOTICES:
+            warnings.simplefilter("always", category)
         warnings.showwarning = notice_or_show
         yield
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        arguments = build_parser().parse_args(argv)
+        arguments = parse(argv)
         # Commands load late, so that --help needn't import JAX.
         with _notices(), kept_compilations():
             _imported(f"jaxbai.cli.{arguments.command}").main(arguments)

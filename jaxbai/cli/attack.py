@@ -7,7 +7,9 @@ from typing import Any
 from jaxbai.cli.attack_files import check_outputs, write_outputs
 from jaxbai.cli.game import (
     bandit_from,
+    certificate_fields,
     estimate_fields,
+    guaranteed,
     interval,
     model_note,
     rules_from,
@@ -44,6 +46,7 @@ def _fields(found: FoundAttack) -> dict[str, Any]:
         "value": found.value,
         "coupling": estimate_fields(found.coupling),
         "no_attack": estimate_fields(found.no_attack),
+        "certificate": certificate_fields(found.certificate),
         "meaning": _MEANING,
         "description": found.describe(),
     }
@@ -65,4 +68,12 @@ def _text(found: FoundAttack) -> str:
     lines.append(
         f"\nFrom {found.estimate.trials:,} fresh trials on the {found.estimate.engine} engine."
     )
-    return "\n".join([*lines, _MEANING, "", found.describe()])
+    return "\n".join([*lines, _MEANING, _other_side(found), "", found.describe()])
+
+
+def _other_side(found: FoundAttack) -> str:
+    if found.certificate is None:
+        return "No lower bound is proved for this game; `jaxbai certify` says why."
+    if found.certificate.vacuous:
+        return "The proved lower bound is vacuous here."
+    return f"No adversary can leave less than {guaranteed(found.certificate)}, which is proved."

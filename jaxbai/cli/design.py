@@ -5,7 +5,15 @@ from argparse import Namespace
 from typing import Any
 
 from jaxbai.cli.attack_files import check_outputs, write_outputs
-from jaxbai.cli.game import bandits_from, estimate_fields, interval, model_note, rules_from
+from jaxbai.cli.game import (
+    bandits_from,
+    certificate_fields,
+    estimate_fields,
+    guaranteed,
+    interval,
+    model_note,
+    rules_from,
+)
 from jaxbai.design.designer import Assessment, Design, design_learner
 from jaxbai.sampling.bits import seed_key
 
@@ -37,18 +45,24 @@ def _fields(assessed: Assessment, budgets: list[float]) -> dict[str, Any]:
         **estimate_fields(assessed.estimate),
         "value": assessed.value,
         "no_attack": estimate_fields(assessed.no_attack),
+        "certificate": certificate_fields(assessed.certificate),
         "cases": cases,
     }
 
 
 def _text(design: Design, budgets: list[float]) -> str:
     rows: dict[str, Assessment] = {"designed": design, **design.baselines}
-    lines = [f"--learner {design.name}", "", f"{'':<14}{'no attack':<12}under its own attack"]
+    lines = [
+        f"--learner {design.name}",
+        "",
+        f"{'':<14}{'no attack':<12}{'guaranteed':<12}under its own attack",
+    ]
     for name, each in rows.items():
         found = each.estimate
         attacked = interval(found.success, found.low, found.high)
         which = f"  {each.name}" if name == "best PSS(u)" else ""
-        lines.append(f"{name:<14}{each.no_attack.success:<12.4f}{attacked}{which}")
+        proved = guaranteed(each.certificate)
+        lines.append(f"{name:<14}{each.no_attack.success:<12.4f}{proved:<12}{attacked}{which}")
     if len(design.found) * len(budgets) > 1:
         lines += ["", "Those are the worst cases. Case by case, with bandits counted from 0:"]
         lines.append(f"{'bandit':<8}{'budget':<12}" + "".join(f"{name:<13}" for name in rows))

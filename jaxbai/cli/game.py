@@ -1,5 +1,6 @@
-"""From arguments to a game, and from an estimate to text. Shared by the commands."""
+"""From arguments to a game, and from a result to text. Shared by the commands."""
 
+import math
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.estimation.result import Estimate
+from jaxbai.guarantee.certificate import Certificate
 from jaxbai.names import parse_options
 from jaxbai.sweep import bandits
 
@@ -37,7 +39,7 @@ def bandits_from(arguments: Namespace) -> list[Bandit]:
 
 def rules_from(arguments: Namespace) -> dict[str, Any]:
     names = ("horizon", "epsilon", "engine", "cost", "sees_pull")
-    return {name: getattr(arguments, name) for name in names}
+    return {name: getattr(arguments, name) for name in names if name in arguments}
 
 
 def estimate_fields(found: Estimate) -> dict[str, Any]:
@@ -45,6 +47,25 @@ def estimate_fields(found: Estimate) -> dict[str, Any]:
         "success low high trials successes mean_gap mean_spent max_spent engine epsilon sees_pull"
     )
     return {name: getattr(found, name) for name in names.split()}
+
+
+def certificate_fields(proved: Certificate | None) -> dict[str, Any] | None:
+    if proved is None:
+        return None
+    names = "failure log10_failure success exact vacuous weakest_phase"
+    return {name: finite_or_none(getattr(proved, name)) for name in names.split()}
+
+
+def finite_or_none(number: Any) -> Any:
+    """JSON has no infinity."""
+    return None if number in (math.inf, -math.inf) else number
+
+
+def guaranteed(proved: Certificate | None) -> str:
+    """The guaranteed success, rounded down."""
+    if proved is None or proved.vacuous:
+        return "none"
+    return f"{math.floor(proved.success * 10_000) / 10_000:.4f}"
 
 
 def model_note(sees_pull: bool) -> str:

@@ -1,11 +1,27 @@
 """Every command's arguments."""
 
-from argparse import Action, ArgumentParser
+from argparse import Action, ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from jaxbai import __version__, typed
+from jaxbai.errors import InputError
+
+_LEARNERS = (
+    "pss, pss:u=3, funnel, phased:keep=8+2,shares=1+1+2, sh, up, sr, ucbe, ugapeb, cr, p1 or "
+    "my_module.MyLearner"
+)
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    arguments = build_parser().parse_args(argv)
+    if getattr(arguments, "fake_clicks", None) is not None:
+        if arguments.only not in (None, "up"):
+            raise InputError("--fake-clicks only adds 1s; leave out --only, or use --budget.")
+        vars(arguments).update(budget=arguments.fake_clicks, sees_pull=True, only="up")
+    return arguments
 
 
 def build_parser() -> ArgumentParser:
@@ -45,7 +61,7 @@ def build_parser() -> ArgumentParser:
 
     attack = command("attack", "Search for the attack that hurts a learner most.")
     _add_game(attack)
-    _add_number(attack, "--budget", "C", "the corruption budget", required=True)
+    _add_number(_budget_or_clicks(attack), "--budget", "C", "the corruption budget")
     attack.add_argument("--objective", type=str.lower, help="failure (default), gap or target")
     _add_number(attack, "--target", "ARM", "make this arm win; arms count from 0")
 
@@ -55,23 +71,40 @@ def build_parser() -> ArgumentParser:
 
     design = command("design", "Find the phased learner that does best under its own worst attack.")
     _add_bandit(design, several=True)
+    _add_horizon(design)
     _add_rules(design)
-    design.add_argument(
+    _budget_or_clicks(design, typed.numbers_or_range).add_argument(
         "--budget",
         action=_Parsed,
         const=typed.numbers_or_range,
-        required=True,
         metavar="C",
         help="the corruption budget; or several, as 0,10,20 or LOW:HIGH, for the mean over them",
     )
+
+    certify = command("certify", "Prove a bound on failure that holds against every adversary.")
+    _add_game(certify)
+    spending = _budget_or_clicks(certify, required=False)
+    _add_number(spending, "--budget", "C", "the corruption budget (default: 0)", default=0)
+
+    plan = command("plan", "Find how many pulls give a level of success against a budget.")
+    _add_bandit(plan)
+    plan.add_argument("--learner", metavar="L", help=f"{_LEARNERS} (default: rank several)")
+    _add_rules(plan)
+    spending = _budget_or_clicks(plan, required=False)
+    _add_number(spending, "--budget", "C", "the corruption budget (default: 0)", default=0)
+    _add_number(spending, "--cps", "R", "or a budget of this much for each step")
+    _add_number(plan, "--success", "P", "the level to reach (default: 0.95)", default=0.95)
+    _add_sampling(plan, "trials for each horizon", default=None)
+
+    for each in (attack, threshold, design, certify, plan):
+        each.add_argument(
+            "--only", type=str.lower, metavar="WAY", help="up: only add 1s; down: only remove them"
+        )
     for search in (attack, design):
         search.add_argument("--adaptive", action="store_true", help="react to the running scores")
     for search in (attack, threshold, design):
         search.add_argument(
             "--out", type=Path, metavar="FILE.json", help="save the attack, and draw it"
-        )
-        search.add_argument(
-            "--only", type=str.lower, metavar="WAY", help="up: only add 1s; down: only remove them"
         )
         _add_sampling(search, "fresh trials for the result", default=None)
     _add_sweep(command("sweep", "Run a grid from a TOML spec. The same command resumes it."))
@@ -127,14 +160,25 @@ def _add_number(parser: Any, flag: str, symbol: str, summary: str, **options: An
 
 def _add_game(parser: ArgumentParser) -> None:
     _add_bandit(parser)
-    parser.add_argument(
-        "--learner",
-        default="pss",
-        metavar="L",
-        help="pss (default), pss:u=3, funnel, phased:keep=8+2,shares=1+1+2, sh, up, sr, ucbe, "
-        "ugapeb, cr, p1 or my_module.MyLearner",
-    )
+    parser.add_argument("--learner", default="pss", metavar="L", help=f"{_LEARNERS} (default: pss)")
+    _add_horizon(parser)
     _add_rules(parser)
+
+
+def _budget_or_clicks(
+    parser: ArgumentParser, parse: Callable[..., Any] = typed.number, required: bool = True
+) -> Any:
+    """A group for the flag --budget, which --fake-clicks may replace."""
+    group = parser.add_mutually_exclusive_group(required=required)
+    group.add_argument(
+        "--fake-clicks",
+        action=_Parsed,
+        const=parse,
+        metavar="N",
+        help="the adversary may add this many 1s to pulls that happen; "
+        "short for --budget N --sees-pull --only up",
+    )
+    return group
 
 
 def _add_bandit(parser: ArgumentParser, several: bool = False) -> None:
@@ -154,10 +198,19 @@ def _add_bandit(parser: ArgumentParser, several: bool = False) -> None:
     _add_number(group, "--concentration", "K", "Beta rewards with these means, in place of 0 or 1")
 
 
-def _add_rules(parser: ArgumentParser) -> None:
+def _add_horizon(parser: ArgumentParser) -> None:
     _add_number(parser, "--horizon", "T", "the number of steps, such as 2000 or 1e6", required=True)
-    _add_number(
-        parser, "--epsilon", "E", "the largest gap that is a success (default: 0)", default=0
+
+
+def _add_rules(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--epsilon",
+        action=_Parsed,
+        const=typed.gap_or_share,
+        default=0,
+        metavar="E",
+        help="the largest gap that is a success, or a share of the best mean such as 10%% "
+        "(default: 0)",
     )
     parser.add_argument(
         "--cost",

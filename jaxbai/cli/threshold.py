@@ -5,7 +5,7 @@ import math
 from argparse import Namespace
 
 from jaxbai.cli.attack_files import check_outputs, write_outputs
-from jaxbai.cli.game import bandit_from, estimate_fields, model_note, rules_from
+from jaxbai.cli.game import bandit_from, estimate_fields, finite_or_none, model_note, rules_from
 from jaxbai.names import learner_named
 from jaxbai.sampling.bits import seed_key
 from jaxbai.search.threshold import Threshold, critical_budget
@@ -19,8 +19,8 @@ def main(arguments: Namespace) -> None:
     found = critical_budget(
         seed_key(arguments.seed), bandit, learner, **options, **rules_from(arguments)
     )
-    budgets = {name: getattr(found, name) for name in ("budget", "low", "high", "guarantee")}
-    fields = {name: None if value == math.inf else value for name, value in budgets.items()}
+    budgets = "budget", "low", "high", "certified_budget", "guarantee"
+    fields = {name: finite_or_none(getattr(found, name)) for name in budgets}
     fields |= {"level": found.level, "estimate": estimate_fields(found.estimate)}
     text = json.dumps(fields) if arguments.json else _text(found) + model_note(arguments.sees_pull)
     print(text, flush=True)
@@ -32,11 +32,12 @@ def _text(found: Threshold) -> str:
     if found.budget == math.inf:
         return (
             f"No attack found brings success down to {found.level:g} at any budget. "
-            f"The best leaves {found.estimate.success:.4f}."
+            f"The best leaves {found.estimate.success:.4f}.\n{_certified(found)}"
         )
     lines = [
         f"budget      {found.budget:,}  (95%: {found.low:,} to {found.high:,})",
         f"success     {found.estimate.success:.4f} at that budget, for a level of {found.level:g}",
+        _certified(found),
     ]
     if found.guarantee is None:
         lines.append("guarantee   none: Theorem 4.1 doesn't cover this game")
@@ -48,3 +49,13 @@ def _text(found: Threshold) -> str:
         return "\n".join([*lines, "", "The learner is at that level with no attack at all."])
     meaning = "This is an attack found, so the true threshold is no higher."
     return "\n".join([*lines, "", meaning, "", found.describe()])
+
+
+def _certified(found: Threshold) -> str:
+    if found.certified_budget is None:
+        return "certified   none: `jaxbai certify` says why"
+    if found.certified_budget == math.inf:
+        return "certified   every budget: no adversary can reach the level"
+    if found.certified_budget == 0:
+        return "certified   none: the proved bound is below the level even with no attack"
+    return f"certified   {found.certified_budget:,}: with fewer flips, no adversary gets there"

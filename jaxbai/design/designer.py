@@ -11,6 +11,7 @@ from jaxbai import checks
 from jaxbai.adversaries.constant import NoAttack
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.design.arena import Arena, overall
 from jaxbai.design.climb import best_recipes, best_shrink_rate
 from jaxbai.design.recipes import Recipe
@@ -19,6 +20,7 @@ from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate
+from jaxbai.guarantee.certificate import Certificate
 from jaxbai.learners.base import Learner
 from jaxbai.learners.phased import Phased
 from jaxbai.learners.pss import PSS
@@ -72,6 +74,13 @@ class Assessment:
         return self.worst.estimate
 
     @property
+    def certificate(self) -> Certificate | None:
+        """The weakest guarantee of any bandit and budget, or None where one has none."""
+        every = [each.certificate for row in self.found for each in row]
+        known = [each for each in every if each is not None]
+        return max(known, key=lambda each: each.log10_failure) if known == every else None
+
+    @property
     def no_attack(self) -> Estimate:
         """The success with no attack, on the bandit where that is least."""
         return min((row[0].no_attack for row in self.found), key=lambda each: each.success)
@@ -98,7 +107,7 @@ def design_learner(
     *,
     horizon: Any,
     budget: Any,
-    epsilon: float = 0.0,
+    epsilon: Epsilon = 0.0,
     only: str | None = None,
     adaptive: bool = False,
     trials: int | None = None,
@@ -156,7 +165,7 @@ def design_learner(
         def search(bandit: Bandit, budget: Any) -> FoundAttack:
             fresh = replace(searcher(bandit, learner, budget), root=first.fresh_stream())
             part = task.part(1 / len(bandits) / len(budgets))
-            return found_attack(fresh, bandit, "failure", epsilon, adaptive, trials, part)
+            return found_attack(fresh, bandit, "failure", adaptive, trials, part)
 
         return Assessment(learner, [[search(b, each) for each in budgets] for b in bandits])
 

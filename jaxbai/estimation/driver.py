@@ -7,6 +7,7 @@ from jaxtyping import PRNGKeyArray
 from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import progress_bar
@@ -25,7 +26,7 @@ def estimate(
     horizon: Any,
     budget: Any = 0,
     trials: int = 100_000,
-    epsilon: float = 0.0,
+    epsilon: Epsilon = 0.0,
     engine: str = "auto",
     cost: str = "max",
     sees_pull: bool = False,
@@ -35,7 +36,7 @@ def estimate(
     """Summarise the trials of `simulate`, in constant memory, on every core and local device.
 
     Args:
-        epsilon: a trial succeeds if its gap is at most this.
+        epsilon: a trial succeeds if its gap is at most this. "10%" means a share of the best mean.
         record: also count the phase in which the best arm was lost, and each phase's spend.
         progress: show a progress bar. By default, only on a terminal.
     """
@@ -49,6 +50,8 @@ def estimate(
         cost=cost,
         sees_pull=sees_pull,
     )
+    checks.refuse_tracing("estimate", (key, game), "simulate")
+    epsilon = checked_epsilon(epsilon, bandit.means)
     return estimate_game(key, game, trials, epsilon, record=bool(record), progress=progress)
 
 
@@ -61,9 +64,7 @@ def estimate_game(
     record: bool = False,
     progress: bool | None = False,
 ) -> Estimate:
-    checks.refuse_tracing("estimate", (key, game), "simulate")
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
-    epsilon = float(checks.between("epsilon", epsilon, 0, 1))
     warn_if_long([(game, trials)])
     job = Job(game, host_stream(key), 0, trials)
     with progress_bar(trials, progress) as bar:

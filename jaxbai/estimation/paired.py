@@ -12,7 +12,8 @@ from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
 from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
-from jaxbai.bandits.base import Bandit, good_arms
+from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
 from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.tiles import tile_size, tiles_abreast
@@ -65,7 +66,7 @@ def compare(
     horizon: Any,
     budget: Any = 0,
     trials: int = 100_000,
-    epsilon: float = 0.0,
+    epsilon: Epsilon = 0.0,
     engine: str = "auto",
     cost: str = "max",
     sees_pull: bool = False,
@@ -104,7 +105,7 @@ def compare(
     games = [make_game(bandit, *side, horizon=horizon, budget=budget, **rules) for side in sides]
     checks.refuse_tracing("compare", (key, games), "simulate")
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
-    good = good_arms(np.asarray(bandit.means), float(checks.between("epsilon", epsilon, 0, 1)))
+    good = good_arms(np.asarray(bandit.means), checked_epsilon(epsilon, bandit.means))
     warn_if_long([(game, trials) for game in games])
     _, only_second, only_first, both = _count_pairs(key, games, good, trials, progress).tolist()
     first, second = (

@@ -8,7 +8,8 @@ from jaxtyping import Float, Int
 from scipy.special import betaincinv
 
 from jaxbai.amount import ONE
-from jaxbai.bandits.base import Bandit, good_arms
+from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.game import Game
 from jaxbai.estimation.tally import Tally
 

@@ -58,6 +58,7 @@ chance alone does that to one point in forty.
 
 Theorem 4.1 says nothing until failure is far too rare to count, so importance sampling measures it.
 {_looseness(tables["theorem_4_1"])}
+The figure also has the bound of `jaxbai certify`, which likewise holds for every adversary.
 
 ![Theorem 4.1](theorem_4_1.png)
 

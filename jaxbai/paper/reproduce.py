@@ -12,7 +12,7 @@ from jaxbai.paper.theorems import coupled_pair, theorem_cells
 from jaxbai.plots.style import check_savable, save
 from jaxbai.rare.driver import RARE_COLUMNS
 from jaxbai.storage import check_folder, check_replaceable, write_atomically
-from jaxbai.sweep.cells import RESULTS
+from jaxbai.sweep.cells import CERTIFIED, RESULTS
 from jaxbai.sweep.execute import Execution
 
 _REPORT, _COUPLED = "report.md", "theorem_4_2_coupled"
@@ -46,7 +46,7 @@ def reproduce(out: Path, trials: int, seed: int, progress: bool | None = None) -
     for part, rows in everything.groupby("part"):
         named = [name for name in cells[rows.index[0]].columns if name != "part"]
         rare = RARE_COLUMNS if cells[rows.index[0]].rare_trials else []
-        tables[str(part)] = rows[named + RESULTS + rare]
+        tables[str(part)] = rows[named + RESULTS + rare + CERTIFIED * cells[rows.index[0]].certify]
     tables[_COUPLED] = coupled.result()
     # The report comes first, since it is what marks the other files as this command's.
     write_atomically(out / _REPORT, report(tables, trials, seed))

@@ -23,7 +23,9 @@ def theorem_4_1(tables: Tables) -> Figure:
     label = "PSS(2) under Coupling, by importance sampling"
     ax.plot(rows.horizon, rows.log10_failure, label=label, **line_style(0))
     ax.plot(seen.horizon, np.log10(1 - seen.success), "x", color=colour(1), label="Plain trials")
-    ax.plot(rows.horizon, rows.log10_bound, label="Upper bound", **_BOUND)
+    label = "Proved by certify, for every adversary"
+    ax.plot(rows.horizon, rows.certified_log10_failure, label=label, **line_style(2))
+    ax.plot(rows.horizon, rows.log10_bound, label="Theorem 4.1", **_BOUND)
     ax.axhspan(0, 10, color="0.92", zorder=0, label="Vacuous: above 1")
     ax.set(xscale="log")
     ax.set_yscale("symlog", linthresh=1, linscale=0.5)

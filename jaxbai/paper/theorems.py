@@ -43,7 +43,7 @@ def _guarantee() -> Iterator[Cell]:
         plain = cell(
             "theorem_4_1", *game, epsilon=gap, gap_bound=gap, bound=bound, log10_bound=log10
         )
-        yield replace(plain, rare_trials=_RARE_TRIALS)
+        yield replace(plain, rare_trials=_RARE_TRIALS, certify=True)
 
 
 def _trade_off() -> Iterator[Cell]:

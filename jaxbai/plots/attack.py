@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxbai.limits import MAX_BUDGET
+from jaxbai.plots.bands import BRACKET
 from jaxbai.plots.style import axes_or_new, colour, legend, panels, plain, tidy
 from jaxbai.search.driver import FoundAttack
 from jaxbai.search.mixing.words import busy_phases, column_groups, segment_runs
@@ -78,6 +79,9 @@ def _success_by_budget(found: Threshold, ax: Axes) -> Axes:
     ax.axhline(found.level, color="black", linestyle="--", linewidth=1, label="Level")
     if found.budget < math.inf:
         ax.axvline(found.budget, color=colour(1), linewidth=1, label="Critical budget")
+    if found.certified_budget is not None and found.certified_budget < found.budget < math.inf:
+        ends = found.certified_budget, found.budget
+        ax.axvspan(*ends, color=colour(1), label="The true one lies here", **BRACKET)
     legend(ax)
     return tidy(ax, "Budget", "Success", "The threshold")
 

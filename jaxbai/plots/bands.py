@@ -1,9 +1,13 @@
-"""A rate along one axis, with its interval."""
+"""A rate along one axis, with its interval and its guarantee."""
 
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
+
+from jaxbai.plots.style import plain
+
+BRACKET: dict[str, Any] = {"alpha": 0.12, "linewidth": 0}
 
 
 def band(
@@ -14,3 +18,17 @@ def band(
     rate, low, high = (1 - rows[y] if failure else rows[y] for y in ("success", "low", "high"))
     ax.plot(rows[x], rate, label=label, **style)
     ax.fill_between(rows[x], low, high, color=style["color"], alpha=0.2, linewidth=0)
+
+
+def bracket(ax: Axes, rows: pd.DataFrame, x: str, colour: str) -> bool:
+    """Shade the range from the guarantee up to `success`. Returns whether there is one."""
+    if "certified_success" not in rows or rows.certified_success.isna().all():
+        return False
+    rows = rows.sort_values(x)
+    floor = rows.certified_success
+    if pd.api.types.is_numeric_dtype(rows[x]):
+        ax.plot(rows[x], floor, color=colour, linewidth=0.7)
+        ax.fill_between(rows[x], floor, rows.success, color=colour, **BRACKET)
+    else:
+        ax.bar(rows[x].map(plain), rows.success - floor, 0.3, floor, color=colour, **BRACKET)
+    return True

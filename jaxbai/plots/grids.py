@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 
 from jaxbai.errors import InputError, unknown
-from jaxbai.plots.bands import band
+from jaxbai.plots.bands import BRACKET, band, bracket
 from jaxbai.plots.style import axes_or_new, legend, line_style, plain, tidy
 from jaxbai.rare.exponent import error_exponent
 
@@ -71,6 +72,7 @@ def curves(table: pd.DataFrame, x: str, ax: Axes | None = None, *, thresholds: b
             style["linestyle"] = ""
             errors = [rows.success - rows.low, rows.high - rows.success]
             ax.errorbar(rows[x].map(plain), rows.success, errors, label=label, **style)
+    shaded = [bracket(ax, rows, x, line_style(n)["color"]) for n, rows in enumerate(groups)]
     ax.set(ylim=(-0.03, 1.03))
     if numeric:
         ax.set(xscale=_scale(table[x]))
@@ -79,9 +81,10 @@ def curves(table: pd.DataFrame, x: str, ax: Axes | None = None, *, thresholds: b
     if thresholds and x in ("budget", "cps"):
         _mark_thresholds(ax, groups, x)
     handles, labels = ax.get_legend_handles_labels()
-    if labels:
+    if labels or any(shaded):
         shown = handles[: min(len(groups), _MOST_LEGEND_ENTRIES)] if others else []
         shown += handles[len(groups) if others else 0 :]
+        shown += [Patch(color="0.1", label="The worst case lies here", **BRACKET)] * any(shaded)
         legend(
             ax, handles=shown, ncols=2, fontsize=7, loc="upper center", bbox_to_anchor=(0.5, -0.22)
         )
@@ -107,6 +110,9 @@ def log_failure(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ends = rows.log10_failure_low, rows.log10_failure_high
         ax.fill_between(rows.horizon, *ends, color=style["color"], alpha=0.2, linewidth=0)
         ax.plot(*(rows.drop(sound.index)[name] for name in ("horizon", "log10_failure")), "rx")
+        if "certified_log10_failure" in rows:
+            ends = rows.log10_failure, rows.certified_log10_failure
+            ax.fill_between(rows.horizon, *ends, color=style["color"], **BRACKET)
     if ax.get_legend_handles_labels()[1]:
         legend(ax)
     return tidy(ax, AXES["horizon"], _success_label(table).replace("Success", "log₁₀ failure"))

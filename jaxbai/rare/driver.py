@@ -10,7 +10,8 @@ from scipy.special import logsumexp
 
 from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
-from jaxbai.bandits.base import Bandit, good_arms
+from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
 from jaxbai.engine.game import Game, make_game
 from jaxbai.errors import InputError
 from jaxbai.estimation.driver import estimate_game
@@ -88,7 +89,7 @@ def estimate_rare(
     horizon: Any,
     budget: Any = 0,
     trials: int = 100_000,
-    epsilon: float = 0.0,
+    epsilon: Epsilon = 0.0,
     engine: str = "auto",
     cost: str = "max",
     sees_pull: bool = False,
@@ -108,6 +109,8 @@ def estimate_rare(
         cost=cost,
         sees_pull=sees_pull,
     )
+    checks.refuse_tracing("estimate_rare", (key, game), "simulate")
+    epsilon = checked_epsilon(epsilon, bandit.means)
     found = weighted_estimate(key, game, trials, epsilon, progress)
     plain = estimate_game(key, game, trials, epsilon, progress=progress)
     return replace(
@@ -125,7 +128,6 @@ def check_applies(game: Game, trials: int, epsilon: float, adaptive: bool = Fals
         obstacle = "the attack reacts to the running totals or to the budget left"
     if obstacle:
         raise InputError(f"The rare-event estimator doesn't apply: {obstacle}. Use plain trials.")
-    epsilon = float(checks.between("epsilon", epsilon, 0, 1))
     if (good := int(good_arms(np.asarray(game.bandit.means), epsilon).sum())) < game.arms:
         check_listable(good, game.phases)
     return good
@@ -135,7 +137,6 @@ def weighted_estimate(
     key: PRNGKeyArray, game: Game, trials: int, epsilon: float, progress: bool | None = False
 ) -> RareEstimate:
     """The estimate, before it is checked against plain trials."""
-    checks.refuse_tracing("estimate_rare", (key, game), "simulate")
     good = check_applies(game, trials, epsilon)
     if good == game.arms:
         return RareEstimate(-math.inf, -math.inf, -math.inf, 0, 0, 0.0, (), (0.0,) * game.phases)

@@ -8,10 +8,11 @@ from jaxtyping import Float, PRNGKeyArray
 
 from jaxbai import checks
 from jaxbai.adversaries.coupling import Coupling
-from jaxbai.adversaries.mixing import Mixing
+from jaxbai.adversaries.mixing import Mixing, check_direction
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
-from jaxbai.errors import InputError, unknown
+from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
@@ -21,7 +22,6 @@ from jaxbai.limits import MAX_TRIALS
 from jaxbai.search.family import Candidate
 from jaxbai.search.found import Found
 from jaxbai.search.goals import payoffs
-from jaxbai.search.mixing.family import DIRECTIONS
 from jaxbai.search.searcher import Searcher
 from jaxbai.search.sizes import affordable
 
@@ -33,8 +33,9 @@ _ADAPTIVE_COST = 3  # about how many times as long its training takes as the res
 class FoundAttack(Found):
     """An attack found, so `estimate.success` is an upper bound on the worst-case success.
 
-    The three estimates share fresh trials that played no part in the search. `value` is the
-    objective on those trials, and `curves` holds each training stage's payoff by step.
+    `certificate.success` is a lower bound, where there is one. The three estimates share fresh
+    trials that played no part in the search. `value` is the objective on those trials, and `curves`
+    holds each training stage's payoff by step.
     """
 
     adversary: Mixing
@@ -54,7 +55,7 @@ def search_attack(
     horizon: Any,
     budget: Any,
     objective: str | None = None,
-    epsilon: float = 0.0,
+    epsilon: Epsilon = 0.0,
     target: int | None = None,
     only: str | None = None,
     adaptive: bool = False,
@@ -105,14 +106,13 @@ def search_attack(
         trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     with shown_task(progress) as task:
         warn_if_long([searcher.work(), (game, 3 * (trials or affordable(game, *_TRIALS)))])
-        return found_attack(searcher, bandit, objective, epsilon, adaptive, trials, task)
+        return found_attack(searcher, bandit, objective, adaptive, trials, task)
 
 
 def found_attack(
     searcher: Searcher,
     bandit: Bandit,
     objective: str,
-    epsilon: float,
     adaptive: bool,
     trials: int | None,
     task: Task,
@@ -126,18 +126,18 @@ def found_attack(
     jobs = [Job(each, root, 0, count) for each in games]
     tallies = dict(run_jobs(jobs, on_trials=lambda done: measuring.advance(done / count / 3)))
     found, coupling, none = (
-        summarise(tallies[number], each, float(epsilon)) for number, each in enumerate(games)
+        summarise(tallies[number], each, searcher.epsilon) for number, each in enumerate(games)
     )
     value = float(found.arm_counts @ searcher.paid.astype(float) / count)
     results = attack, found, coupling, none, objective, value, searcher.curves
-    return FoundAttack(*results, bandit=bandit, _game=attacked, _family=family)
+    return FoundAttack(*results, bandit=bandit, _game=attacked, _family=family, _searcher=searcher)
 
 
 def searcher_for(
     key: PRNGKeyArray,
     game: Game,
     objective: str = "failure",
-    epsilon: float = 0.0,
+    epsilon: Epsilon = 0.0,
     target: int | None = None,
     optimizer: Any = None,
     adaptive: bool = False,
@@ -146,16 +146,16 @@ def searcher_for(
     checks.refuse_tracing("A search", (key, game), "attack_value")
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise InputError(f"optimizer is {optimizer!r:.80}; give one such as optax.adam(0.1).")
-    if only is not None and only not in DIRECTIONS:
-        raise unknown("value of only", only, DIRECTIONS)
+    check_direction(only)
     if adaptive and not game.is_phased:
         raise InputError(
             f"An adaptive attack reads the scores of a phase, but {type(game.learner).__name__} "
             "chooses pull by pull; search without."
         )
-    paid = np.asarray(payoffs(game.bandit.means, objective, epsilon, target))
+    gap = checked_epsilon(epsilon, game.bandit.means)
+    paid = np.asarray(payoffs(game.bandit.means, objective, gap, target))
     target = None if target is None else int(target)
-    searcher = Searcher(game, paid, target, host_stream(key), optimizer, only)
+    searcher = Searcher(game, paid, target, host_stream(key), optimizer, only, gap)
     if game.needs_counts:
         game.against(searcher.starts()[0].attack)  # refuses now if these attacks need steps
     return searcher

@@ -9,8 +9,10 @@ from jaxtyping import Float
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game
 from jaxbai.estimation.driver import estimate_game
+from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
 from jaxbai.sampling.bits import seed_key
 from jaxbai.search.family import Family
+from jaxbai.search.searcher import Searcher
 from jaxbai.search.sizes import affordable
 
 _MOST_RECORDED = 2**22  # arms × phases of one trial
@@ -23,6 +25,15 @@ class Found:
     bandit: Bandit = field(repr=False)
     _game: Game = field(repr=False)  # under the attack
     _family: Family = field(repr=False)
+    _searcher: Searcher = field(repr=False)
+
+    @cached_property
+    def certificate(self) -> Certificate | None:
+        """What `certify` proves for the same game, or None where it doesn't apply."""
+        return None if obstacle(self._game) else self._certify(self._game)
+
+    def _certify(self, game: Game) -> Certificate:
+        return certificate_of(game, self._searcher.epsilon, self._searcher.only)
 
     @cached_property
     def phase_spent(self) -> Float[np.ndarray, " phases"]:

@@ -7,14 +7,14 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxbai import checks
-from jaxbai.bandits.base import good_arms
+from jaxbai.bandits.tolerance import Epsilon, epsilon_as_gap, good_arms
 from jaxbai.errors import InputError, unknown
 
 OBJECTIVES = ("failure", "gap", "target")
 
 
 def payoffs(
-    means: Float[Array, " arms"], objective: str, epsilon: float, target: Any
+    means: Float[Array, " arms"], objective: str, epsilon: Epsilon, target: Any
 ) -> Float[Array, " arms"]:
     if objective not in OBJECTIVES:
         raise unknown("objective", objective, OBJECTIVES)
@@ -23,9 +23,9 @@ def payoffs(
             f"objective is {objective!r} and target is {target}; give a target arm with the "
             "objective 'target', and only then."
         )
-    epsilon = float(checks.between("epsilon", epsilon, 0, 1))
     xp: Any = jnp if checks.is_traced((means, target)) else np
     means = xp.asarray(means)
+    epsilon = epsilon_as_gap(epsilon, means.max())
     if objective == "target":
         if not checks.is_traced(target):
             target = checks.whole("target", target, 0, len(means) - 1)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxbai import checks
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.tiles import made_safe, tile_streams
 from jaxbai.errors import InputError, unknown
@@ -36,7 +37,7 @@ def attack_value(
     horizon: Any,
     budget: Any,
     objective: str = "failure",
-    epsilon: float = 0.0,
+    epsilon: Epsilon = 0.0,
     target: Any = None,
     estimator: str = "score",
     trials: int = 2_048,
@@ -108,6 +109,8 @@ def attack_value(
         bandit = without_gradient(bandit, "these arms' rewards; use jaxbai.Bernoulli arms.")
     elif not relaxed and (adversary.reads_history(game.arms) or adversary.has_own_plan):
         bandit = without_gradient(bandit, "the means if the attack may read them; use a Mixing.")
+    if not checks.is_traced(bandit.means):
+        epsilon = checked_epsilon(epsilon, bandit.means)
     paid = payoffs(bandit.means, objective, epsilon, target)
     trials = checks.whole("trials", trials, 2, 2**24)
     if not relaxed:

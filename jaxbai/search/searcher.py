@@ -39,6 +39,7 @@ class Searcher:
     root: Stream
     optimizer: Any = None
     only: str | None = None
+    epsilon: float = 0.0
     curves: dict[str, Float[np.ndarray, "restarts steps"]] = field(default_factory=dict)
     _streams_used: int = 0
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from jaxtyping import PRNGKeyArray
@@ -12,6 +12,7 @@ from jaxbai import checks, theory
 from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
@@ -21,6 +22,7 @@ from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.learners.base import Learner
 from jaxbai.limits import MAX_BUDGET, MAX_TRIALS
 from jaxbai.sampling.bits import Stream
+from jaxbai.search.bisection import least_whole
 from jaxbai.search.driver import searcher_for
 from jaxbai.search.family import Candidate
 from jaxbai.search.found import Found
@@ -52,6 +54,21 @@ class Threshold(Found):
     estimate: Estimate
     _estimate_at: Callable[[float], Estimate] = field(repr=False, kw_only=True)
 
+    @cached_property
+    def certified_budget(self) -> float | None:
+        """No whole budget below this lets any adversary bring success down to the level.
+
+        The true threshold thus lies between it and `budget`. It is None where `certify` doesn't
+        apply, and infinite if no budget is enough.
+        """
+        if self.certificate is None:
+            return None
+
+        def may_break(budget: int) -> bool:
+            return self._certify(self._game.with_budget(budget)).success <= self.level
+
+        return least_whole(may_break, self.budget, MAX_BUDGET)
+
     def estimate_at(self, budget: float) -> Estimate:
         """The estimate under the same attack with another budget, on the same trials."""
         return self._estimate_at(budget)
@@ -64,7 +81,7 @@ def critical_budget(
     *,
     horizon: Any,
     level: float = 0.5,
-    epsilon: float = 0.0,
+    epsilon: Epsilon = 0.0,
     only: str | None = None,
     optimizer: Any = None,
     trials: int | None = None,
@@ -92,7 +109,7 @@ def critical_budget(
         sees_pull=sees_pull,
     )
     searcher = searcher_for(key, game, epsilon=epsilon, optimizer=optimizer, only=only)
-    level, epsilon, starts = float(level), float(epsilon), searcher.starts()
+    level, epsilon, starts = float(level), searcher.epsilon, searcher.starts()
     game = game.against(starts[0].attack)
     trials = affordable(game, 50_000, 2_000) if trials is None else trials
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
@@ -113,7 +130,7 @@ def critical_budget(
         root, attacked = searcher.fresh_stream(), game.against(best.attack)
         at = cache(partial(_estimate, attacked, root, trials, epsilon))
         middle, low, high = (
-            _least(lambda flips, end=end: getattr(at(flips), end) <= level, budget, most)  # type: ignore[misc]
+            least_whole(lambda flips, end=end: getattr(at(flips), end) <= level, budget, most)  # type: ignore[misc]
             for end in ("success", "low", "high")
         )
     guarantee = None
@@ -125,6 +142,7 @@ def critical_budget(
         bandit=bandit,
         _game=attacked.with_budget(reached),
         _family=best.family,
+        _searcher=searcher,
         _estimate_at=at,
     )
 
@@ -155,27 +173,6 @@ def _cheapest(
 
         if least and breaks(min(least - 1, most)):
             top = min(least - 1, most)
-            best, least = candidate, _least(breaks, min(top, guess), top, _RESOLUTION)
+            best, least = candidate, least_whole(breaks, min(top, guess), top, _RESOLUTION)
         task.advance(1 / len(pool))
     return best, least
-
-
-def _least(
-    breaks: Callable[[int], bool], guess: float, most: float, resolution: float = 0
-) -> float:
-    """The least whole budget up to `most` that `breaks`, found by widening from a guess.
-
-    With a `resolution`, the answer may be too high by that share of itself.
-    """
-    low = high = int(min(guess, most))
-    stride = max(1, high // 256)
-    while not breaks(high):
-        if high == most:
-            return math.inf
-        low, high, stride = high, int(min(high + stride, most)), 4 * stride
-    while low >= 0 and (low == high or breaks(low)):
-        low, high, stride = max(low - stride, -1), low, 4 * stride
-    while high - low > max(1, resolution * high):
-        middle = (low + high) // 2
-        low, high = (low, middle) if breaks(middle) else (middle, high)
-    return high

@@ -1,5 +1,6 @@
 """A cell of a grid, and its row of the table."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 from jaxbai.engine.game import Game
 from jaxbai.estimation.result import summarise
 from jaxbai.estimation.tally import Tally
+from jaxbai.guarantee.certificate import certificate_of, obstacle
 from jaxbai.rare.doubts import of_plain_trials
 
 RESULTS = "trials successes success low high mean_gap mean_spent max_spent engine".split()
+CERTIFIED = ["certified_success", "certified_log10_failure"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Cell:
 
     `name` identifies it in a stored folder. With `search`, the game's attack is a placeholder
     for the one that a search with those options finds. With `rare_trials`, failure is also
-    measured by importance sampling.
+    measured by importance sampling. With `certify`, its row also has the `guarantee`.
     """
 
     game: Game
@@ -30,6 +33,14 @@ class Cell:
     labels: tuple[str, ...] | None = None
     search: dict[str, Any] | None = None
     rare_trials: int = 0
+    certify: bool = False
+
+    def guarantee(self) -> dict[str, float]:
+        """The columns of the proved bound, which are NaN for a game that has none."""
+        if obstacle(self.game):
+            return dict.fromkeys(CERTIFIED, math.nan)
+        proved = certificate_of(self.game, self.epsilon, (self.search or {}).get("only"))
+        return dict(zip(CERTIFIED, (proved.success, proved.log10_failure), strict=True))
 
     def row(self, tally: Tally, rare: dict[str, Any] | None = None) -> dict[str, Any]:
         """`rare` holds a rare-event estimate's columns, which are checked against the tally."""

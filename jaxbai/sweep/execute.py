@@ -27,6 +27,7 @@ from jaxbai.sweep.journal import Journal
 _FIRST_LOOK = 2_048  # trials before an interval's width is first checked
 _SHARE_DRAWS = {"cpu": 10**8}  # about a second of one process's work
 _ACCELERATOR_SHARE_DRAWS = 5 * 10**9
+_GUARANTEE = "guarantee 1"  # The number names the proof, so that a better one is computed afresh.
 
 Span = tuple[int, int, int]  # a cell's index, and a first and a last trial
 
@@ -54,6 +55,8 @@ class Execution:
         """Every process of a cluster calls this. Only the leader's journal fills."""
         cluster = Cluster()
         self._search(cluster)
+        certified = [index for index, cell in enumerate(self.cells) if cell.certify]
+        self._each_cell(cluster, _GUARANTEE, certified, Cell.guarantee)
         rare = [index for index, cell in enumerate(self.cells) if cell.rare_trials]
         with self._rare_meanwhile(rare if cluster.size == 1 else []) as measure_rare:
             self._plain(cluster, on_work)
@@ -94,9 +97,12 @@ class Execution:
 
     def table(self) -> pd.DataFrame:
         """A row for each cell that has any trials so far."""
-        tallies = ((cell, self.tally(cell)) for cell in self.cells)
-        rare = partial(self.journal.get, self._rare_kind)
-        return pd.DataFrame([cell.row(tally, rare(cell.name)) for cell, tally in tallies if tally])
+        rows, rare = [], self._rare_kind
+        for cell in self.cells:
+            if tally := self.tally(cell):
+                proved = self.journal.get(_GUARANTEE, cell.name) if cell.certify else None
+                rows.append(cell.row(tally, self.journal.get(rare, cell.name)) | (proved or {}))
+        return pd.DataFrame(rows)
 
     def tally(self, cell: Cell) -> Tally | None:
         stored = self.journal.get("tally", cell.name)

@@ -13,6 +13,7 @@ from jaxbai import theory
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import checked_epsilon
 from jaxbai.engine.game import make_game
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
@@ -41,7 +42,10 @@ def grid_cells(spec: Spec) -> list[Cell]:
 def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) -> Iterator[Cell]:
     bandit, learner = spec.bandits[bandit_name], spec.learners[learner_name]
     rules = dict(spec.rules)
-    epsilon, search = rules.pop("epsilon"), search_options(attack_name)
+    epsilon, search = (
+        checked_epsilon(rules.pop("epsilon"), bandit.means),
+        search_options(attack_name),
+    )
     attack: Adversary = NoAttack()
     if search is None:
         attack = spec.attacks[attack_name] or attack_named(
@@ -59,7 +63,8 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
             "arms": bandit.arms,
             "u": float(learner.u) if isinstance(learner, PSS) else math.nan,
         }
-        facts |= spec.rules | _theorem_budgets(bandit, learner, int(horizon), rules["sees_pull"])
+        facts |= spec.rules | {"epsilon": epsilon}
+        facts |= _theorem_budgets(bandit, learner, int(horizon), rules["sees_pull"])
         del facts["engine"]
         for amount in spec.amounts:
             budget: Fraction = amount * horizon if spec.spending == "cps" else amount
@@ -78,6 +83,7 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
                 bandit.labels,
                 search,
                 rare_trials,
+                spec.certify,
             )
 
 

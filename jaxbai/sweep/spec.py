@@ -15,6 +15,7 @@ import numpy as np
 from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import epsilon_as_gap
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
 from jaxbai.limits import MAX_CELL_ARMS, MAX_CELLS, MAX_FILE_BYTES, MAX_SEED, MAX_TRIALS
@@ -24,7 +25,8 @@ from jaxbai.sweep import bandits
 from jaxbai.sweep.axes import axis, check_keys
 
 _RULES = {"epsilon": 0.0, "cost": "max", "engine": "auto", "sees_pull": False}
-_KEYS = (*"seed trials width bandits learners attacks horizon budget cps rare".split(), *_RULES)
+_KEYS = "seed trials width bandits learners attacks horizon budget cps rare certify".split()
+_KEYS += _RULES
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Spec:
     trials: int
     width: float | None
     rare: bool
+    certify: bool
     rules: dict[str, Any]
     bandits: dict[str, Bandit]
     learners: dict[str, Learner]
@@ -75,7 +78,8 @@ def _checked(given: Mapping[str, Any], text: str | None, folder: Path) -> Spec:
     width = given.get("width")
     trials = given.get("trials", 100_000 if width is None else MAX_TRIALS)
     rules = {key: given.get(key, usual) for key, usual in _RULES.items()}
-    rules["epsilon"] = float(checks.between("epsilon", rules["epsilon"], 0, 1))
+    gap = epsilon_as_gap(rules["epsilon"], 1)
+    rules["epsilon"] = f"{100 * gap:.12g}%" if isinstance(rules["epsilon"], str) else gap
     rules |= {key: str(rules[key]).lower() for key in ("cost", "engine")}
     spec = Spec(
         text="",
@@ -84,6 +88,7 @@ def _checked(given: Mapping[str, Any], text: str | None, folder: Path) -> Spec:
         trials=checks.whole("trials", trials, 1, MAX_TRIALS),
         width=None if width is None else float(checks.between("width", width, 1e-6, 1)),
         rare=checks.flag("rare", given.get("rare", False)),
+        certify=checks.flag("certify", given.get("certify", False)),
         rules=rules,
         bandits=named,
         learners={

@@ -12,13 +12,12 @@ from jaxtyping import Bool, Float
 from scipy.special import expit, logit
 
 from jaxbai import checks
-from jaxbai.adversaries.mixing import Mixing
+from jaxbai.adversaries.mixing import DIRECTIONS, Mixing
 from jaxbai.engine.game import Game
 from jaxbai.search.family import Family
 from jaxbai.search.mixing import fields, words
 from jaxbai.search.mixing.layouts import Layout, evenly, layouts_for
 
-DIRECTIONS = ("up", "down")
 _STARTING_PERIODS, _MOST_PERIODS, _MOST_DEPTHS = 32, 128, 12
 _UNPHASED_SEGMENTS = 8
 _PATTERNS = (  # when to act, by the victim's draw and then the rival's

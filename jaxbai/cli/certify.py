@@ -1,0 +1,39 @@
+"""`jaxbai certify`."""
+
+import json
+from argparse import Namespace
+
+from jaxbai.cli.game import bandit_from, certificate_fields, guaranteed, model_note, rules_from
+from jaxbai.guarantee.certificate import Certificate, certify
+from jaxbai.names import learner_named
+from jaxbai.typed import rounded_up
+
+
+def main(arguments: Namespace) -> None:
+    players = bandit_from(arguments), learner_named(arguments.learner)
+    proved = certify(
+        *players, budget=arguments.budget, only=arguments.only, **rules_from(arguments)
+    )
+    if arguments.json:
+        print(json.dumps(certificate_fields(proved)))
+    else:
+        print(_text(proved, arguments.only) + model_note(arguments.sees_pull))
+
+
+def _text(proved: Certificate, only: str | None) -> str:
+    if proved.weakest_phase is None:
+        return "failure     0: every arm is a success"
+    weakest = f"Phase {proved.weakest_phase} of {len(proved.log10_by_phase)} contributes most."
+    if proved.vacuous:
+        return (
+            f"The bound is vacuous, so nothing is guaranteed. {weakest}\n"
+            "`jaxbai plan` finds a horizon that is enough, and `jaxbai attack` shows what an "
+            "attack achieves here."
+        )
+    which = {None: "", "up": " that only raises rewards", "down": " that only lowers rewards"}[only]
+    exact = "It is exact, since one of them attains it." if proved.exact else weakest
+    return (
+        f"failure     at most {rounded_up(proved.log10_failure)}\n"
+        f"success     at least {guaranteed(proved)}\n\n"
+        f"This is proved for every adversary{which}. {exact}"
+    )

@@ -1,0 +1,75 @@
+"""`jaxbai plan`."""
+
+import json
+import math
+from argparse import Namespace
+from typing import Any
+
+from jaxbai.cli.game import bandit_from, finite_or_none, model_note, rules_from
+from jaxbai.design.horizon import Requirement, required_horizon
+from jaxbai.names import canonical, learner_named
+from jaxbai.sampling.bits import seed_key
+
+_MOST_ARMS_FOR_SR = 32  # It has a phase for each arm, which makes its search slow.
+_MEANING = (
+    "Below the first figure, an attack that was found keeps success under the level.\n"
+    "At the second, no adversary can."
+)
+
+
+def main(arguments: Namespace) -> None:
+    bandit, key = bandit_from(arguments), seed_key(arguments.seed)
+    names = _usual(bandit.arms) if arguments.learner is None else [canonical(arguments.learner)]
+    options = {name: getattr(arguments, name) for name in "budget cps success only trials".split()}
+    needs = {
+        name: required_horizon(key, bandit, learner_named(name), **options, **rules_from(arguments))
+        for name in names
+    }
+    ranked = dict(sorted(needs.items(), key=lambda item: _pulls(item[1])))
+    if arguments.json:
+        ranking = [_fields(*item) for item in ranked.items()]
+        print(json.dumps(ranking[0] | {"sees_pull": arguments.sees_pull, "ranking": ranking}))
+    else:
+        print(_text(ranked) + model_note(arguments.sees_pull))
+
+
+def _usual(arms: int) -> list[str]:
+    """On two arms, the learners that pull in blocks are all alike."""
+    in_phases = ["sh", "sh:cumulative=true", *["sr"] * (arms <= _MOST_ARMS_FOR_SR)]
+    return ["up", *in_phases * (arms > 2), "pss", "funnel"]
+
+
+def _pulls(need: Requirement) -> tuple[float, float]:
+    return need.horizon or math.inf, need.certified_horizon or math.inf
+
+
+def _fields(name: str, need: Requirement) -> dict[str, Any]:
+    return {
+        "learner": name,
+        "horizon": finite_or_none(need.horizon),
+        "certified_horizon": finite_or_none(need.certified_horizon),
+        "success": need.success,
+        "notes": need.notes,
+    }
+
+
+def _text(ranked: dict[str, Requirement]) -> str:
+    def shown(horizon: float | None) -> str:
+        return "unknown" if horizon is None else "none" if horizon == math.inf else f"{horizon:,}"
+
+    width, level = max(map(len, ["learner", *ranked])) + 2, next(iter(ranked.values())).success
+    lines = [
+        f"Pulls for a success of {level}:",
+        "",
+        f"{'learner':<{width}}{'needed':>14}{'guaranteed':>16}",
+        *(
+            f"{name:<{width}}{shown(need.horizon):>14}{shown(need.certified_horizon):>16}"
+            for name, need in ranked.items()
+        ),
+        "",
+        _MEANING,
+    ]
+    for note in dict.fromkeys(note for need in ranked.values() for note in need.notes):
+        whose = [name for name, need in ranked.items() if note in need.notes]
+        lines.append(note if len(whose) == len(ranked) else f"{', '.join(whose)}: {note}")
+    return "\n".join(lines)

@@ -1,0 +1,248 @@
+"""`required_horizon`: how many pulls a learner needs."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cache, partial
+from typing import Any
+
+from jaxtyping import PRNGKeyArray
+
+from jaxbai import checks
+from jaxbai.adversaries.constant import NoAttack
+from jaxbai.adversaries.mixing import Mixing
+from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon
+from jaxbai.engine.game import Game, make_game
+from jaxbai.errors import InputError
+from jaxbai.estimation.forecast import warn_if_long
+from jaxbai.estimation.progress import Task, shown_task
+from jaxbai.estimation.result import Estimate, summarise
+from jaxbai.estimation.runner import Job, run_jobs
+from jaxbai.guarantee.certificate import certificate_of, obstacle
+from jaxbai.learners.base import Learner
+from jaxbai.limits import MAX_BUDGET, MAX_HORIZON, MAX_TRIALS
+from jaxbai.sampling.bits import Stream
+from jaxbai.search.bisection import least_whole
+from jaxbai.search.driver import searcher_for
+from jaxbai.search.family import Candidate
+from jaxbai.search.searcher import Searcher
+from jaxbai.search.sizes import affordable
+
+_LEAST_MEASURED_FAILURE = Fraction(1, 10_000)  # Rarer failure takes too many trials to place.
+_LONGEST_ON_STEPS = 1_000_000
+_TRIALS, _FAILURES = 400_000, 1_000  # The last bisection has this many of both, if it can.
+_ROUGHER = 32  # The earlier bisections have this many times fewer.
+_FIRST_GUESS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Requirement:
+    """How many pulls give a level of success. The truth lies between the two horizons.
+
+    Each is rounded up to three digits. It is infinite if no horizon up to the limit is enough, and
+    None if it can't be found for this game. `notes` then say why.
+
+    Attributes:
+        horizon: what the best attack found makes necessary, up to sampling error.
+        certified_horizon: one at which `certify` proves the level against every adversary.
+        success: the level.
+        adversary: that attack.
+        estimate: the success under it at `horizon`, or else at the longest horizon tried.
+        notes: sentences about a horizon that is infinite or None.
+    """
+
+    horizon: float | None
+    certified_horizon: float | None
+    success: float
+    adversary: Mixing | None = field(repr=False)
+    estimate: Estimate | None = field(repr=False)
+    notes: tuple[str, ...]
+
+
+def required_horizon(
+    key: PRNGKeyArray,
+    bandit: Bandit,
+    learner: Learner,
+    *,
+    budget: Any = 0,
+    cps: Any = None,
+    success: float = 0.95,
+    epsilon: Epsilon = 0.0,
+    only: str | None = None,
+    trials: int | None = None,
+    engine: str = "auto",
+    cost: str = "max",
+    sees_pull: bool = False,
+    progress: bool | None = None,
+) -> Requirement:
+    """Find how many pulls keep a learner's success at a level, against a budget.
+
+    Args:
+        key: a JAX key.
+        bandit: the arms.
+        learner: any learner. Only a phased one on Bernoulli arms gets a certified horizon.
+        budget: the corruption budget, whatever the horizon.
+        cps: in its place, the corruption per step, so that the budget grows with the horizon.
+        success: the level, between 0 and 1.
+        epsilon, engine, cost, sees_pull: the game, as for `estimate`.
+        only: "up" lets the adversary only raise rewards, and "down" only lower them.
+        trials: for each horizon in the last bisection. By default, by the level and the cost.
+        progress: show a progress bar. By default, only on a terminal.
+
+    Returns:
+        The `horizon` that the best attack found makes necessary, and a `certified_horizon` that
+        is enough against every adversary.
+
+    Raises:
+        InputError: if the game or an option is invalid, or anything is traced.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.03, 0.025]), jb.UP()
+        >>> jb.required_horizon(jax.random.key(0), *players, budget=100).certified_horizon
+        68100
+    """
+    if not 0 < (level := checks.exact("success", success)) < 1:
+        raise InputError(f"success is {float(level):g}; give a rate between 0 and 1, such as 0.95.")
+    if cps is not None and checks.real("budget", budget):
+        raise InputError("Both budget and cps are given; keep one.")
+    rate = None if cps is None else checks.exact("cps", checks.between("cps", cps, 0, MAX_BUDGET))
+    rules: dict[str, Any] = {"engine": engine, "cost": cost, "sees_pull": sees_pull}
+
+    @cache
+    def game_at(horizon: int) -> Game:
+        spent = budget if rate is None else min(rate * horizon, MAX_BUDGET)
+        return make_game(bandit, learner, NoAttack(), horizon=horizon, budget=spent, **rules)
+
+    is_game = isinstance(learner, Learner) and isinstance(bandit, Bandit)  # or `make_game` refuses
+    shortest = min(learner.least_horizon(bandit.arms), MAX_HORIZON) if is_game else 1
+    searcher = searcher_for(key, game_at(max(shortest, 1)), epsilon=epsilon, only=only)
+    trials = None if trials is None else checks.whole("trials", trials, 1, MAX_TRIALS)
+    planner = _Planner(game_at, searcher, level, trials)
+    with shown_task(progress) as task:
+        return planner.requirement(task, grows=rate is not None)
+
+
+@dataclass
+class _Planner:
+    """`searcher` is for the game at its shortest horizon."""
+
+    game_at: Callable[[int], Game]
+    searcher: Searcher
+    level: Fraction
+    trials: int | None
+
+    def requirement(self, task: Task, grows: bool) -> Requirement:
+        """`grows` says whether the budget grows with the horizon."""
+        certified, notes = self._certified(), []
+        horizon: float | None = None
+        adversary = estimate = None
+        if 1 - self.level < _LEAST_MEASURED_FAILURE:
+            notes.append("Failure at this level is too rare for trials, so no attack was searched.")
+        else:
+            best, horizon, estimate = self._searched(certified or math.inf, task)
+            adversary = best.attack
+        if horizon == math.inf and self._longest < MAX_HORIZON:
+            horizon = None
+            notes.append(f"It needs over {self._longest:,} pulls, too many for the steps engine.")
+        elif horizon == math.inf:
+            advice = "Allow a larger epsilon, since the best arms are too close for this budget."
+            if grows:
+                advice = "The budget grows too fast for these gaps; lower cps, or raise epsilon."
+            notes.append(f"No horizon up to {MAX_HORIZON:,} is enough. {advice}")
+        if certified is None:
+            notes.append(f"There is no guarantee: {obstacle(self.searcher.game)}.")
+        elif certified == math.inf and horizon != math.inf:
+            notes.append(f"No horizon up to {MAX_HORIZON:,} can be guaranteed.")
+        return Requirement(horizon, certified, float(self.level), adversary, estimate, tuple(notes))
+
+    def _certified(self) -> float | None:
+        if obstacle(self.searcher.game):
+            return None
+        allowed = 1 - self.level
+        log10_allowed = math.log10(allowed.numerator) - math.log10(allowed.denominator)
+
+        def is_enough(horizon: int) -> bool:
+            proved = certificate_of(
+                self.game_at(horizon), self.searcher.epsilon, self.searcher.only
+            )
+            return proved.log10_failure <= log10_allowed
+
+        return self._least(is_enough, _FIRST_GUESS, MAX_HORIZON)
+
+    def _searched(self, certified: float, task: Task) -> tuple[Candidate, float, Estimate]:
+        """Search near the horizon that the starting attacks call for, and then bisect afresh."""
+        opening, searching, closing = task.split(3, 6, 2)
+        longest, searcher = int(min(certified, self._longest)), self.searcher
+        best, horizon = self._costliest(searcher.starts()[:1], _FIRST_GUESS, longest, Task())
+        if horizon < math.inf:
+            searcher = replace(
+                searcher, game=self.game_at(int(horizon)), root=searcher.fresh_stream()
+            )
+            if searcher.has_choice:
+                warn_if_long([searcher.work()])
+                best, horizon = self._costliest(
+                    [best, *searcher.starts()], horizon, longest, opening
+                )
+        if horizon < math.inf or longest == certified:
+            searcher = replace(searcher, game=self.game_at(int(min(horizon, longest))))
+            best = searcher.fixed_attacks(searching, [best])[0]
+        at = cache(partial(self._estimate, best, self.searcher.fresh_stream(), 1))
+        needed = self._least(lambda steps: at(steps).success >= self.level, horizon, longest)
+        closing.advance()
+        # Trials can miss the level at the certified horizon only by sampling error.
+        needed = certified if needed == math.inf and longest == certified else needed
+        return best, needed, at(int(min(needed, longest)))
+
+    def _costliest(
+        self, pool: list[Candidate], guess: float, longest: int, task: Task
+    ) -> tuple[Candidate, float]:
+        """The attack that makes the longest horizon necessary, and that horizon."""
+        best, most, root = pool[0], 0.0, self.searcher.fresh_stream()
+        for candidate in pool:
+
+            def is_enough(horizon: int, candidate: Candidate = candidate) -> bool:
+                return self._estimate(candidate, root, _ROUGHER, horizon).success >= self.level
+
+            if not most or (most < math.inf and not is_enough(int(most))):
+                best, most = candidate, max(most, self._least(is_enough, most or guess, longest))
+            task.advance(1 / len(pool))
+        return best, most
+
+    def _estimate(self, candidate: Candidate, root: Stream, fewer: int, horizon: int) -> Estimate:
+        game = self.game_at(horizon).against(candidate.attack)
+        wanted = math.ceil(_FAILURES / (1 - self.level))
+        trials = self.trials or affordable(game, max(_TRIALS, wanted), wanted // 8)
+        [(_, tally)] = run_jobs(
+            [Job(game, root, 0, max(trials // fewer, min(trials, wanted // 40)))]
+        )
+        return summarise(tally, game, self.searcher.epsilon)
+
+    @property
+    def _longest(self) -> int:
+        game = self.searcher.game.against(self.searcher.starts()[0].attack)
+        return MAX_HORIZON if game.engine == "counts" else _LONGEST_ON_STEPS
+
+    def _least(self, is_enough: Callable[[int], bool], guess: float, longest: int) -> float:
+        """The least horizon of three significant digits that is enough, or infinity."""
+        shortest = int(self.searcher.game.horizon)
+
+        def holds(index: int) -> bool:
+            return _round_number(index) >= shortest and is_enough(_round_number(index))
+
+        index = least_whole(holds, _index(max(min(guess, longest), shortest)), _index(longest))
+        return _round_number(int(index)) if index < math.inf else math.inf
+
+
+def _round_number(index: int) -> int:
+    """The numbers of three significant digits, in order: 0, 1, ..., 999, 1000, 1010, ..."""
+    zeros = max(0, (index - 100) // 900)
+    return (index - 900 * zeros) * 10**zeros
+
+
+def _index(number: float) -> int:
+    """The index of the last `_round_number` that is at most this."""
+    zeros = max(0, len(str(int(number))) - 3)
+    return int(number) // 10**zeros + 900 * zeros

@@ -1,0 +1,146 @@
+"""`certify`."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbai import checks
+from jaxbai.adversaries.constant import NoAttack
+from jaxbai.adversaries.mixing import check_direction
+from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
+from jaxbai.engine.game import Game, make_game
+from jaxbai.errors import InputError
+from jaxbai.guarantee.ladder import Ranked, log_failure_by_phase
+from jaxbai.guarantee.setting import Setting
+from jaxbai.learners.base import Learner
+from jaxbai.typed import rounded_up
+
+_LAST_ROUNDING = 1e-9  # It covers the sums over rivals and phases, and the change of base.
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """A proved upper bound on P[gap > ε], over every adversary.
+
+    Attributes:
+        log10_failure: the bound's base-10 logarithm, which is -inf if failure is impossible.
+        exact: whether some adversary attains it, to four digits.
+        log10_by_phase: each phase's term in the bound.
+    """
+
+    log10_failure: float
+    exact: bool
+    log10_by_phase: Float[np.ndarray, " phases"] = field(repr=False)
+
+    @property
+    def failure(self) -> float:
+        """The bound. One that is too small for a float reads as the least positive float."""
+        if self.log10_failure == -math.inf:
+            return 0.0
+        return min(1.0, math.nextafter(10**self.log10_failure, 1))
+
+    @property
+    def success(self) -> float:
+        """The success that no adversary can push the learner below."""
+        return max(0.0, math.nextafter(1 - self.failure, 0)) if self.failure else 1.0
+
+    @property
+    def vacuous(self) -> bool:
+        """Whether the bound is 1, and so promises nothing."""
+        return self.log10_failure == 0
+
+    @property
+    def weakest_phase(self) -> int | None:
+        """The phase with the largest term, counting from 1. None if failure is impossible."""
+        return int(self.log10_by_phase.argmax()) + 1 if self.failure else None
+
+    def __str__(self) -> str:
+        if self.vacuous:
+            return "no guarantee: the bound on failure is vacuous"
+        attained = ", which an adversary attains" if self.exact and self.failure else ""
+        return f"failure at most {rounded_up(self.log10_failure)}{attained}"
+
+
+def certify(
+    bandit: Bandit,
+    learner: Learner,
+    *,
+    horizon: Any,
+    budget: Any = 0,
+    epsilon: Epsilon = 0.0,
+    only: str | None = None,
+    engine: str = "auto",
+    cost: str = "max",
+    sees_pull: bool = False,
+) -> Certificate:
+    """Prove that no adversary can make a phased learner fail more often than some rate.
+
+    The bound covers adaptive adversaries and fractional shifts, and draws no random numbers.
+
+    Args:
+        bandit: Bernoulli arms.
+        learner: one that drops arms in phases: `Phased`, `Funnel`, `PSS`, `SH`, `SR` or `UP`.
+        horizon, budget, epsilon, cost, sees_pull: the game, as for `estimate`.
+        only: "up" covers just the adversaries that never lower a reward, and "down" those that
+            never raise one.
+        engine: it has no effect, and is taken so that one game's options suit every function.
+
+    Returns:
+        The bound as `failure` and `log10_failure`, whether it is `exact` or `vacuous`, and its
+        `weakest_phase`.
+
+    Raises:
+        InputError: if the game is invalid or traced, or has another kind of learner or rewards.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> print(jb.certify(jb.Bernoulli([0.6, 0.4]), jb.PSS(), horizon=200, budget=10))
+        failure at most 0.1566, which an adversary attains
+    """
+    rules: dict[str, Any] = {"engine": engine, "cost": cost, "sees_pull": sees_pull}
+    game = make_game(bandit, learner, NoAttack(), horizon=horizon, budget=budget, **rules)
+    checks.refuse_tracing("certify", game, "attack_value")
+    check_direction(only)
+    if reason := obstacle(game):
+        raise InputError(f"There is no guarantee for this game: {reason}.")
+    return certificate_of(game, checked_epsilon(epsilon, bandit.means), only)
+
+
+def obstacle(game: Game) -> str | None:
+    """Why the proof doesn't cover this game, if it doesn't."""
+    if not game.is_phased:
+        return (
+            f"{type(game.learner).__name__} chooses its pulls from the rewards, and the proof "
+            "needs them to ignore the rewards within a phase, as those of jaxbai.Phased do"
+        )
+    if not game.bandit.binary:
+        return (
+            f"{type(game.bandit).__name__} rewards are not just 0 and 1, and the proof needs "
+            "those of jaxbai.Bernoulli"
+        )
+    return None
+
+
+def certificate_of(game: Game, epsilon: float, only: str | None) -> Certificate:
+    """For a game without an `obstacle`. Its own adversary is ignored."""
+    arms = _ranked(game.bandit, epsilon)
+    if arms.good == game.arms:
+        return Certificate(-math.inf, True, np.full(game.phases, -np.inf))
+    by_phase, is_attained = log_failure_by_phase(Setting.of(game, only), arms)
+    total = float(np.logaddexp.reduce(by_phase)) * (1 - _LAST_ROUNDING) + _LAST_ROUNDING
+    return Certificate(min(total, 0.0) / math.log(10), is_attained, by_phase / math.log(10))
+
+
+def _ranked(bandit: Bandit, epsilon: float) -> Ranked:
+    """The bound must hold for the means as given, and for the float32 ones that trials play."""
+    order = np.argsort(-np.asarray(bandit.means), kind="stable")
+    means = np.asarray(bandit.means)[order]
+    given = (means.astype(float) + np.asarray(bandit.remainders)[order]).clip(0, 1)
+    played = bandit.exact_means()[order]
+    floors = np.minimum.accumulate(np.minimum(given, played))
+    ceilings = np.maximum.accumulate(np.maximum(given, played)[::-1])[::-1]
+    return Ranked(means, floors, ceilings, int(good_arms(means, epsilon).sum()))

@@ -1,0 +1,163 @@
+"""From pairs of arms to phases, and from phases to the game (Lemmas 7 and 8).
+
+A *rung* is the set of arms whose means are at least that of some good arm. A *fall* is the event
+that a phase starts with an active arm on one rung, and ends with none on that or a lower one.
+With one best arm and no ε there is one rung, and a fall is the loss of that arm.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxbai.guarantee.priced import log_outranks
+from jaxbai.guarantee.setting import Pairs, Setting
+from jaxbai.guarantee.walk import sharp_bound
+
+# These limit the work, and cost only tightness.
+_MOST_RUNGS, _MOST_FALLS = 8, 1_500
+_MOST_GROUPS, _MOST_PAIRS, _MOST_SHARPENED = 48, 6_000, 160
+
+
+class Ranked(NamedTuple):
+    """The arms by falling mean, of which the first `good` are a success.
+
+    `floors[i]` is at most every mean up to arm i, and `ceilings[i]` at least every mean from it on.
+    """
+
+    means: Float[np.ndarray, " arms"]
+    floors: Float[np.ndarray, " arms"]
+    ceilings: Float[np.ndarray, " arms"]
+    good: int
+
+    @property
+    def level_ends(self) -> Int[np.ndarray, " levels"]:
+        """For each distinct mean, how many arms have at least that."""
+        return np.flatnonzero(np.diff(self.means, append=-1)) + 1
+
+
+class _Falls(NamedTuple):
+    """Each fall's rivals, in groups by falling mean. A group's strongest stands for all of it."""
+
+    keep: Int[np.ndarray, " falls"]
+    stronger: Int[np.ndarray, "falls groups"]  # how many rivals come before each group
+    members: Int[np.ndarray, "falls groups"]
+    pair: Int[np.ndarray, "falls groups"]
+    champions: Int[np.ndarray, " falls"]  # how many good arms the bound must be summed over
+    is_possible: Bool[np.ndarray, " falls"]
+
+    def log_bounds(self, of_pairs: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " falls"]:
+        """Markov's inequality, after letting the strongest rivals through."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            expected = np.log(self.members) + of_pairs[self.pair]
+            from_here = np.logaddexp.accumulate(expected[:, ::-1], 1)[:, ::-1]
+            needed = self.keep[:, None] - self.stronger
+            bounds = np.where(needed > 0, from_here - np.log(needed), np.inf).min(1)
+        return np.where(self.is_possible, bounds + np.log(self.champions), -np.inf)
+
+
+def log_failure_by_phase(
+    setting: Setting, arms: Ranked
+) -> tuple[Float[np.ndarray, " phases"], bool]:
+    """Terms whose sum bounds the chance of failure, and whether an attack attains that sum."""
+    phases = len(setting.lengths)
+    rungs = _rungs(arms, phases)
+    phase, start, end = np.indices((phases, len(rungs), len(rungs))).reshape(3, -1)
+    allowed = (start <= end) & ((phase > 0) | (start == 0))
+    phase, start, end = phase[allowed], start[allowed], end[allowed]
+    falls, pairs = _falls(setting, arms, phase, rungs[start], rungs[end])
+    of_pairs = np.minimum(log_outranks(setting, pairs), 0)
+
+    number = np.full((phases, len(rungs), len(rungs)), -1)
+    number[phase, start, end] = np.arange(len(phase))
+    quick = falls.log_bounds(of_pairs)
+    path = _safest_path(number, quick)
+    is_attained = False
+    if not setting.is_realised:
+        worst_first = path[np.argsort(-quick[path], kind="stable")]
+        counted = (falls.members > 0) & falls.is_possible[:, None]
+        wanted = dict.fromkeys(falls.pair[worst_first][counted[worst_first]].tolist())
+        for index in list(wanted)[:_MOST_SHARPENED]:
+            sharp = sharp_bound(setting, *(each[index] for each in pairs))
+            of_pairs[index], is_attained = min(of_pairs[index], sharp.log), bool(sharp.is_tight)
+    return falls.log_bounds(of_pairs)[path], is_attained
+
+
+def _rungs(arms: Ranked, phases: int) -> Int[np.ndarray, " rungs"]:
+    """The number of arms on each rung. The rungs are about evenly spaced in mean."""
+    ends = arms.level_ends[arms.level_ends <= arms.good]
+    most = int(np.clip(math.sqrt(2 * _MOST_FALLS / phases), 2, _MOST_RUNGS))
+    if len(ends) <= most:
+        return ends
+    means = arms.means[ends - 1].astype(float)
+    wanted = np.linspace(means[0], means[-1], most)
+    return np.unique(ends[np.abs(means[:, None] - wanted).argmin(0)])
+
+
+def _falls(
+    setting: Setting,
+    arms: Ranked,
+    phase: Int[np.ndarray, " falls"],
+    on_start: Int[np.ndarray, " falls"],
+    on_end: Int[np.ndarray, " falls"],
+) -> tuple[_Falls, Pairs]:
+    """`on_start` and `on_end` count the arms on a fall's two rungs."""
+    keep, below = setting.sizes[phase + 1], len(arms.means) - on_end
+    active_rivals = np.minimum(below, setting.sizes[phase] - 1)
+    # Where scores carry over, surviving is itself luck, so no active set can be taken as given.
+    remembers = setting.is_cumulative & (phase > 0)
+    rivals = np.where(remembers, below, active_rivals)
+    stronger = _group_starts(arms, on_end, rivals, keep)
+    members = np.diff(stronger, append=rivals[:, None])
+    # Equal means share one pair, which is known by the first arm that has that mean.
+    rival = np.searchsorted(-arms.means, -arms.means[on_end[:, None] + stronger])
+    shape = len(setting.lengths), len(arms.means), len(arms.means)
+    codes = np.ravel_multi_index((phase[:, None], on_start[:, None] - 1, rival), shape)
+    distinct, pair = np.unique(codes, return_inverse=True)
+    phases, goods, rivals = np.unravel_index(distinct, shape)
+    champions, pair = np.where(remembers, on_start, 1), pair.reshape(codes.shape)
+    falls = _Falls(keep, stronger, members, pair, champions, keep <= active_rivals)
+    return falls, Pairs(arms.floors[goods], arms.ceilings[rivals], phases)
+
+
+def _group_starts(
+    arms: Ranked,
+    on_end: Int[np.ndarray, " falls"],
+    rivals: Int[np.ndarray, " falls"],
+    keep: Int[np.ndarray, " falls"],
+) -> Int[np.ndarray, "falls groups"]:
+    """Groups are finest at the strongest rivals, and around the weakest that must pass."""
+    quarter = int(np.clip(_MOST_PAIRS // len(keep), 4, _MOST_GROUPS)) // 4
+    last, ends = np.maximum(rivals - 1, 0)[:, None], arms.level_ends
+    cut = np.minimum(keep[:, None] - 1, last)
+
+    def widening(span: np.ndarray, count: int) -> np.ndarray:
+        return np.rint((1 + span) ** (np.arange(count) / count) - 1).astype(int)
+
+    levels = ends.take(np.searchsorted(ends, on_end)[:, None] + np.arange(quarter), mode="clip")
+    starts = (
+        levels - on_end[:, None],
+        cut - widening(cut, quarter),
+        cut + 1 + widening(last - cut, 2 * quarter),
+    )
+    return np.sort(np.minimum(np.hstack(starts), last), 1)
+
+
+def _safest_path(
+    number: Int[np.ndarray, "phases rungs rungs"], log_bounds: Float[np.ndarray, " falls"]
+) -> Int[np.ndarray, " phases"]:
+    """One fall for each phase, each from the rung where the last ended, with the least sum."""
+    if number.shape[1] == 1:
+        return number.ravel()
+    costs, total = np.append(log_bounds, np.inf)[number], np.full(number.shape[1], -np.inf)
+    origins = []
+    for cost in costs:
+        through = np.logaddexp(total[:, None], cost)
+        origins.append(through.argmin(0))
+        total = through.min(0)
+    path, end = [], total.argmin()
+    for phase in reversed(range(len(costs))):
+        path.append(number[phase, origins[phase][end], end])
+        end = origins[phase][end]
+    return np.array(path[::-1])

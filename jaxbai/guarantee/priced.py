@@ -1,0 +1,118 @@
+"""Chernoff bounds on a pair, with a price on the adversary's budget (Lemmas 3 and 4).
+
+The rival's *lead* adds `lean` × (reward - `centre`) for each of its pulls, and takes away
+(reward - `centre`) for each pull of the good arm. For totals, `lean` is 1 and `centre` is 0.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbai.guarantee.golden import best_tilt, minimum
+from jaxbai.guarantee.setting import Pairs, Setting
+
+_PRICE_STEPS = 14
+_LEAN_SCALES = np.array([[0.7], [1.0], [1.4]])  # These are tried around a Gaussian guess.
+_MOST_LOG_LEAN = 3.0
+_SPARE_EXPONENT = 3.0  # Uneven pulls are meant to be about exp(3) times rarer than the upset.
+
+Rewards = tuple[int, int]  # the good arm's, and the rival's
+
+
+def log_outranks(setting: Setting, pairs: Pairs) -> Float[np.ndarray, " pairs"]:
+    """Bounds on the chance that each rival ends its phase level with the good arm, or above."""
+    if not setting.is_realised:
+        return _log_lead_reaches_zero(setting, pairs, 0.0, 1.0)
+    centre, pulls = (pairs.good + pairs.rival) / 2, setting.pulls[pairs.phase]
+    exponent = _SPARE_EXPONENT - _log_lead_reaches_zero(setting, pairs, centre, 1.0).clip(max=0)
+    log_lean = np.minimum(_LEAN_SCALES * np.sqrt(4 * exponent / pulls), _MOST_LOG_LEAN)
+    lean = np.exp(log_lean)
+    either_way = _log_lead_reaches_zero(setting, pairs, centre, np.stack([lean, 1 / lean]))
+    # Otherwise one of the two arms has at least `lean` times the pulls of the other.
+    tilt = log_lean / (1 + lean)
+    uneven = pulls * (np.expm1(tilt) + np.expm1(-lean * tilt)) + setting.rounding(tilt)
+    return np.logaddexp(np.logaddexp(*either_way), math.log(2) + uneven).min(0)
+
+
+def _log_lead_reaches_zero(setting: Setting, pairs: Pairs, centre: Any, lean: Any) -> np.ndarray:
+    def log_bound(tilt: Any) -> np.ndarray:
+        # These are what a pull that shows 0 or 1 multiplies exp(tilt × lead) by, less 1.
+        of_good = [np.expm1(-tilt * (shown - centre)) for shown in (0, 1)]
+        of_rival = [np.expm1(tilt * lean * (shown - centre)) for shown in (0, 1)]
+        if setting.pull_known:
+            # At this price no shift is worth its cost, so the rewards are as if clean.
+            price = tilt * np.maximum(lean, 1)
+            moment = _log_clean_moment(setting, pairs, of_good, of_rival) + price * setting.budget
+        else:
+            moment = _log_priced_moment(setting, pairs, of_good, of_rival)
+        return moment + setting.rounding(tilt)
+
+    return best_tilt(log_bound)[1]
+
+
+def _log_clean_moment(setting: Setting, pairs: Pairs, of_good: list, of_rival: list) -> np.ndarray:
+    good = (1 - pairs.good) * of_good[0] + pairs.good * of_good[1]
+    rival = (1 - pairs.rival) * of_rival[0] + pairs.rival * of_rival[1]
+    pulls = setting.pulls[pairs.phase]
+    if setting.in_blocks:
+        return pulls * (np.log1p(good) + np.log1p(rival))
+    steps, size = setting.lengths[pairs.phase], setting.sizes[pairs.phase]
+    return steps * np.log1p((good + rival) / size) + (pulls - steps / size) * (good + rival)
+
+
+def _log_priced_moment(setting: Setting, pairs: Pairs, of_good: list, of_rival: list) -> np.ndarray:
+    """For random pulls that the adversary doesn't see, at the best price found."""
+    steps, size = setting.lengths[pairs.phase], setting.sizes[pairs.phase]
+    every = list(product((0, 1), repeat=2))
+    effect = {(good, rival): of_good[good] + of_rival[rival] for good, rival in every}
+    chance = {
+        (good, rival): (pairs.good if good else 1 - pairs.good)
+        * (pairs.rival if rival else 1 - pairs.rival)
+        for good, rival in every
+    }
+
+    def growth(price: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """The most that a step multiplies E[exp(tilt × lead - price × spend)] by, less 1."""
+        total: Any = 0.0
+        for drawn in every:
+            best = effect[drawn] / size
+            for shown, cost in _moves(setting, drawn):
+                charge = np.expm1(-price * cost)
+                best = np.maximum(best, charge + (1 + charge) * effect[shown] / size)
+            total = total + chance[drawn] * best
+        return total
+
+    def log_moment(price: np.ndarray) -> np.ndarray:
+        moment = price * setting.budget + steps * np.log1p(growth(price, size))
+        if not setting.is_cumulative:
+            return moment
+        earlier_size = setting.sizes[np.maximum(pairs.phase - 1, 0)]
+        earlier_pulls = setting.pulls[pairs.phase] - steps / size
+        return moment + earlier_pulls * earlier_size * growth(price, earlier_size)
+
+    gains = [
+        np.log1p((effect[shown] - effect[drawn]) / (size + effect[drawn])) / cost
+        for drawn in every
+        for shown, cost in _moves(setting, drawn)
+    ]
+    prohibitive = np.max(gains, 0)
+    if not (setting.is_cumulative and setting.budget):
+        return log_moment(prohibitive)
+    # A lower price is better if this phase has too few steps to spend the whole budget on.
+    return np.minimum(log_moment(prohibitive), minimum(log_moment, 0, prohibitive, _PRICE_STEPS)[1])
+
+
+def _moves(setting: Setting, drawn: Rewards) -> Iterator[tuple[Rewards, int]]:
+    """What the adversary can show instead, in the rival's favour, and at what cost."""
+    good, rival = drawn
+    lowers, raises = setting.may_lower and good == 1, setting.may_raise and rival == 0
+    if lowers:
+        yield (0, rival), 1
+    if raises:
+        yield (good, 1), 1
+    if lowers and raises:
+        yield (0, 1), 1 if setting.swaps_for_one else 2

@@ -1,0 +1,93 @@
+"""What a guarantee needs to know of a game."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxbai.amount import ONE
+from jaxbai.engine.game import Game
+from jaxbai.learners.parts import Parts
+
+_STEP_ERROR = 2.0**-48  # This is 32 roundings of float64.
+
+
+class Pairs(NamedTuple):
+    """The means of good arms and of their rivals, and the phases that compare them, from 0."""
+
+    good: Float[np.ndarray, " pairs"]
+    rival: Float[np.ndarray, " pairs"]
+    phase: Int[np.ndarray, " pairs"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A phased learner at one horizon, and what the adversary may do."""
+
+    parts: Parts
+    sizes: Int[np.ndarray, " phases+1"]
+    lengths: Int[np.ndarray, " phases"]
+    budget: float
+    pull_known: bool
+    pays_per_arm: bool  # whether shifting two arms on one step costs twice as much as one
+    may_lower: bool
+    may_raise: bool
+
+    @staticmethod
+    def of(game: Game, only: str | None) -> "Setting":
+        sizes, lengths = _sizes_and_lengths(game.parts, game.horizon)
+        return Setting(
+            parts=game.parts,
+            sizes=np.asarray(sizes, np.int64),
+            lengths=np.asarray(lengths, np.int64),
+            budget=int(game.budget.whole) + int(game.budget.units) / ONE,
+            pull_known=game.pull_known,
+            pays_per_arm=game.cost == "sum",
+            may_lower=only != "up",
+            may_raise=only != "down",
+        )
+
+    @property
+    def in_blocks(self) -> bool:
+        return self.parts.allocation.equal_pulls
+
+    @property
+    def is_realised(self) -> bool:
+        return self.parts.score.needs_pulls
+
+    @property
+    def is_cumulative(self) -> bool:
+        return self.parts.score.cumulative
+
+    @property
+    def swaps_for_one(self) -> bool:
+        """Whether one unit of budget both lowers one arm and raises another."""
+        return self.may_lower and self.may_raise and not self.pays_per_arm
+
+    @cached_property
+    def pulls(self) -> Float[np.ndarray, " phases"]:
+        """How many pulls an arm's score counts at the end of each phase, on average."""
+        return self.parts.score.counted(self.lengths / self.sizes[:-1])
+
+    @cached_property
+    def _terms(self) -> float:
+        return float(self.lengths.sum()) + self.budget + 1_000
+
+    def rounding(self, tilt: Any) -> Any:
+        """More than the error that rounding leaves in the logarithm of E[exp(tilt × a lead)].
+
+        A step's factor is at least exp(-tilt), so its logarithm magnifies an error that much.
+        """
+        return _STEP_ERROR * (1 + np.exp(tilt)) * self._terms
+
+
+@jax.jit
+def _sizes_and_lengths(
+    parts: Parts, horizon: Int[Array, ""]
+) -> tuple[Int[Array, " phases+1"], Int[Array, " phases"]]:
+    phases = jnp.arange(parts.schedule.phases + 1, dtype=jnp.int32)
+    return parts.schedule.size(phases), parts.lengths(horizon)
