@@ -43,7 +43,7 @@ _HOMES = {
     "search.files": ["save_attack", "load_attack"],
     "conformance": ["check_learner", "check_adversary"],
     "sampling.order": ["fair_argmax"],
-    "live": ["Experiment"],
+    "live.experiment": ["Experiment"],
     "rare.driver": ["estimate_rare"],
     "rare.exponent": ["error_exponent"],
     "data.load": ["load_bandit"],

@@ -5,6 +5,7 @@ MAX_BUDGET = 2_000_000_000
 MAX_ARMS = 250_000
 MAX_PHASES = 250_000
 MAX_SEGMENT_WEIGHT = 32_768  # keeps a segment's boundary exact in int32
+MAX_BATCH = 10_000_000  # pulls of a live experiment that are handed out at once
 MAX_TRIALS = 10**15
 MAX_SEED = 2**64 - 1
 MAX_FILE_BYTES = 100_000_000

@@ -7,10 +7,16 @@ from pathlib import Path
 from jaxbai.errors import InputError
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, private: bool = False) -> None:
+    """A `private` file can be read by its owner only, from the moment that it exists."""
     partial = path.with_name(f".{path.name}.partial")
+
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags, 0o600 if private else 0o666)
+
     try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
+        partial.unlink(missing_ok=True)  # One that a kill left behind would keep its permissions.
+        with open(partial, "w", encoding="utf-8", newline="", opener=opener) as file:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
@@ -20,18 +26,19 @@ def write_atomically(path: Path, text: str) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-def read_text(path: Path, most_bytes: int) -> str:
-    """A user's UTF-8 file, with or without a byte-order mark."""
+def read_text(path: Path, most_bytes: int, encoding: str = "utf-8", other_fix: str = "") -> str:
+    """A user's file, without any byte-order mark. `other_fix` adds to the advice on encodings."""
     try:
         if (size := path.stat().st_size) > most_bytes:
             raise InputError(f"{path} has {size:,} bytes; the limit is {most_bytes:,}.")
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes().decode(encoding).removeprefix("\ufeff")
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path} is not UTF-8 text; save it as UTF-8 (or as 'CSV UTF-8')."
-        ) from None
+    except UnicodeError:
+        fixes = ", ".join(filter(None, ["save it as UTF-8 (or as 'CSV UTF-8')", other_fix]))
+        raise InputError(f"{path} is not {encoding.upper()} text; {fixes}.") from None
+    except (LookupError, TypeError):
+        raise InputError(f"encoding is {encoding!r:.80}; give one such as utf-16.") from None
 
 
 def check_folder(folder: Path) -> None:

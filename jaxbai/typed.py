@@ -45,6 +45,11 @@ def rounded_up(log10: float) -> str:
     return f"{Context(4, ROUND_CEILING, MIN_EMIN).plus(exact):g}"
 
 
+def as_spreadsheet_text(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return re.sub(r"^(?=\s*[=+\-@'])", "'", text)
+
+
 def one_line(text: object) -> str:
     """Users' text for a terminal or a figure, with no line break or control character."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text)).split())

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import jaxbai as jb
 
+pytestmark = pytest.mark.filterwarnings("ignore::jaxbai.errors.InputWarning")
 MEANS = {"mean": "rate", "label": "name"}
 COUNTS = {"successes": "wins", "total": "plays"}
 
@@ -97,7 +98,9 @@ def test_ratings_keep_their_law(load):
         ("name,rate\né,0.5".encode("cp1252"), MEANS, "not UTF-8"),
         ("wins,plays\n1,2\n3,2", COUNTS, "line 3.*sum to 3"),
         ("wins,plays\n0,0", COUNTS, "no observations"),
-        ("wins,plays\n0.5,2", COUNTS, "whole number"),
+        ("wins,plays\n-1,2", COUNTS, "0 or more"),
+        ("wins,plays\n12.125,50000\n1,60000", COUNTS, "thousands or three decimal"),
+        ('wins,plays\n12.125,"50,000"\n1,"60,000"', COUNTS, "thousands or three decimal"),
         ("wins;plays\n1;2.000\n1;3.000", COUNTS, "thousands or three decimal"),
         ("wins,plays\n1,2\n1,3\n2,4\n4,9", COUNTS, "sum of the others"),
         ("wins,plays\n1,2", {"successes": "wins"}, "successes and total"),

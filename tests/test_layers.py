@@ -6,7 +6,7 @@ from pathlib import Path
 import jaxbai
 
 LAYERS = """
-    cli paper sweep plots design names conformance plugins live data search guarantee rare
+    cli paper sweep plots design live names conformance plugins data search guarantee rare
     estimation storage engine theory adversaries learners bandits amount sampling checks typed
     limits errors __version__
 """.split()

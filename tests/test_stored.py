@@ -1,5 +1,6 @@
 """Files of every format version keep opening. Never regenerate the ones in stored/."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -56,3 +57,26 @@ def test_an_experiment_from_before_pss_could_be_cumulative():
     assert finish(experiment) == "204401110332314414111133434111141141444"[17:]
     with pytest.raises(jb.InputError, match="learner"):
         jb.Experiment.load(STORED / "pss_experiment_1.json", jb.PSS(cumulative=True))
+
+
+def test_an_experiment_of_version_1_goes_on_in_batches(tmp_path):
+    experiment = jb.Experiment.load(STORED / "pss_experiment_1.json", jb.PSS())
+    assert experiment.standings().pulls.tolist() == [0, 2, 0, 0, 2]  # Phase 2 began with 1441.
+    pulls = ""
+    while not experiment.done:
+        experiment.save(tmp_path / "state.json")
+        experiment = jb.Experiment.load(tmp_path / "state.json", jb.PSS())
+        arms = experiment.select_batch(7)
+        experiment.update_batch(arms, (3 * arms + experiment.pulls + range(len(arms))) % 4 / 3)
+        pulls += "".join(map(str, arms))
+    assert pulls == "204401110332314414111133434111141141444"[17:]
+
+
+def test_an_experiment_of_version_2(command, tmp_path):
+    state = shutil.copy(STORED / "experiment_2.json", tmp_path)
+    experiment = jb.Experiment.load(state, jb.Funnel())
+    assert experiment.labels == ("red", "green", "blue")
+    assert (experiment.pulls, experiment.outstanding) == (3, 6)
+    assert experiment.standings().total.sum() == 1.5
+    (tmp_path / "twice.csv").write_text("pull,arm,reward\n2,red,1\n")
+    assert "reported before" in command("live report", state, tmp_path / "twice.csv")[2]

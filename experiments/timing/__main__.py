@@ -4,7 +4,7 @@ import platform
 import jax
 
 from jaxbai.estimation.runner import core_count
-from timing import command_line, guarantee, h100, rates, scaling, search, sweeps
+from timing import command_line, guarantee, h100, rates, real_data, scaling, search, sweeps
 
 SECTIONS = {
     "rates": rates.against_baselines,
@@ -13,6 +13,8 @@ SECTIONS = {
     "search": search.default_search,
     "design": search.default_design,
     "guarantee": guarantee.against_trials,
+    "log": real_data.long_log,
+    "live": real_data.live_batch,
     "steps": rates.steps_engine,
     "variants": rates.variants,
     "adaptive": rates.adaptive_learners,

@@ -16,8 +16,9 @@ from jaxbai.sweep import bandits
 def bandit_from(arguments: Namespace) -> Bandit:
     given = {key: getattr(arguments, key, None) for key in bandits.KEYS}
     entry = {key: value for key, value in given.items() if value is not None}
-    if "successes" in entry:
-        entry["successes"] = entry["successes"].split(",")
+    for name in ("successes", "wide"):
+        if isinstance(entry.get(name), str):
+            entry[name] = entry[name].split(",")
     if "ratings" in entry:
         entry["ratings"] = parse_options("--ratings", entry["ratings"])
     return bandits.bandit_from(entry, Path())
@@ -31,7 +32,7 @@ def bandits_from(arguments: Namespace) -> list[Bandit]:
     has_file = "data" in dict(sources)
 
     def one(kind: str, value: Any) -> Bandit:
-        unused = dict.fromkeys(bandits.COLUMNS if has_file and kind != "data" else ())
+        unused = dict.fromkeys(bandits.TABLE_OPTIONS if has_file and kind != "data" else ())
         return bandit_from(Namespace(**vars(arguments) | unused | {kind: value}))
 
     return [one(*source) for source in sources]

@@ -2,66 +2,104 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from jaxbai import checks
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.bandits.ratings import Ratings
-from jaxbai.data import numerals
-from jaxbai.data.sheet import Column, read_columns
+from jaxbai.data.layouts import Columns, from_columns, from_rows
+from jaxbai.data.sheet import name_key, read_sheet
+from jaxbai.data.shrinkage import shrunk, warn_if_noisy
 from jaxbai.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def load_bandit(
-    path: str | os.PathLike,
+    path: "str | os.PathLike | pd.DataFrame",
     *,
     mean: str | None = None,
     successes: str | Sequence[str] | None = None,
     ratings: Mapping[str, float] | None = None,
     total: str | None = None,
     label: str | None = None,
+    group: str | None = None,
+    wide: bool | Sequence[str] = False,
+    percent: bool = False,
+    shrink: bool = False,
+    encoding: str | None = None,
 ) -> Bandit:
-    """One arm for each row of a CSV file. The other arguments name its columns.
+    """Make a bandit from a table. Give one of `mean`, `successes`, `ratings` and `wide`.
 
-    Give one of:
-        mean: Bernoulli means.
-        successes and total: Bernoulli arms with the sum of the successes over the total.
-        ratings: the reward that each count column stands for, such as {"good": 1, "bad": 0}.
-            With `total`, each row's counts must sum to it.
+    Rows that are totals are left out. That, and anything doubtful, gets an `InputWarning`.
+
+    Args:
+        path: a CSV file, or a pandas DataFrame.
+        mean: the column of Bernoulli means.
+        successes: the column of successes, or several to add up. They may be fractional.
+        ratings: the reward that each column of counts stands for, such as {"good": 1, "bad": 0}.
+        total: the column of views. `successes` needs it, unless each row of a group is one view.
+        label: the column of names. "" means the one with an empty header.
+        group: a column whose value says which arm a row belongs to. An arm's rows are pooled.
+        wide: each column is an arm, and holds its rewards. A list names the columns that are.
+        percent: `mean`, or the cells of a wide table, are out of 100.
+        shrink: pull each rate toward a prior that is fitted to the table, by its number of views.
+        encoding: the file's, such as "utf-16" or "cp1252". By default, UTF-8.
+
+    Returns:
+        `Ratings` arms if `ratings` is given, and otherwise `Bernoulli` ones.
+
+    Raises:
+        InputError: if the options conflict, or the table is unreadable or ambiguous.
+
+    Example:
+        >>> import pandas as pd, jaxbai as jb
+        >>> log = pd.DataFrame({"ad": ["red", "blue"] * 40, "click": [0, 1, 0, 0] * 20})
+        >>> bandit = jb.load_bandit(log, mean="click", group="ad")
+        >>> bandit.labels, bandit.means.tolist()
+        (('red', 'blue'), [0.0, 0.5])
     """
-    given = [choice is not None for choice in (mean, successes, ratings)]
-    if sum(given) != 1 or (ratings is None and (total is None) == (mean is None)):
-        raise InputError(
-            "Say which columns hold the arms: give mean, or successes and total, or ratings."
-        )
     if ratings is not None and not isinstance(ratings, Mapping):
         raise InputError(f"ratings is {ratings!r:.80}; give each column's reward, as in good = 1.")
-    wanted = mean or successes or list(ratings or [])
-    names: list[Any] = list(wanted) if isinstance(wanted, list | tuple) else [wanted]
-    extras = [name for name in (total, label) if name is not None]
-    if not names or not all(isinstance(name, str) and name.strip() for name in names + extras):
-        raise InputError(f"The columns are {names + extras}; give their names as text.")
-    if len({name.casefold() for name in [*names, total or ""]}) <= len(names):
-        raise InputError(f"The columns {[*names, total]} name one twice; give each once.")
-    columns = read_columns(Path(path), names + extras)
-    labels = None if label is None else columns.pop().cells
-    if mean is not None:
-        return Bernoulli(numerals.means(columns[0]), labels)
-    table = list(zip(*map(numerals.counts, columns), strict=True))
-    _check_counts(table, columns[-1], has_total=total is not None, complete=ratings is not None)
-    if ratings is not None:
-        return Ratings([row[: len(names)] for row in table], list(ratings.values()), labels)
-    return Bernoulli([sum(row[:-1]) / row[-1] for row in table], labels)
+    percent, shrink = checks.flag("percent", percent), checks.flag("shrink", shrink)
+    columns = Columns(mean, _listed(successes), ratings or {}, total, label, group)
+    arms = _listed(wide) if isinstance(wide, str | list | tuple) else []
+    is_wide = bool(arms) or checks.flag("wide", wide)
+    _check_choices(columns, arms, is_wide, percent)
+    rewards = checks.floats("ratings", list(columns.ratings.values()))
+    sheet = read_sheet(path, arms or columns.names, encoding, not is_wide and group is None)
+    observed = from_columns(sheet, arms, percent) if is_wide else from_rows(sheet, columns, percent)
+    if shrink:
+        observed = shrunk(observed)
+    elif observed.lacks_views:
+        raise observed.lacks_views
+    else:
+        warn_if_noisy(observed)
+    if observed.ratings is not None:
+        return Ratings(observed.ratings, rewards, observed.labels)
+    return Bernoulli((observed.totals / observed.views).clip(max=1), observed.labels)
 
 
-def _check_counts(
-    table: list[tuple[int, ...]], last: Column, has_total: bool, complete: bool
-) -> None:
-    for number, row in enumerate(table):
-        parts, total = (sum(row[:-1]), row[-1]) if has_total else (sum(row), sum(row))
-        if total == 0:
-            raise last.error(number, "an arm with no observations has no mean; remove the row")
-        if parts > total or (complete and parts != total):
-            raise last.error(number, f"the row's counts sum to {parts}; check the columns")
-    if len(table) > 3 and table[-1] == tuple(map(sum, zip(*table[:-1], strict=True))):
-        raise last.error(-1, "this row is the sum of the others, not an arm; delete it")
+def _listed(names: Any) -> list[Any]:
+    return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
+
+
+def _check_choices(columns: Columns, arms: list[str], is_wide: bool, percent: bool) -> None:
+    kinds = [columns.mean is not None, bool(columns.successes), bool(columns.ratings), is_wide]
+    if sum(kinds) != 1 or (columns.successes and columns.total is None and columns.group is None):
+        raise InputError(
+            "Say which columns hold the arms: give mean, successes and total, ratings, or wide."
+        )
+    if is_wide and columns.names:
+        raise InputError("With wide, the header names the arms; leave out total, label and group.")
+    if percent and (columns.successes or columns.ratings):
+        raise InputError("percent is for a column of rates, and these are counts; leave it out.")
+    numbers = [*arms, *columns.counted, *_listed(columns.mean)]
+    if not all(isinstance(name, str) for name in columns.names + arms) or not all(
+        map(name_key, numbers)
+    ):
+        raise InputError(f"The columns are {columns.names + arms}; give their names as text.")
+    if len(set(map(name_key, numbers))) < len(numbers):
+        raise InputError(f"The columns {numbers} name one twice; give each once.")

@@ -1,11 +1,14 @@
-"""Finds the wanted columns in a spreadsheet's CSV export. No row is ever skipped silently."""
+"""The header and the cells of a spreadsheet's CSV export, or of a DataFrame, as text."""
 
 import csv
 import io
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, dropwhile, islice, pairwise
 from pathlib import Path
+from typing import Any
 
 from jaxbai.errors import InputError, unknown
 from jaxbai.limits import MAX_ARMS, MAX_FILE_BYTES
@@ -13,49 +16,141 @@ from jaxbai.storage import read_text
 
 _SEPARATORS = ";\t,|"  # in a one-column file a comma is a decimal comma, so ; comes first
 _MOST_TITLE_ROWS = 50
-_SUMMARIES = {"total", "totals", "grand total", "subtotal", "sum", "average", "mean", "overall"}
+_REWARD = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?\s*%?|true|false|yes|no|", re.IGNORECASE)
 
-Row = tuple[int, list[str]]  # its first line, and its cells
+Row = tuple[int, tuple[str, ...]]  # its first line, and its cells
+Header = tuple[str, int, tuple[str, ...]]  # the separator, the line and the cells
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The rows under a header, none of them empty.
+
+    In a DataFrame, `lines` are positions, and `typed` holds the columns that were numbers already.
+    """
+
+    source: str
+    separator: str
+    header: tuple[str, ...]
+    lines: Sequence[int]
+    rows: Sequence[tuple[str, ...]]
+    typed: frozenset[int] = frozenset()
+
+    def has(self, name: str) -> bool:
+        return name_key(name) in map(name_key, self.header)
+
+    def place(self, name: str) -> int:
+        """The column's index. The name "" means the first that has none."""
+        keys = [name_key(cell) for cell in self.header]
+        if name_key(name) not in keys:
+            raise _unknown_column(self.source, name, self.header)
+        if name_key(name) and keys.count(name_key(name)) > 1:
+            raise InputError(f"{self.source} has two columns named {name!r}; rename one.")
+        return keys.index(name_key(name))
+
+    def column(self, name: str) -> "Column":
+        return self.column_at(self.place(name))
+
+    def column_at(self, place: int) -> "Column":
+        """A row that is too short for it gives an empty cell."""
+        cells = [row[place].strip() if place < len(row) else "" for row in self.rows]
+        return Column(self, self.header[place].strip(), cells, place in self.typed)
+
+    def only(self, kept: Sequence[Any]) -> "Sheet":
+        lines, rows = list(compress(self.lines, kept)), list(compress(self.rows, kept))
+        return replace(self, lines=lines, rows=rows)
+
+    def where(self, row: int) -> str:
+        return f"{'line' if self.separator else 'row'} {self.lines[row]}"
+
+    def check_widths(self) -> None:
+        """A cell too many or too few would shift a number into the wrong column."""
+        named = max(
+            (place + 1 for place, cell in enumerate(self.header) if cell.strip()), default=1
+        )
+        even = len(set(map(len, self.rows))) == 1
+        for number, row in enumerate(self.rows):
+            fits = len(row) == len(self.header) or (even and len(row) >= named)
+            if not fits or "".join(row[named:]).strip():
+                raise InputError(
+                    f"{self.source}, {self.where(number)} has {len(row)} cells and the header "
+                    f"names {named}; quote any cell that holds the separator, and remove notes "
+                    "around the table."
+                )
 
 
 @dataclass(frozen=True)
 class Column:
-    path: Path
+    """`is_typed` says that its cells were numbers, so a point in them marks decimals."""
+
+    sheet: Sheet
     name: str
-    separator: str
-    lines: list[int]
     cells: list[str]
+    is_typed: bool
 
     def error(self, row: int, problem: str) -> InputError:
-        place = f"{self.path}, line {self.lines[row]}"
+        place = f"{self.sheet.source}, {self.sheet.where(row)}"
         return InputError(f"{place}: {self.name!r} is {self.cells[row]!r:.60}; {problem}.")
 
+    def error_at(self, cell: str, problem: str) -> InputError:
+        """The error for the first row that holds this text."""
+        return self.error(self.cells.index(cell), problem)
 
-def read_columns(path: Path, names: list[str]) -> list[Column]:
-    text = read_text(path, MAX_FILE_BYTES)
-    separator, header_line, header = _find_header(path, text, names)
-    rows = list(
-        islice((r for r in _rows(path, text, separator) if r[0] > header_line), MAX_ARMS + 1)
-    )
-    if not 1 <= len(rows) <= MAX_ARMS:
-        count = f"more than {MAX_ARMS:,}" if rows else "no"
-        raise InputError(f"{path} has {count} rows under its header; give 1 to {MAX_ARMS:,} arms.")
-    _check_widths(path, header, rows)
-    _refuse_summary(path, rows)
-    keys, lines = [_key(cell) for cell in header], [line for line, _ in rows]
-    columns = []
-    for name in names:
-        if keys.count(_key(name)) > 1:
-            raise InputError(f"{path} has two columns named {name!r}; rename one.")
-        place = keys.index(_key(name))
-        columns.append(
-            Column(path, name, separator, lines, [row[place].strip() for _, row in rows])
+
+def read_sheet(
+    source: Any, names: Sequence[str], encoding: str | None = None, row_is_arm: bool = False
+) -> Sheet:
+    """The table whose header has these names. With none, it is the one above rows of rewards."""
+    if isinstance(source, str | os.PathLike):
+        sheet = _from_file(Path(source), names, encoding, MAX_ARMS + 1 if row_is_arm else None)
+    else:
+        sheet = _from_frame(source)
+    if not sheet.rows:
+        raise InputError(f"{sheet.source} has no rows under its header; give at least one.")
+    if row_is_arm and len(sheet.rows) > MAX_ARMS:
+        raise InputError(
+            f"{sheet.source} has more than {MAX_ARMS:,} rows, which is the limit on arms; if an "
+            "arm has many rows, pool them with the option group."
         )
-    return columns
+    return sheet
 
 
-def _key(name: str) -> str:
-    return "_".join(name.casefold().replace("-", " ").replace("_", " ").split())
+def name_key(name: str) -> str:
+    """One spelling of a name. "Unnamed: 0" is what pandas calls a column that had none."""
+    words = name.casefold().replace("-", " ").replace("_", " ").split()
+    return "" if words == ["unnamed:", "0"] else "_".join(words)
+
+
+def _from_frame(frame: Any) -> Sheet:
+    import pandas as pd  # It is slow to import, and files don't need it.
+
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"The table is {frame!r:.80}; give a file's path or a pandas DataFrame.")
+    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+        names = ["" if name is None else name for name in frame.index.names]
+        frame = frame.reset_index(names=names, allow_duplicates=True)
+    text = frame.astype(str).where(frame.notna(), "").to_numpy(object).tolist()
+    typed = (place for place, kind in enumerate(frame.dtypes) if kind.kind in "iuf")
+    header, rows = tuple(map(str, frame.columns)), list(map(tuple, text))
+    sheet = Sheet("The DataFrame", "", header, range(len(rows)), rows, frozenset(typed))
+    return sheet.only(["".join(row).strip() for row in rows])
+
+
+def _from_file(path: Path, names: Sequence[str], encoding: str | None, most: int | None) -> Sheet:
+    text = read_text(
+        path, MAX_FILE_BYTES, encoding or "utf-8", "or give its encoding, such as utf-16"
+    )
+    tops = {
+        separator: list(islice(_rows(path, text, separator, strict=False), _MOST_TITLE_ROWS + 2))
+        for separator in _SEPARATORS
+    }
+    if not any(tops.values()):
+        raise InputError(f"{path} is empty; give a header, and rows under it.")
+    separator, line, header = (
+        _named_header(path, tops, names) if names else _wide_header(path, tops)
+    )
+    rows = list(islice(dropwhile(lambda row: row[0] <= line, _rows(path, text, separator)), most))
+    return Sheet(str(path), separator, header, [row[0] for row in rows], [row[1] for row in rows])
 
 
 def _rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[Row]:
@@ -65,51 +160,63 @@ def _rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterato
     line = 1
     try:
         for row in reader:
-            if any(cell.strip() for cell in row):
-                yield line, row
+            if "".join(row).strip():
+                yield line, tuple(row)
             line = reader.line_num + 1
     except csv.Error as error:
         if strict:
             raise InputError(f"{path}, line {line}: {error}; check its quotation marks.") from None
 
 
-def _find_header(path: Path, text: str, names: list[str]) -> tuple[str, int, list[str]]:
-    """The separator, line and cells of the first row that has every name."""
-    wanted = {_key(name) for name in names}
+def _named_header(path: Path, tops: dict[str, list[Row]], names: Sequence[str]) -> Header:
+    """The first row that has every name."""
+    wanted = {name_key(name) for name in names}
     candidates = [
-        (len(wanted & set(map(_key, row))), len(row), -line, separator, row)
-        for separator in _SEPARATORS
-        for line, row in islice(_rows(path, text, separator, strict=False), _MOST_TITLE_ROWS)
+        (len(wanted & set(map(name_key, row))), len(row), -line, separator, row)
+        for separator, rows in tops.items()
+        for line, row in rows
     ]
-    if not candidates:
-        raise InputError(f"{path} is empty; give a header row and one row for each arm.")
     complete = [each for each in candidates if each[0] == len(wanted)]
     if complete:
         # The first one: taking a later, wider header would drop the rows above it.
         _, _, line, separator, header = max(complete, key=lambda each: (each[2], each[1]))
         return separator, -line, header
     header = max(candidates, key=lambda each: each[:3])[-1]
-    missing = next(name for name in names if _key(name) not in map(_key, header))
-    raise unknown(f"column of {path}", missing, [cell.strip()[:40] for cell in header[:40]])
+    missing = next(name for name in names if name_key(name) not in map(name_key, header))
+    raise _unknown_column(str(path), missing, header)
 
 
-def _check_widths(path: Path, header: list[str], rows: list[Row]) -> None:
-    """A cell too many or too few would shift a number into the wrong column."""
-    named = max(place for place, cell in enumerate(header) if cell.strip()) + 1
-    even = len({len(row) for _, row in rows}) == 1
-    for line, row in rows:
-        spills = any(cell.strip() for cell in row[named:])
-        if spills or not (len(row) == len(header) or (even and len(row) >= named)):
-            raise InputError(
-                f"{path}, line {line} has {len(row)} cells and the header names {named}; quote "
-                "any cell that holds the separator, and remove notes around the table."
-            )
+def _wide_header(path: Path, tops: dict[str, list[Row]]) -> Header:
+    """The first row of several names that aren't all rewards, with rewards under each."""
+    found = []
+    for separator, rows in tops.items():
+        for (line, row), (_, under) in pairwise(rows):
+            named = [pair for pair in zip(row, under, strict=False) if name_key(pair[0])]
+            is_header = len(named) > 1 and not all(_is_reward(name) for name, _ in named)
+            if is_header and all(_REWARD.fullmatch(cell.strip()) for _, cell in named):
+                found.append((separator, line, row))
+    if not found:
+        raise InputError(
+            f"{path} has no row of arms' names with only numbers under it; add such a header or, "
+            "if some columns aren't arms, list the arms' columns in the option wide."
+        )
+    separator, line, header = min(found, key=lambda each: (each[1], -len(each[2])))
+    # Taking a row of data for the header would drop the rows above it.
+    has_rival = any(at < line and len(row) == len(header) for at, row in tops[separator])
+    if has_rival and any(cell.strip() and _is_reward(cell) for cell in header):
+        raise InputError(
+            f"{path}, line {line} mixes rewards with other text; correct it, or list the arms' "
+            "columns in the option wide."
+        )
+    return separator, line, header
 
 
-def _refuse_summary(path: Path, rows: list[Row]) -> None:
-    for line, row in (rows[0], rows[-1]):
-        if word := next((c for c in row if c.strip(" :").casefold() in _SUMMARIES), None):
-            raise InputError(
-                f"{path}, line {line} says {word!r}, so it looks like a summary and not an arm; "
-                "delete the row, or rename the arm."
-            )
+def _is_reward(cell: str) -> bool:
+    """A whole number above 1 may be an arm's name."""
+    return bool(_REWARD.fullmatch(cell.strip())) and not re.fullmatch(
+        r"[2-9]|[1-9]\d+", cell.strip()
+    )
+
+
+def _unknown_column(source: str, name: str, header: Sequence[str]) -> InputError:
+    return unknown(f"column of {source}", name, [cell.strip()[:40] for cell in header[:40]])

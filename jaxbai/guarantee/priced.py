@@ -67,7 +67,7 @@ def _log_clean_moment(setting: Setting, pairs: Pairs, of_good: list, of_rival: l
 def _log_priced_moment(setting: Setting, pairs: Pairs, of_good: list, of_rival: list) -> np.ndarray:
     """For random pulls that the adversary doesn't see, at the best price found."""
     steps, size = setting.lengths[pairs.phase], setting.sizes[pairs.phase]
-    every = list(product((0, 1), repeat=2))
+    every = list(product((0, 1), (0, 1)))
     effect = {(good, rival): of_good[good] + of_rival[rival] for good, rival in every}
     chance = {
         (good, rival): (pairs.good if good else 1 - pairs.good)

@@ -34,6 +34,16 @@ class PhasedState(NamedTuple):
     totals: Amount
     pulls: Int[Array, " arms"] | None  # only if the score needs them
 
+    def plus(self, totals: Amount, pulls: Int[Array, " arms"]) -> "PhasedState":
+        """The state after many more pulls of this phase, from each arm's total and count."""
+        return self._replace(
+            step=self.step + pulls.sum(dtype=jnp.int32),
+            totals=Amount.carried(
+                self.totals.whole + totals.whole, self.totals.units + totals.units
+            ),
+            pulls=None if self.pulls is None else self.pulls + pulls,
+        )
+
 
 class InPhases(Learner):
     """A learner that drops arms in phases. A subclass only chooses its parts."""
@@ -88,6 +98,10 @@ class InPhases(Learner):
     def update(
         self, state: PhasedState, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
     ) -> PhasedState:
+        return self.close_ended(self.observe(state, key, arm, reward), key)
+
+    def close_ended(self, state: PhasedState, key: PRNGKeyArray) -> PhasedState:
+        """The state after closing the phase, if it has had all its pulls."""
         parts = self.parts(len(state.order))
 
         def is_over(state: PhasedState) -> Bool[Array, ""]:
@@ -98,7 +112,7 @@ class InPhases(Learner):
             return self.close_phase(state, Stream.of(key).child(2, state.phase).key())
 
         # A loop, since the next phase may have no pulls at all.
-        return lax.while_loop(is_over, close, self.observe(state, key, arm, reward))
+        return lax.while_loop(is_over, close, state)
 
     def recommend(self, state: PhasedState, key: PRNGKeyArray) -> Int[Array, ""]:
         return self._ranking(state, key)[0]

@@ -14,8 +14,8 @@ from jaxbai.sweep.axes import check_keys
 from jaxbai.sweep.fingerprint import fingerprint
 
 _SOURCES = ("means", "three_level", "data")
-COLUMNS = ("mean", "successes", "ratings", "total", "label")
-KEYS = (*_SOURCES, *COLUMNS, "concentration", "name")
+TABLE_OPTIONS = "mean successes ratings total label group wide percent shrink encoding".split()
+KEYS = (*_SOURCES, *TABLE_OPTIONS, "concentration", "name")
 
 
 def bandit_from(entry: Mapping[str, Any], folder: Path) -> Bandit:
@@ -26,12 +26,12 @@ def bandit_from(entry: Mapping[str, Any], folder: Path) -> Bandit:
         raise InputError(
             f"A bandit has {sources or 'no source'}; give one of {', '.join(_SOURCES)}."
         )
-    columns = {key: entry[key] for key in COLUMNS if key in entry}
+    options = {key: entry[key] for key in TABLE_OPTIONS if key in entry}
     bandit: Bandit
     if "data" in entry:
-        bandit = load_bandit(folder / os.path.expanduser(str(entry["data"])), **columns)
-    elif columns:
-        raise InputError(f"{min(columns)} names a column, but there is no data file; remove it.")
+        bandit = load_bandit(folder / os.path.expanduser(str(entry["data"])), **options)
+    elif options:
+        raise InputError(f"{min(options)} is for a table, but there is no data file; remove it.")
     elif "means" in entry:
         bandit = Bernoulli(entry["means"])
     elif isinstance(levels := entry["three_level"], list | tuple) and len(levels) == 3:

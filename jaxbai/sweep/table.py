@@ -7,6 +7,7 @@ import pandas as pd
 
 from jaxbai.errors import InputError
 from jaxbai.storage import write_atomically
+from jaxbai.typed import as_spreadsheet_text
 
 RESULTS_FILE = "results.csv"
 _TEXT = ("bandit", "learner", "attack", "best_label", "top_label", "doubts")
@@ -15,7 +16,7 @@ _NEEDED = ("bandit", "learner", "attack", "horizon", "budget", "cps", "success",
 
 def write_results(folder: Path, table: pd.DataFrame) -> None:
     guarded = {
-        name: table[name].str.replace(r"^(?=\s*[=+\-@'])", "'", regex=True)
+        name: table[name].map(as_spreadsheet_text, na_action="ignore")
         for name in _TEXT
         if name in table
     }

@@ -1,0 +1,175 @@
+"""From a sheet to what was observed of each arm: a row for each, many rows, or a column."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbai.data import numerals
+from jaxbai.data.sheet import Column, Sheet, name_key
+from jaxbai.data.summaries import without_totals
+from jaxbai.errors import InputError, InputWarning
+from jaxbai.limits import MAX_ARMS
+
+_TIMES = ("day", "date", "week", "month", "hour", "time", "timestamp")
+_LEAST_LOG_ROWS, _LEAST_NAMELESS_LOG_ROWS = 4, 20
+_MISSING = ("", "na", "n/a", "nan", "null")
+_NO_VIEWS = "an arm with no observations has no mean; remove it, or give the option shrink"
+
+
+class Observed(NamedTuple):
+    """Each arm's reward total and its number of views.
+
+    Without `is_counted` the table gave only means, and each stands as one view. `ratings` counts
+    each rating, if the table did. `lacks_views` is the error for the first arm with none.
+    """
+
+    totals: Float[np.ndarray, " arms"]
+    views: Float[np.ndarray, " arms"]
+    labels: list[str] | None
+    is_counted: bool
+    ratings: Float[np.ndarray, "arms ratings"] | None = None
+    lacks_views: InputError | None = None
+
+
+class Columns(NamedTuple):
+    """The names of the columns, as `load_bandit` takes them."""
+
+    mean: str | None
+    successes: list[str]
+    ratings: Mapping[str, float]
+    total: str | None
+    label: str | None
+    group: str | None
+
+    @property
+    def counted(self) -> list[str]:
+        return [*self.successes, *self.ratings, *([] if self.total is None else [self.total])]
+
+    @property
+    def names(self) -> list[str]:
+        others = (name for name in (self.mean, self.label, self.group) if name is not None)
+        return [*self.counted, *others]
+
+
+def from_rows(sheet: Sheet, columns: Columns, percent: bool) -> Observed:
+    def counts_of(sheet: Sheet) -> np.ndarray:
+        return numerals.counts([sheet.column(name) for name in columns.counted])
+
+    naming = columns.label if columns.group is None else columns.group
+    label_place = None if naming is None else sheet.place(naming)
+    has_counts = bool(columns.ratings or (columns.successes and columns.total))
+    sheet = without_totals(sheet, label_place, counts_of if has_counts else None)
+    rows = _each_row(sheet, columns, counts_of(sheet) if columns.counted else None, percent)
+    if columns.group is not None:
+        return _pooled(rows, sheet.column(columns.group), columns)
+    _check_rows_are_arms(rows, sheet, columns)
+    return rows._replace(labels=rows.labels or _unnamed_labels(sheet))
+
+
+def _each_row(sheet: Sheet, columns: Columns, counts: np.ndarray | None, percent: bool) -> Observed:
+    labels = None if columns.label is None else sheet.column(columns.label).cells
+    if counts is None:
+        means = numerals.means(sheet.column(columns.mean or ""), percent)
+        return Observed(means, np.ones(len(means)), labels, is_counted=False)
+    last, parts = sheet.column(columns.counted[-1]), counts[:, : -1 if columns.total else None]
+    summed = parts.sum(1)
+    views = counts[:, -1] if columns.total else summed if columns.ratings else np.ones(len(counts))
+    slack = 1e-12 * views  # Fractions don't add up exactly in floats.
+    for row in np.flatnonzero(
+        (abs(summed - views) if columns.ratings else summed - views) > slack
+    ).tolist():
+        if not columns.total:
+            raise last.error(row, "without the option total, each row is one view; give total")
+        if columns.ratings or columns.group is None:
+            raise last.error(row, f"the row's counts sum to {summed[row]:,.12g}; check the columns")
+    lacks_views = None if views.all() else last.error(int(views.argmin()), _NO_VIEWS)
+    if columns.ratings:
+        totals = parts @ np.array(list(columns.ratings.values()), float)
+        return Observed(totals, views, labels, True, parts, lacks_views)
+    if columns.mean is not None:
+        summed = views * numerals.means(sheet.column(columns.mean), percent)
+    return Observed(summed, views, labels, True, None, lacks_views)
+
+
+def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
+    """The arms come in the order of their first rows."""
+    number = {name: index for index, name in enumerate(dict.fromkeys(group.cells))}
+    if "" in number:
+        raise group.error_at("", "every row needs its arm's name, so fill it in or delete the row")
+    if len(number) > MAX_ARMS:
+        raise InputError(
+            f"{group.name!r} has {len(number):,} values; the limit is {MAX_ARMS:,} arms."
+        )
+    spellings: dict[str, str] = {}
+    for name in number:
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            raise group.error_at(name, f"another row has {other!r}, so spell them alike or apart")
+    arm = np.fromiter(map(number.__getitem__, group.cells), int, len(group.cells))
+    firsts = np.unique(arm, return_index=True)[1]
+    totals, views = np.bincount(arm, rows.totals), np.bincount(arm, rows.views)
+    # A day's conversions may come from an earlier day's views, so only the sums must agree.
+    for first in firsts[totals > views * (1 + 1e-12)]:
+        raise group.error(first, "its successes sum to more than its total; check the columns")
+    is_log = np.isin(rows.totals, (0, 1)).all()
+    if not (rows.is_counted or is_log):
+        message = f"Each row's {columns.mean!r} counts equally in its arm's mean."
+        warnings.warn(
+            f"{message} If they are rates, weigh them by the option total.", InputWarning, 2
+        )
+    ratings = rows.ratings
+    return Observed(
+        totals,
+        views,
+        [(rows.labels or group.cells)[first] for first in firsts],
+        rows.is_counted or bool(is_log),
+        None if ratings is None else np.transpose([np.bincount(arm, each) for each in ratings.T]),
+        None if views.all() else group.error(firsts[views.argmin()], _NO_VIEWS),
+    )
+
+
+def _check_rows_are_arms(rows: Observed, sheet: Sheet, columns: Columns) -> None:
+    """Refuse a log of impressions, and warn of a table that may have a row for each day."""
+    used = {name_key(name) for name in (*columns.names, *_TIMES)}
+    spare = [place for place, name in enumerate(sheet.header) if name_key(name) not in used]
+    places = spare[:1] if columns.label is None else [sheet.place(columns.label)]
+    names = [sheet.column_at(place) for place in places]
+    repeats = [Counter(filter(None, each.cells)).most_common(1) for each in names]
+    name, times = repeats[0][0] if repeats and repeats[0] else ("", 0)
+    fix = (
+        f"pool them with the option group{f', as in group={names[0].name!r}' if times > 1 else ''}."
+    )
+    is_binary = (rows.views == 1).all() and np.isin(rows.totals, (0, 1)).all()
+    is_nameless = columns.label is None and len(sheet.rows) >= _LEAST_NAMELESS_LOG_ROWS
+    if is_binary and (
+        (times > 1 and len(sheet.rows) >= _LEAST_LOG_ROWS)
+        or (is_nameless and rows.totals.sum() > 1)
+    ):
+        raise InputError(
+            f"{sheet.source} looks like a log, since each of its {len(sheet.rows):,} rows is a "
+            f"single 0 or 1. To make arms of such rows, {fix}"
+        )
+    if times > 1 and (columns.label is not None or any(map(sheet.has, _TIMES))):
+        message = f"{sheet.source} has {times:,} rows for {name!r:.60}, and each is read as an arm."
+        warnings.warn(f"{message} If they are one arm, {fix}", InputWarning, 2)
+
+
+def _unnamed_labels(sheet: Sheet) -> list[str] | None:
+    """The text under an empty first header, which is how pandas saves an index."""
+    cells = sheet.column_at(0).cells
+    is_index = not name_key(sheet.header[0]) and all(cells) and not "".join(cells).isdigit()
+    return cells if is_index else None
+
+
+def from_columns(sheet: Sheet, names: Sequence[str], percent: bool) -> Observed:
+    """Each named column, or else each that has a name, holds one arm's rewards."""
+    sheet = without_totals(sheet, None)
+    columns = [sheet.column(name) for name in names or filter(name_key, sheet.header)]
+    rewards = np.array([numerals.means(column, percent, _MISSING) for column in columns])
+    views = np.isfinite(rewards).sum(1).astype(float)
+    lacks_views = None if views.all() else columns[views.argmin()].error(0, _NO_VIEWS)
+    labels = [column.name for column in columns]
+    return Observed(np.nansum(rewards, 1), views, labels, len(sheet.rows) > 1, None, lacks_views)

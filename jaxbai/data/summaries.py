@@ -1,0 +1,111 @@
+"""Rows that are totals and not arms. Each is left out with a warning, or refused if in doubt."""
+
+import re
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxbai.data.sheet import Sheet
+from jaxbai.errors import InputError, InputWarning
+
+_TOTAL = r"((grand|sub|account|report|overall)[ -]?)?(totals?|totale|totaal|gesamt(summe)?|summe)"
+# "Total: Account" and "Total (all)" are totals, and "Total Recall" and "Total-Care" are not.
+_SAYS_TOTAL = re.compile(rf"{_TOTAL}(\s*([:(].*)?|\s+[-–—]\s.*|\s+(for|of|across) .*)", re.I | re.S)
+_MAY_SUMMARISE = re.compile(r"(sum|average|avg\.?|mean|overall|all (ads|campaigns))\s*(:.*)?", re.I)
+_MOST_NAMED = 6
+_LEAST_TELLING_SUM = 100  # Smaller counts may add up by chance.
+
+Counts = Float[np.ndarray, "rows columns"]
+
+
+def without_totals(
+    sheet: Sheet, label_place: int | None, counts_of: Callable[[Sheet], Counts] | None = None
+) -> Sheet:
+    """The rows that are arms. `counts_of` reads the counts, by which a total can also be told."""
+    firsts = [next(cell for cell in row if cell.strip()).strip() for row in sheet.rows]
+    labels = firsts if label_place is None else sheet.column_at(label_place).cells
+    totals = set(filter(_SAYS_TOTAL.fullmatch, {*firsts, *labels}))
+    names = [
+        label if label in totals else first for first, label in zip(firsts, labels, strict=True)
+    ]
+    is_total = np.array([name in totals for name in names])
+    if is_total.all():
+        raise InputError(f"Every row of {sheet.source} is a total; export a row for each arm.")
+    arms = sheet.only((~is_total).tolist()) if totals else sheet
+    arms.check_widths()
+    first, last = np.flatnonzero(~is_total)[[0, -1]]
+    for row in (first, last):
+        if word := next(filter(_MAY_SUMMARISE.fullmatch, (firsts[row], labels[row])), None):
+            raise _in_doubt(sheet, row, f"says {word!r}")
+    counts = None if counts_of is None else counts_of(arms)
+    stated = _stated_counts(sheet, is_total, counts_of)
+    for row in first + np.flatnonzero(is_total[first:last]):
+        if counts is None or not _sums_a_block(stated.get(row), counts, is_total, row):
+            raise _in_doubt(sheet, row, f"says {names[row]!r:.60} between two arms")
+    if counts is not None:
+        for row, own in stated.items():
+            if (
+                not first < row < last
+                and names[row].casefold() == "total"
+                and (own < counts.max(0)).any()
+            ):
+                raise _in_doubt(sheet, row, f"says {names[row]!r}, with less than some arm has")
+        _refuse_unmarked_sums(arms, counts, list(stated.values()))
+    if totals:
+        rows = np.flatnonzero(is_total)
+        listed = [f"{names[row]!r:.60} ({sheet.where(row)})" for row in rows[:_MOST_NAMED]]
+        more = f" and {len(rows) - _MOST_NAMED:,} more" * (len(rows) > _MOST_NAMED)
+        message = f"{sheet.source}: left out the totals {', '.join(listed)}{more}."
+        warnings.warn(f"{message} If one is an arm, rename it.", InputWarning, 2)
+    return arms
+
+
+def _stated_counts(
+    sheet: Sheet, is_total: Bool[np.ndarray, " rows"], counts_of: Callable[[Sheet], Counts] | None
+) -> dict[int, Float[np.ndarray, " columns"]]:
+    """The counts of the rows that say that they are totals, where those can be read."""
+    if counts_of is None or not is_total.any():
+        return {}
+    try:
+        counts = counts_of(sheet.only(is_total.tolist()))
+    except InputError:
+        return {}
+    return dict(zip(np.flatnonzero(is_total).tolist(), counts, strict=True))
+
+
+def _adds_up(stated: np.ndarray, sums: np.ndarray, rows: int | np.ndarray) -> np.ndarray:
+    """Fractional counts were each rounded to two places."""
+    slack = 0.005 * (np.asarray(rows)[..., None] + 1) * ((stated % 1 > 0) | (sums % 1 > 0))
+    return (np.abs(stated - sums) <= np.minimum(slack, 0.01 * stated)).all(-1)
+
+
+def _sums_a_block(
+    stated: np.ndarray | None, counts: Counts, is_total: Bool[np.ndarray, " rows"], row: int
+) -> bool:
+    """Whether these are the sums of all the arms, or of the run of them above or below the row."""
+    runs = np.cumsum(is_total)[~is_total]
+    above = int((~is_total[:row]).sum())
+    blocks = [counts, *(counts[runs == runs[neighbour]] for neighbour in (above - 1, above))]
+    return stated is not None and any(_adds_up(stated, each.sum(0), len(each)) for each in blocks)
+
+
+def _refuse_unmarked_sums(arms: Sheet, counts: Counts, stated: list[np.ndarray]) -> None:
+    """A row that only sums others may be a total in any wording, or an arm."""
+    rows = np.arange(len(counts))
+    if any(_adds_up(each, counts.sum(0), len(counts)) for each in stated):
+        return  # The table's own total counts every one of these rows as an arm.
+    sums_above = _adds_up(counts, counts.cumsum(0) - counts, rows) & (rows >= 2) & counts.any(1)
+    telling = (counts.max(1) >= _LEAST_TELLING_SUM) | (rows == rows[-1])
+    for row in np.flatnonzero(sums_above & telling).tolist():
+        raise _in_doubt(arms, row, "is the sum of the others above it")
+    if len(counts) > 2 and telling[0] and _adds_up(counts[0], counts[1:].sum(0), len(counts)):
+        raise _in_doubt(arms, 0, "is the sum of the others")
+
+
+def _in_doubt(sheet: Sheet, row: int, evidence: str) -> InputError:
+    return InputError(
+        f"{sheet.source}, {sheet.where(row)} {evidence}, so it may be a summary and not an arm. If "
+        "it is a summary, delete the row. If it is an arm, rename it, or make it the second row."
+    )

@@ -1,0 +1,91 @@
+"""A live experiment's arms and rewards as users give them, checked."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxbai import checks
+from jaxbai.amount import ONE
+from jaxbai.errors import InputError, unknown
+from jaxbai.limits import MAX_ARMS
+
+_MOST_LISTED = 20
+
+
+def arm_key(name: str) -> str:
+    """Letter case and spacing don't tell arms apart, since a spreadsheet's user may change them."""
+    return " ".join(name.casefold().split())
+
+
+class Arms:
+    """`count` arms, which go by their numbers from 0 and by their `labels`, if they have any."""
+
+    def __init__(self, arms: int | Sequence[str]) -> None:
+        self.labels = tuple(arms) if np.ndim(arms) == 1 else None  # type: ignore[arg-type]
+        self.count = checks.whole(
+            "arms", arms if self.labels is None else len(self.labels), 1, MAX_ARMS
+        )
+        self._numbers: dict[str, int] = {}
+        for number, name in enumerate(self.names):
+            if not isinstance(name, str) or not name.strip():
+                raise InputError(f"Arm {number} is called {name!r:.60}; give its name as text.")
+            if self._numbers.setdefault(arm_key(name), number) != number:
+                raise InputError(f"Two arms are called {name!r:.60}; give each its own name.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.labels or tuple(map(str, range(self.count)))
+
+    def shown(self, arm: int) -> str:
+        return f"arm {arm}" if self.labels is None else f"{self.labels[arm]!r:.60}"
+
+    def number(self, arm: Any) -> int:
+        if not isinstance(arm, str):
+            return checks.whole("arm", arm, 0, self.count - 1)
+        if arm_key(arm) not in self._numbers:
+            more = "..." * (self.count > _MOST_LISTED)
+            raise unknown("arm", str(arm), self.names[:_MOST_LISTED], more)
+        return self._numbers[arm_key(arm)]
+
+    def numbers(self, arms: Any) -> Int[np.ndarray, " pulls"]:
+        listed = np.asarray(arms, None if hasattr(arms, "dtype") else object)
+        if listed.ndim != 1:
+            raise InputError(f"arms has shape {listed.shape}; give a flat list, one arm a pull.")
+        if listed.dtype.kind in "iu" and ((listed >= 0) & (listed < self.count)).all():
+            return listed.astype(np.int64)
+        each = [arm.item() if hasattr(arm, "item") else arm for arm in listed.tolist()]
+        known = {arm: self.number(arm) for arm in dict.fromkeys(each)}
+        return np.fromiter(map(known.__getitem__, each), np.int64, len(each))
+
+    def tally(
+        self, arms: Int[np.ndarray, " pulls"], weights: Any = None
+    ) -> Int[np.ndarray, " arms"]:
+        return np.bincount(arms, weights, self.count).astype(np.int64)
+
+    def by_arm(self, name: str, given: Any) -> Float[np.ndarray, " arms"]:
+        """From one number for each arm, or from a mapping or pandas Series of some of them."""
+        if isinstance(given, Mapping) or hasattr(given, "keys"):
+            arms, values = self.numbers(list(given.keys())), [value for _, value in given.items()]
+            if len(set(arms)) < len(arms):
+                raise InputError(f"{name} names an arm twice; give each once.")
+            given = np.zeros(self.count)
+            given[arms] = checks.floats(name, values)
+        listed = checks.floats(name, given)
+        if listed.shape != (self.count,) or not ((listed >= 0) & (listed < 2**40)).all():
+            raise InputError(
+                f"{name} is {given!r:.80}; give a number of 0 or more for each of the "
+                f"{self.count:,} arms, or a mapping from arms to numbers."
+            )
+        return listed
+
+
+def reward_units(rewards: Any, count: int) -> Int[np.ndarray, " pulls"]:
+    """Rewards from 0 to 1, rounded as the engines round them."""
+    listed = checks.floats("rewards", rewards)
+    if listed.shape != (count,):
+        raise InputError(f"rewards has shape {listed.shape}; give one for each of {count:,} pulls.")
+    for place in np.flatnonzero(~((listed >= 0) & (listed <= 1))):
+        raise InputError(f"rewards[{place}] is {listed[place]}; give a number from 0 to 1.")
+    return np.round(listed.astype(np.float32) * np.float32(ONE)).astype(np.int64)

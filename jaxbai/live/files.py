@@ -1,0 +1,163 @@
+"""A live experiment as a JSON file.
+
+Version 1 holds the learner's state. Version 2 adds the arms' names, the ledger and notes.
+"""
+
+import json
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbai import checks
+from jaxbai.amount import ONE
+from jaxbai.errors import InputError
+from jaxbai.learners.base import Learner
+from jaxbai.limits import MAX_FILE_BYTES
+from jaxbai.live import moves
+from jaxbai.live.ledger import Ledger, Results
+from jaxbai.storage import read_text, write_atomically
+
+if TYPE_CHECKING:
+    from jaxbai.live.experiment import Experiment
+
+FORMAT, VERSION = "jaxbai experiment", 2
+_RESTORE = "Restore it from a copy."
+_DAMAGE = (ValueError, KeyError, TypeError, OverflowError, AttributeError, RecursionError)
+
+
+def save(experiment: "Experiment", path: Path) -> None:
+    fields = {
+        "format": FORMAT,
+        "version": VERSION,
+        "learner": _description(experiment.learner),
+        "arms": experiment.labels or experiment.arms,
+        "horizon": experiment.horizon,
+        "seed": int(experiment._seed),
+        "pulls": experiment.pulls,
+        "state": [_plain(leaf).tolist() for leaf in jax.tree.leaves(experiment._state)],
+        "ledger": experiment._ledger.rows().tolist(),
+        "notes": experiment._notes,
+    }
+    text = json.dumps(fields | {"checksum": _checksum(fields)}) + "\n"
+    if len(text) > MAX_FILE_BYTES:
+        raise InputError(f"The state would be over {MAX_FILE_BYTES:,} bytes, too large to load.")
+    write_atomically(path, text, private=True)
+
+
+def load(
+    kind: "type[Experiment]", path: Path, learner_for: Callable[[dict[str, Any]], Learner]
+) -> "Experiment":
+    """`learner_for` gives the learner, from the file's fields."""
+    text = read_text(path, MAX_FILE_BYTES)
+    try:
+        fields = json.loads(text)
+        if fields["format"] != FORMAT or fields["version"] not in range(1, VERSION + 1):
+            raise InputError(
+                f"It is {fields['format']} {fields['version']}, and this jaxbai reads {FORMAT} 1 "
+                f"to {VERSION}."
+            )
+        return _restored(kind, fields, learner_for(fields))
+    except _DAMAGE as error:
+        cause = error if isinstance(error, InputError) else "It is damaged, or something else."
+        raise InputError(f"{path} can't be continued. {cause}") from None
+
+
+def _restored(kind: "type[Experiment]", fields: dict[str, Any], learner: Learner) -> "Experiment":
+    given, saved = _description(learner), fields["learner"]
+    if "cumulative" in given:  # In release 0.1, PSS didn't have this option.
+        saved = {"cumulative": "False"} | saved
+    if any(given.get(name) != value for name, value in saved.items()):
+        raise InputError(f"It was run with {saved}; give that learner, not {given}.")
+    experiment = kind(
+        learner, fields["arms"], fields["horizon"], checks.real("seed", fields["seed"])
+    )
+    experiment.pulls = checks.whole("pulls", fields["pulls"], 0, experiment.total_pulls)
+    blanks, structure = jax.tree.flatten(experiment._state)
+    leaves = [_like(*pair) for pair in zip(blanks, fields["state"], strict=True)]
+    experiment._state = jax.tree.unflatten(structure, leaves)
+    if fields["version"] > 1:
+        rows = np.array(fields["ledger"], np.int64).reshape(-1, experiment.arms)
+        experiment._ledger, experiment._notes = Ledger.from_rows(rows), dict(fields["notes"])
+    _check_rules(experiment)
+    # Files from release 0.1 have no checksum.
+    if fields.get("checksum", _checksum(fields)) != _checksum(fields):
+        raise InputError(f"It is damaged, or was edited: its checksum is wrong. {_RESTORE}")
+    if fields["version"] == 1 and experiment._takes_batches:
+        experiment._ledger.seen = _results_in_state(experiment)
+    return experiment
+
+
+def _check_rules(experiment: "Experiment") -> None:
+    def require(rules: dict[str, Any]) -> None:
+        for rule in (rule for rule, holds in rules.items() if not holds):
+            raise InputError(f"Its state is damaged: it isn't true that {rule}. {_RESTORE}")
+
+    state, ledger, arms = experiment._state, experiment._ledger, range(experiment.arms)
+    taken_in = experiment.pulls - int(ledger.held.pulls.sum())
+    require(experiment.learner.state_rules(state, experiment.horizon, taken_in))
+    arm = (
+        0
+        if experiment.done
+        else moves.pull(experiment._played, state, experiment._stream, taken_in)
+    )
+    fits = experiment.pulls + ledger.unreported <= experiment.phase_end
+    require(
+        {
+            "its results fit the pulls handed out": fits and ledger.is_sound(experiment._active),
+            "the next pull is one of the arms": int(arm) in arms,
+            "the favourite is one of the arms": experiment.recommend() in arms,
+        }
+    )
+
+
+def _results_in_state(experiment: "Experiment") -> Results:
+    """Version 1 kept no more than the learner's scores count, so results start from those."""
+    state, (schedule, _, score) = experiment._state, experiment._played.parts(experiment.arms)
+    units = np.asarray(state.totals.whole, np.int64) * ONE + np.asarray(state.totals.units)
+    if state.pulls is not None:
+        return Results(np.asarray(state.pulls, np.int64), units)
+    starts = experiment._phase_starts[: int(state.phase) + 1]
+    earlier = score.carried(round(sum(np.diff(starts) / schedule.sizes[: len(starts) - 1]))) or 0
+    pulls = earlier + experiment._arms.tally(experiment._drawn(range(starts[-1], experiment.pulls)))
+    # The earlier pulls are those that an active arm could expect, which luck may have exceeded.
+    return Results(
+        np.maximum(pulls, -(-units // ONE)) * experiment._active, units * experiment._active
+    )
+
+
+def _checksum(fields: dict[str, Any]) -> int:
+    content = {name: value for name, value in fields.items() if name != "checksum"}
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+
+
+def _description(learner: Learner) -> dict[str, str]:
+    fields = {name: getattr(learner, name) for name in learner.__dataclass_fields__}  # type: ignore[attr-defined]
+    shown = {
+        n: getattr(v, "__qualname__", None) or str(v.tolist() if eqx.is_array(v) else v)
+        for n, v in fields.items()
+    }
+    return {"class": type(learner).__name__, **shown}
+
+
+def _is_key(leaf: Any) -> bool:
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _plain(leaf: Any) -> np.ndarray:
+    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+
+
+def _like(blank: Any, saved: Any) -> Any:
+    values = np.array(saved, _plain(blank).dtype).reshape(_plain(blank).shape)
+    if not np.array_equal(values, np.array(saved).reshape(values.shape), equal_nan=True):
+        raise InputError(f"Its state is damaged: it holds a number of the wrong kind. {_RESTORE}")
+    leaf = jnp.asarray(values)
+    return (
+        jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(blank)) if _is_key(blank) else leaf
+    )

@@ -1,0 +1,100 @@
+"""The CSV files of a live experiment: the batch that goes out, and the results that come back."""
+
+import csv
+import io
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxbai.data import numerals
+from jaxbai.data.sheet import Column, Sheet, read_sheet
+from jaxbai.errors import InputError
+from jaxbai.live.arms import Arms, arm_key
+from jaxbai.typed import as_spreadsheet_text
+
+_SKIPPED = "skipped"
+
+
+class Report(NamedTuple):
+    """Each arm's pulls that happened, their total reward, and its pulls that never did.
+
+    `tickets` are the numbers in the column `pull` of the rows that were filled in, if there is one.
+    """
+
+    pulls: Float[np.ndarray, " arms"]
+    totals: Float[np.ndarray, " arms"]
+    skipped: Int[np.ndarray, " arms"]
+    tickets: Int[np.ndarray, " rows"] | None = None
+
+    def digest(self) -> str:
+        """It is the same however the file was saved or sorted."""
+        return sha256(np.array(self[:3], "<f8").round(4).tobytes()).hexdigest()[:16]
+
+
+def batch_text(arms: Arms, batch: Int[np.ndarray, " pulls"], first_ticket: int) -> str:
+    text, names = io.StringIO(), [as_spreadsheet_text(name) for name in arms.names]
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["pull", "arm", "reward"])
+    writer.writerows((ticket, names[arm], "") for ticket, arm in enumerate(batch, first_ticket))
+    # A spreadsheet reads names beyond ASCII rightly only after a byte-order mark.
+    return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
+
+
+def read_report(path: Path, arms: Arms, encoding: str | None) -> Report:
+    sheet = read_sheet(path, ["arm"], encoding)
+    sheet.check_widths()
+    has_totals = sheet.has("pulls") and sheet.has("total")
+    if sheet.has("reward") == has_totals:
+        raise InputError(
+            f"{path} needs either the columns arm and reward, with a row for each pull, or else "
+            "arm, pulls and total."
+        )
+    return _from_totals(sheet, arms) if has_totals else _from_pulls(sheet, arms)
+
+
+def _from_pulls(sheet: Sheet, arms: Arms) -> Report:
+    sheet = sheet.only(sheet.column("reward").cells)  # An empty reward is still outstanding.
+    if not sheet.rows:
+        raise InputError(f"{sheet.source} has no rewards; fill in its column reward.")
+    arm = _arm_numbers(sheet.column("arm"), arms)
+    rewards = numerals.means(sheet.column("reward"), blanks=[_SKIPPED])
+    skipped = np.isnan(rewards)
+    pulls, totals = (
+        np.bincount(arm, each, arms.count) for each in (~skipped, np.nan_to_num(rewards))
+    )
+    tickets = _whole(sheet.column("pull")) if sheet.has("pull") else None
+    return Report(pulls, totals, arms.tally(arm[skipped]), tickets)
+
+
+def _from_totals(sheet: Sheet, arms: Arms) -> Report:
+    arm, skipped = _arm_numbers(sheet.column("arm"), arms), np.zeros(len(sheet.rows))
+    pulls, totals = numerals.counts([sheet.column("pulls"), sheet.column("total")]).T
+    if sheet.has(_SKIPPED):
+        column = sheet.column(_SKIPPED)
+        skipped = _whole(replace(column, cells=[cell or "0" for cell in column.cells]))
+    pulls, totals = (np.bincount(arm, each, arms.count) for each in (pulls, totals))
+    return Report(pulls, totals, arms.tally(arm, skipped))
+
+
+def _whole(column: Column) -> Int[np.ndarray, " rows"]:
+    [numbers] = numerals.counts([column]).T
+    for row in np.flatnonzero(numbers % 1).tolist():
+        raise column.error(row, "give a whole number")
+    return numbers.astype(np.int64)
+
+
+def _arm_numbers(column: Column, arms: Arms) -> Int[np.ndarray, " rows"]:
+    """A name is known with the apostrophe that a batch gave it, and without."""
+    as_written = {arm_key(as_spreadsheet_text(name)): name for name in arms.names}
+    numbers = {}
+    for cell in dict.fromkeys(column.cells):
+        try:
+            numbers[cell] = arms.number(as_written.get(arm_key(cell), cell))
+        except InputError as error:
+            place = column.sheet.where(column.cells.index(cell))
+            raise InputError(f"{column.sheet.source}, {place}: {error}") from None
+    return np.array([numbers[cell] for cell in column.cells], np.int64)

@@ -1,0 +1,205 @@
+"""Live experiments in batches, from Python and from the command line."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import KEY, assert_same_law
+
+import jaxbai as jb
+from jaxbai.names import learner_named
+
+PHASED = ["pss", "sh", "funnel", "sr"]
+
+
+def test_the_favourite_rests_on_every_phase():
+    for seed in range(20):
+        experiment = jb.Experiment(jb.SH(), 4, 80, seed)
+        while not experiment.done:
+            arm = experiment.select()
+            experiment.update(arm, [0, 0.3, 1, 0][arm])
+            assert experiment.pulls < 40 or experiment.recommend() == 2
+
+
+@pytest.mark.parametrize("name", PHASED)
+def test_batches_make_the_pulls_and_the_choice_of_one_at_a_time(name):
+    rewards = np.array([0.3, 0.7, 0.7, 0.1])  # The tie makes the closing of a phase draw lots.
+    for seed in range(4):
+        single, batched = (jb.Experiment(learner_named(name), 4, 80, seed) for _ in range(2))
+        while not batched.done:
+            arms = np.append(batched.select_batch(1), batched.select_batch(16))
+            assert batched.pulls + len(arms) <= batched.phase_end
+            for arm in arms:
+                assert single.select() == arm
+                single.update(arm, rewards[arm])
+            batched.update_batch(arms[:2:-1], rewards[arms[:2:-1]])
+            counts = np.bincount(arms[:3], minlength=4)
+            batched.update_totals(counts, counts * rewards)
+            assert batched.recommend() == single.recommend()
+        pd.testing.assert_frame_equal(batched.standings(), single.standings())
+
+
+def play_late(experiment, means, rng, path=None):
+    """Results come in part and out of order, and some pulls never happen."""
+    out = np.zeros(0, int)
+    while not experiment.done:
+        out = rng.permutation(np.append(out, experiment.select_batch(rng.integers(1, 40))))
+        reported, missed, out = np.split(out, np.sort(rng.integers(len(out) // 2, len(out) + 2, 2)))
+        experiment.update_batch(reported, rng.random(len(reported)) < means[reported])
+        experiment.hand_back(missed)
+        if path:
+            experiment.save(path)
+            experiment = jb.Experiment.load(path, experiment.learner)
+    return experiment
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["pss", "sh"])
+def test_late_results_leave_the_success_of_the_simulator(name):
+    means, learner = np.array([0.6, 0.5, 0.4, 0.3]), learner_named(name)
+    rng = np.random.default_rng(0)
+    experiments = (jb.Experiment(learner, 4, 80, seed) for seed in range(3_000))
+    named = [play_late(each, means, rng).recommend() for each in experiments]
+    simulated = jb.estimate(KEY, jb.Bernoulli(means), learner, jb.NoAttack(), horizon=80)
+    print(np.mean(np.equal(named, 0)), simulated.success)
+    assert_same_law(np.bincount(named, minlength=4), simulated.arm_counts)
+
+
+@pytest.mark.parametrize("name", ["funnel", "sh"])
+def test_saving_with_pulls_outstanding_changes_nothing(name, tmp_path):
+    steady, restored = (
+        play_late(jb.Experiment(learner_named(name), 4, 80, 1), np.full(4, 0.5), rng, path)
+        for rng, path in ((np.random.default_rng(0), at) for at in (None, tmp_path / "state.json"))
+    )
+    pd.testing.assert_frame_equal(steady.standings(), restored.standings())
+    assert steady.standings().pulls.sum() == steady.total_pulls
+    assert (tmp_path / "state.json").stat().st_mode & 0o777 == 0o600
+
+
+def test_pulls_that_are_handed_back_come_again_in_another_order():
+    experiment = jb.Experiment(jb.PSS(), 4, 80, 0)
+    first = experiment.select_batch(1_000)
+    assert len(first) == 40 and not len(experiment.select_batch(1))
+    experiment.hand_back(first)
+    experiment.update(arm := experiment.select(), 1)
+    second = np.append(arm, experiment.select_batch(1_000))
+    assert sorted(second) == sorted(first) and (second != first).any()
+
+
+@pytest.mark.parametrize(
+    ("report", "message"),
+    [
+        (lambda e, arms: e.update_batch(np.tile(arms, 2), np.ones(20)), "are outstanding"),
+        (lambda e, arms: e.update_batch(arms, np.ones(9)), "one for each"),
+        (lambda e, arms: e.update_batch(arms, [1] * 9 + [1.5]), r"rewards\[9\] is 1.5"),
+        (lambda e, arms: e.update_batch(arms, [1] * 9 + [np.nan]), "is nan"),
+        (lambda e, arms: e.update_batch(np.array([-1]), [1]), "arm is -1"),
+        (lambda e, arms: e.update_batch([0.5], [1]), "whole number"),
+        (lambda e, arms: e.update_batch(["bleu"], [1]), "Did you mean 'blue'"),
+        (lambda e, arms: e.update_totals({"RED": 2}, {"red": 3}), "at most 1"),
+        (lambda e, arms: e.update_totals([1, 1], [0, 0]), "each of the 4 arms"),
+        (lambda e, arms: e.update(arms[0], 1), "with update_batch"),
+        (lambda e, arms: e.hand_back(["red"] * 11), "are outstanding"),
+    ],
+)
+def test_a_wrong_report_changes_nothing(report, message):
+    experiment = jb.Experiment(jb.PSS(), ["red", "green", "blue", "grey"], 80, 0)
+    arms = experiment.select_batch(10)
+    before = experiment.standings()
+    with pytest.raises(jb.InputError, match=message):
+        report(experiment, arms)
+    pd.testing.assert_frame_equal(experiment.standings(), before)
+
+
+def test_a_learner_that_needs_each_reward_says_so():
+    with pytest.raises(jb.InputError, match="needs each reward"):
+        jb.Experiment(jb.UCBE(), 4, 80).select_batch(10)
+
+
+def test_the_standings():
+    experiment = jb.Experiment(jb.SH(), list("abcd"), 80, 0)
+    experiment.select_batch(40)
+    experiment.update_totals([10] * 4, pd.Series({"d": 9, "a": 1, "b": 7.5}))
+    experiment.select_batch(40)
+    experiment.update_batch(["b", "b"], [1, 0.5])
+    table = experiment.standings()
+    assert table.pulls.tolist() == [10, 12, 10, 10] and table.total.tolist() == [1, 9, 0, 9]
+    assert table.active.tolist() == [False, True, False, True]
+    assert table.outstanding.tolist() == [0, 18, 0, 20] and table.score[1] == pytest.approx(
+        1.5 / 20
+    )
+    assert (experiment.phase, experiment.phases, experiment.phase_end) == (2, 2, 80)
+
+
+@pytest.fixture
+def live(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command("live start s.json --horizon 80 --learner pss --seed 0 --arms", "red,=1+1,Blå,007")
+
+    def run(line, refusal=None):
+        before = (tmp_path / "s.json").read_bytes()
+        status, out, error = command(f"live {line} --json")
+        if refusal is None:
+            assert status == 0, error
+            return json.loads(out)
+        assert status == 2 and refusal in error and (tmp_path / "s.json").read_bytes() == before
+
+    return run
+
+
+def test_a_file_that_is_filled_in_bit_by_bit(live, tmp_path):
+    assert live("next s.json --pulls 30 --out day.csv")["outstanding"] == 30
+    batch = pd.read_csv("day.csv", dtype=str)
+    assert set(batch.arm) == {"red", "'=1+1", "Blå", "007"}
+    live("report s.json day.csv", "has no rewards")
+    live("next s.json --out day.csv", "exists")
+    batch.loc[:9, "reward"] = "1"
+    batch.to_csv("day.csv", index=False, sep=";")
+    assert live("report s.json day.csv")["pulls"] == 10
+    batch.loc[10:, "reward"] = ["0"] * 15 + ["Skipped"] * 5
+    batch.to_csv("day.csv", index=False)
+    live("report s.json day.csv", "pull 1, which was reported before")
+    batch[:9:-1].assign(arm=batch.arm.str.upper().str.lstrip("'")).to_csv("late.csv", index=False)
+    assert live("report s.json late.csv")["pulls"] == 25
+    assert live("next s.json --out rest.csv")["outstanding"] == 15
+    live("next s.json --out more.csv", "report their results first")
+    live("report s.json late.csv", "reported before")
+    live("start s.json --arms 3 --horizon 90", "exists")
+    assert (tmp_path / "rest.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_totals_that_are_reported_twice_are_caught(live, tmp_path):
+    live("next s.json --out day.csv")
+    (tmp_path / "a.csv").write_text("arm,pulls,total\nred,2,1\n007,1,0\n")
+    (tmp_path / "b.csv").write_text("Monday\n\nArm;Total;Pulls\n007;0;1\nRED;1,0;2\n")
+    live("report s.json a.csv")
+    live("report s.json b.csv", "--again")
+    assert live("report s.json b.csv --again")["standings"][0]["total"] == 2
+
+
+def test_a_state_never_imports_its_learner(live, tmp_path):
+    path = tmp_path / "s.json"
+    path.write_text(path.read_text().replace('"learner": "pss"', '"learner": "this.Learner"'))
+    live("status s.json", "give its learner with --learner")
+    assert "this" not in sys.modules
+
+
+def test_a_kill_before_the_state_is_saved_loses_nothing(live, tmp_path):
+    before = (tmp_path / "s.json").read_bytes()
+    first = live("next s.json --pulls 5 --out day.csv")
+    (tmp_path / "s.json").write_bytes(before)
+    (tmp_path / ".s.json.partial").write_text("{")
+    assert live("next s.json --pulls 5 --out day.csv") == first
+    assert (tmp_path / "s.json").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.thorough
+def test_commands_at_once_take_turns(live):
+    line = [sys.executable, "-m", "jaxbai", "live", "next", "s.json", "--pulls", "9", "--out"]
+    runs = [subprocess.Popen([*line, f"{number}.csv"]) for number in range(3)]
+    assert [run.wait() for run in runs] == [0, 0, 0]
+    tickets = pd.concat(pd.read_csv(f"{number}.csv") for number in range(3)).pull
+    assert sorted(tickets) == list(range(1, 28)) and live("status s.json")["outstanding"] == 27
