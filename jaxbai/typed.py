@@ -13,7 +13,8 @@ def number(text: str, name: str) -> int | Fraction:
     """The exact value of text such as 12.5, 1e6 or 2_000."""
     plain = text.strip()
     if len(plain) > 200 or not _NUMBER.fullmatch(plain):
-        raise InputError(f"{name} is {text!r:.80}; give a number such as 12.5 or 1e6.")
+        hint = ", without commas" * ("," in text)
+        raise InputError(f"{name} is {text!r:.80}; give a number such as 12.5 or 1e6{hint}.")
     value = Fraction(plain)
     return int(value) if value.denominator == 1 else value
 

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import jaxbai as jb
 from jaxbai.errors import InputWarning
@@ -91,6 +90,10 @@ def test_a_dataframe_s_index_and_numbers_are_taken_as_they_are():
 
 
 ARMS = "Campaign,Impr.,Clicks\nSpring,1000,50\nAutumn,3000,120\n"
+DAYS = "day,ad,views,clicks\n1,A,100,30\n1,B,500,100\n2,A,900,70\n2,B,500,100\n"
+RATES, BY_RATE = "ad,CTR\nA,5%\nB,4%\n", {"mean": "CTR", "label": "ad"}
+BY_AD = DAILY | {"group": "ad"}
+PIVOT = ARMS.replace("Spring", "Search,4000,170\nSpring") + "Video,9,3\nC,9,3\nGrand Total,4009,173"
 
 
 @pytest.mark.parametrize(
@@ -114,6 +117,21 @@ def test_a_total_is_left_out_and_named(load, wording):
 def test_subtotals_between_arms_are_left_out(load):
     text = f"{ARMS}Subtotal,4000,170\nWinter,500,5\nSubtotal,500,5\nTotal,4500,175\n"
     assert reading(load(text, **ADS)) == TWO_ADS | {"Winter": 0.01}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (DAYS + ",A Total,1000,100\n,B Total,1000,200", BY_AD, {"A": 0.1, "B": 0.2}),
+        (RATES + "Total général,4.33%", BY_RATE, {"A": 0.05, "B": 0.04}),
+        (RATES + "Total all campaigns,4.33%", BY_RATE, {"A": 0.05, "B": 0.04}),
+        ("red,blue,Total\n0,1,1\n1,0,1\n0,1,1\n0,0,0", {"wide": True}, {"red": 0.25, "blue": 0.5}),
+    ],
+)
+def test_totals_are_left_out_of_every_layout(load, text, options, expected):
+    with pytest.warns(InputWarning) as caught:
+        assert reading(load(text, **options)) == expected
+    assert "left out the totals" in str(caught[0].message)
 
 
 @pytest.mark.parametrize("name", ["Total Recall", "Total-Care", "Totally new", "Summer"])
@@ -143,6 +161,14 @@ def test_a_stated_total_settles_a_row_that_sums_the_others(load):
         ("rate\n0.5", {"mean": "rate", "wide": True}, "Say which"),
         ("1,1\n0,1\n0,0", {"wide": True}, "no row of arms' names"),
         ("user,red,blue\nann,1,0\nbob,0,0", {"wide": True}, "list the arms' columns"),
+        ("day,red,blue\n1,0,1\n2,1,1", {"wide": True}, "If this column isn't an arm"),
+        ("red,blue,Average\n1,0,0.5\n0,0,0", {"wide": True}, "'Average', which may be"),
+        ("red,blue\n1,0", {"wide": "red,blue"}, "a list of the arms' columns"),
+        (DAYS + "1,Any,600,130\n2,Any,1400,170", BY_AD, "line 6.*sum to those of all the other"),
+        (RATES + "All,4.33%", BY_RATE, "line 4 says 'All'"),
+        (RATES + "--,4.33%", BY_RATE, "line 4 is the only row without a name"),
+        ("ad,n,CTR\nx,3000,4.33%\nA,1000,5%\nB,2000,4%", BY_RATE | {"total": "n"}, "line 2 has"),
+        (PIVOT, ADS, "sum to 2 times its total"),
         ("red,blue\n1,oops\n0,1\n1,1", {"wide": True}, "line 2 mixes"),
     ],
 )

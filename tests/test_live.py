@@ -159,11 +159,21 @@ def test_a_file_that_is_filled_in_bit_by_bit(live, tmp_path):
     batch.loc[:9, "reward"] = "1"
     batch.to_csv("day.csv", index=False, sep=";")
     assert live("report s.json day.csv")["pulls"] == 10
-    batch.loc[10:, "reward"] = ["0"] * 15 + ["Skipped"] * 5
-    batch.to_csv("day.csv", index=False)
     live("report s.json day.csv", "pull 1, which was reported before")
-    batch[:9:-1].assign(arm=batch.arm.str.upper().str.lstrip("'")).to_csv("late.csv", index=False)
-    assert live("report s.json late.csv")["pulls"] == 25
+    batch.loc[10:19, "reward"] = "0"
+    batch.assign(reward="0").to_csv("changed.csv", index=False)
+    live("report s.json changed.csv", "pull 1, which was reported before with another result")
+    batch.assign(arm=batch.arm.sort_values().to_numpy()).to_csv("sorted.csv", index=False)
+    live("report s.json sorted.csv", "but it was handed out for")
+    batch.to_csv("day.csv", index=False)
+    assert live("report s.json day.csv")["pulls"] == 20
+    batch.loc[20:, "reward"] = ["0"] * 5 + ["Skipped"] * 5
+    resaved = batch.assign(arm=batch.arm.str.upper().str.lstrip("'0"))
+    resaved[:9:-1].to_csv("late.csv", index=False)
+    standings = pd.DataFrame(live("report s.json late.csv")["standings"]).set_index("name")
+    happened = batch[:25].astype({"reward": int}).groupby(batch.arm.str.lstrip("'")).reward
+    assert standings.pulls.to_dict() == happened.size().to_dict()
+    assert standings.total.to_dict() == happened.sum().to_dict()
     assert live("next s.json --out rest.csv")["outstanding"] == 15
     live("next s.json --out more.csv", "report their results first")
     live("report s.json late.csv", "reported before")
@@ -178,6 +188,27 @@ def test_totals_that_are_reported_twice_are_caught(live, tmp_path):
     live("report s.json a.csv")
     live("report s.json b.csv", "--again")
     assert live("report s.json b.csv --again")["standings"][0]["total"] == 2
+    (tmp_path / "c.csv").write_text("arm,pulls,total\nred,2,1\n007,1,0\n=1+1,1,1\n")
+    live("report s.json c.csv", "repeats the results")
+    pd.read_csv("day.csv", dtype=str)[:1].assign(reward=1).to_csv("one.csv", index=False)
+    live("report s.json one.csv", "without their numbers")
+
+
+@pytest.mark.parametrize(
+    ("line", "text", "message"),
+    [
+        ("report s.json r.csv", "Ad,Impressions,Clicks\nred,1,1", "needs the columns arm"),
+        ("report s.json r.csv", "arm,reward\nred,n/a", "'skipped' if the pull never happened"),
+        ("report s.json r.csv", "arm,reward\nred,2", "give a reward from 0 to 1"),
+        ("report r.csv s.json", "arm,reward\nred,1", ".json file first"),
+        ("next s.json --out r.xlsx", "", "give --out r.csv"),
+        ("start t.json --horizon 90 --arms a;b;c", "", "with commas"),
+        ("start t.json --horizon 6,000 --arms a,b", "", "without commas"),
+    ],
+)
+def test_a_mistake_names_its_fix(live, tmp_path, line, text, message):
+    (tmp_path / "r.csv").write_text(text)
+    live(line, message)
 
 
 def test_a_state_never_imports_its_learner(live, tmp_path):

@@ -31,6 +31,8 @@ def _arms(arguments: Namespace) -> Any:
         raise InputError("Give --data and --label together: a table, and its column of names.")
     if arguments.data is None:
         names = [name.strip() for name in arguments.arms.split(",")]
+        if len(names) == 1 and not names[0][:1].isdigit():
+            raise InputError(f"--arms is {names[0]!r:.80}; separate the arms' names with commas.")
         return names if len(names) > 1 else typed.number(names[0], "--arms, without commas,")
     sheet = read_sheet(arguments.data, [arguments.label], arguments.encoding)
     names = without_totals(sheet, sheet.place(arguments.label)).column(arguments.label).cells
@@ -71,6 +73,8 @@ def _text(experiment: Experiment) -> str:
     favourite = typed.one_line(table.name[experiment.recommend()])
     if experiment.done:
         lines = [f"Done, after {experiment.pulls:,} pulls. The winner is {favourite}."]
+        if (ties := (table["mean"] == table["mean"][experiment.recommend()]).sum()) > 1:
+            lines.append(f"It is one of {ties:,} arms with the same mean.")
     else:
         lines = [
             f"{experiment.pulls:,} of {experiment.total_pulls:,} pulls have results, and "

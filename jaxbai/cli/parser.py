@@ -158,7 +158,7 @@ def _add_live(live: ArgumentParser) -> None:
         metavar="FILE.csv",
         help="a batch with rewards filled in, or the columns arm, pulls and total",
     )
-    report.add_argument("--again", action="store_true", help="these equal an earlier report's")
+    report.add_argument("--again", action="store_true", help="take results that look repeated")
     for reader in (start, report):
         reader.add_argument("--encoding", metavar="NAME", help="the CSV's encoding, if not UTF-8")
     for later in (batch, report, step("status", "Show the standings.")):

@@ -10,7 +10,12 @@ from jaxtyping import Float
 
 from jaxbai.data import numerals
 from jaxbai.data.sheet import Column, Sheet, name_key
-from jaxbai.data.summaries import without_totals
+from jaxbai.data.summaries import (
+    arms_of_header,
+    refuse_average,
+    refuse_summing_group,
+    without_totals,
+)
 from jaxbai.errors import InputError, InputWarning
 from jaxbai.limits import MAX_ARMS
 
@@ -65,7 +70,12 @@ def from_rows(sheet: Sheet, columns: Columns, percent: bool) -> Observed:
     sheet = without_totals(sheet, label_place, counts_of if has_counts else None)
     rows = _each_row(sheet, columns, counts_of(sheet) if columns.counted else None, percent)
     if columns.group is not None:
-        return _pooled(rows, sheet.column(columns.group), columns)
+        pooled = _pooled(rows, sheet.column(columns.group), columns)
+        if columns.total or columns.ratings:
+            refuse_summing_group(sheet.column(columns.group), pooled.totals, pooled.views)
+        return pooled
+    if not has_counts:
+        refuse_average(sheet, rows.totals, rows.views if rows.is_counted else None, rows.labels)
     _check_rows_are_arms(rows, sheet, columns)
     return rows._replace(labels=rows.labels or _unnamed_labels(sheet))
 
@@ -167,8 +177,10 @@ def _unnamed_labels(sheet: Sheet) -> list[str] | None:
 def from_columns(sheet: Sheet, names: Sequence[str], percent: bool) -> Observed:
     """Each named column, or else each that has a name, holds one arm's rewards."""
     sheet = without_totals(sheet, None)
-    columns = [sheet.column(name) for name in names or filter(name_key, sheet.header)]
-    rewards = np.array([numerals.means(column, percent, _MISSING) for column in columns])
+    columns = [sheet.column(name) for name in names or arms_of_header(sheet)]
+    fix = "give rewards from 0 to 1, or the option percent if they are out of 100"
+    fix += ". If this column isn't an arm, list those that are in the option wide" * (not names)
+    rewards = np.array([numerals.means(column, percent, _MISSING, fix) for column in columns])
     views = np.isfinite(rewards).sum(1).astype(float)
     lacks_views = None if views.all() else columns[views.argmin()].error(0, _NO_VIEWS)
     labels = [column.name for column in columns]

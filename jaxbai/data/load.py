@@ -65,7 +65,9 @@ def load_bandit(
         raise InputError(f"ratings is {ratings!r:.80}; give each column's reward, as in good = 1.")
     percent, shrink = checks.flag("percent", percent), checks.flag("shrink", shrink)
     columns = Columns(mean, _listed(successes), ratings or {}, total, label, group)
-    arms = _listed(wide) if isinstance(wide, str | list | tuple) else []
+    if isinstance(wide, str):
+        raise InputError(f"wide is {wide!r:.80}; give true, or a list of the arms' columns.")
+    arms = list(wide) if isinstance(wide, list | tuple) else []
     is_wide = bool(arms) or checks.flag("wide", wide)
     _check_choices(columns, arms, is_wide, percent)
     rewards = checks.floats("ratings", list(columns.ratings.values()))

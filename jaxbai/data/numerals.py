@@ -31,16 +31,19 @@ def _spread(column: Column, values: Mapping[str, Decimal]) -> Float[np.ndarray, 
 
 
 def means(
-    column: Column, percent: bool = False, blanks: Sequence[str] = ()
+    column: Column, percent: bool = False, blanks: Sequence[str] = (), fix: str = ""
 ) -> Float[np.ndarray, " rows"]:
-    """Numbers from 0 to 1, or percentages. A cell that is one of `blanks` gives NaN."""
+    """Numbers from 0 to 1, or percentages. A cell that is one of `blanks` gives NaN.
+
+    `fix` replaces the usual advice for a cell that isn't such a number.
+    """
     distinct = dict.fromkeys(column.cells)
     blank = {cell: Decimal("NaN") for cell in distinct if cell.casefold() in blanks}
     signed, values = any("%" in cell for cell in distinct), {}
     for cell in (cell for cell in distinct if cell not in blank):
         value = _decimal(cell.removesuffix("%").strip())
         if value is None:
-            raise column.error_at(cell, "give a number from 0 to 1, or a percentage")
+            raise column.error_at(cell, fix or "give a number from 0 to 1, or a percentage")
         if value and signed and "%" not in cell and not percent:
             raise column.error_at(cell, "other rows have a % sign, so give this one a % sign too")
         values[cell] = value
@@ -54,7 +57,7 @@ def means(
     scale = 100 if percent or titled or signed else 1
     if largest > scale:
         hint = "100%" if scale > 1 else "1, so if these are out of 100, give the option percent"
-        raise column.error_at(top, f"a mean is at most {hint}")
+        raise column.error_at(top, fix or f"a mean is at most {hint}")
     return _spread(column, {cell: value / scale for cell, value in values.items()} | blank)
 
 
@@ -73,7 +76,7 @@ def _count(column: Column, cell: str, points: set[str]) -> Decimal:
     grouped = _GROUPED.fullmatch(cell)
     value = _decimal(cell.replace(grouped[1], "") if grouped and grouped[1] not in points else cell)
     if value is None or value > _MOST_COUNT:
-        raise column.error_at(cell, "give a count of 0 or more")
+        raise column.error_at(cell, "give a count of 0 or more, in plain digits")
     return value
 
 

@@ -22,6 +22,10 @@ Row = tuple[int, tuple[str, ...]]  # its first line, and its cells
 Header = tuple[str, int, tuple[str, ...]]  # the separator, the line and the cells
 
 
+class UnknownColumn(InputError):
+    """The table has no column of a name that was asked for."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     """The rows under a header, none of them empty.
@@ -219,4 +223,5 @@ def _is_reward(cell: str) -> bool:
 
 
 def _unknown_column(source: str, name: str, header: Sequence[str]) -> InputError:
-    return unknown(f"column of {source}", name, [cell.strip()[:40] for cell in header[:40]])
+    known = [cell.strip()[:40] for cell in header[:40]]
+    return UnknownColumn(*unknown(f"column of {source}", name, known).args)

@@ -7,17 +7,23 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxbai.data.sheet import Sheet
+from jaxbai.data.sheet import Column, Sheet, name_key
 from jaxbai.errors import InputError, InputWarning
 
 _TOTAL = r"((grand|sub|account|report|overall)[ -]?)?(totals?|totale|totaal|gesamt(summe)?|summe)"
 # "Total: Account" and "Total (all)" are totals, and "Total Recall" and "Total-Care" are not.
-_SAYS_TOTAL = re.compile(rf"{_TOTAL}(\s*([:(].*)?|\s+[-–—]\s.*|\s+(for|of|across) .*)", re.I | re.S)
-_MAY_SUMMARISE = re.compile(r"(sum|average|avg\.?|mean|overall|all (ads|campaigns))\s*(:.*)?", re.I)
+_OF_WHAT = r"\s*([:(].*)?|\s+[-–—]\s.*|\s+(for|of|across|all) .*|\s+(g[eé]n[eé]rale?|geral)"
+_SAYS_TOTAL = re.compile(rf"{_TOTAL}({_OF_WHAT})", re.I | re.S)
+_MAY_SUMMARISE = re.compile(
+    r"(sum|average|avg\.?|mean|overall|\(?all\)?|all (ads|campaigns)|results from \d.*)\s*(:.*)?",
+    re.I,
+)
+_RATE_ROUNDING = 0.02  # A rate that is shown to two digits may be off by about this share.
 _MOST_NAMED = 6
 _LEAST_TELLING_SUM = 100  # Smaller counts may add up by chance.
 
 Counts = Float[np.ndarray, "rows columns"]
+ByRow = Float[np.ndarray, " rows"]
 
 
 def without_totals(
@@ -26,7 +32,10 @@ def without_totals(
     """The rows that are arms. `counts_of` reads the counts, by which a total can also be told."""
     firsts = [next(cell for cell in row if cell.strip()).strip() for row in sheet.rows]
     labels = firsts if label_place is None else sheet.column_at(label_place).cells
-    totals = set(filter(_SAYS_TOTAL.fullmatch, {*firsts, *labels}))
+    texts = {*firsts, *labels}
+    # A spreadsheet calls the subtotal of "Video" "Video Total".
+    totals = {each for each in texts if each[-6:].lower() == " total" and each[:-6] in texts}
+    totals |= set(filter(_SAYS_TOTAL.fullmatch, texts))
     names = [
         label if label in totals else first for first, label in zip(firsts, labels, strict=True)
     ]
@@ -53,13 +62,63 @@ def without_totals(
             ):
                 raise _in_doubt(sheet, row, f"says {names[row]!r}, with less than some arm has")
         _refuse_unmarked_sums(arms, counts, list(stated.values()))
-    if totals:
-        rows = np.flatnonzero(is_total)
-        listed = [f"{names[row]!r:.60} ({sheet.where(row)})" for row in rows[:_MOST_NAMED]]
-        more = f" and {len(rows) - _MOST_NAMED:,} more" * (len(rows) > _MOST_NAMED)
-        message = f"{sheet.source}: left out the totals {', '.join(listed)}{more}."
-        warnings.warn(f"{message} If one is an arm, rename it.", InputWarning, 2)
+    _warn_left_out(
+        sheet, [f"{names[n]!r:.60} ({sheet.where(n)})" for n in np.flatnonzero(is_total)]
+    )
     return arms
+
+
+def arms_of_header(sheet: Sheet) -> list[str]:
+    """The names of a wide table's columns, less those that are totals."""
+    names = [name.strip() for name in sheet.header if name_key(name)]
+    for name in filter(_MAY_SUMMARISE.fullmatch, names):
+        raise InputError(
+            f"{sheet.source} has a column {name!r:.60}, which may be a summary and not an arm; "
+            "list the arms' columns in the option wide."
+        )
+    arms = [name for name in names if not _SAYS_TOTAL.fullmatch(name)]
+    if not arms:
+        raise InputError(f"Every column of {sheet.source} is a total; export one for each arm.")
+    _warn_left_out(sheet, [f"{name!r:.60}" for name in filter(_SAYS_TOTAL.fullmatch, names)])
+    return arms
+
+
+def refuse_average(
+    sheet: Sheet, totals: ByRow, views: ByRow | None, labels: list[str] | None
+) -> None:
+    """In a table of rates, refuse a first or last row that may be the average of the others."""
+    for row in (0, len(totals) - 1) if len(totals) > 2 else ():
+        others = np.delete(totals, row)
+        if views is not None:
+            if _sums_the_others(totals, views)[row]:
+                raise _in_doubt(sheet, row, "has the others' views and their average rate")
+        elif labels and others.min() < totals[row] < others.max():
+            nameless = [number for number, label in enumerate(labels) if not label.strip("-–— ")]
+            if nameless == [row]:
+                raise _in_doubt(sheet, row, "is the only row without a name")
+
+
+def refuse_summing_group(group: Column, totals: ByRow, views: ByRow) -> None:
+    """`totals` and `views` are those of the groups, in the order of their first rows."""
+    is_telling = (len(views) > 2) & (views >= _LEAST_TELLING_SUM)
+    for number in np.flatnonzero(_sums_the_others(totals, views) & is_telling):
+        raise group.error_at(
+            list(dict.fromkeys(group.cells))[number],
+            "its rows sum to those of all the other groups, so it may be a summary and not an arm. "
+            "If it is, delete its rows, and otherwise give the arms' means as a list",
+        )
+
+
+def _sums_the_others(totals: ByRow, views: ByRow) -> Bool[np.ndarray, " rows"]:
+    same_rate = np.isclose(totals, totals.sum() - totals, rtol=_RATE_ROUNDING, atol=0)
+    return (views == views.sum() - views) & (totals > 0) & same_rate
+
+
+def _warn_left_out(sheet: Sheet, totals: list[str]) -> None:
+    if totals:
+        more = f" and {len(totals) - _MOST_NAMED:,} more" * (len(totals) > _MOST_NAMED)
+        message = f"{sheet.source}: left out the totals {', '.join(totals[:_MOST_NAMED])}{more}."
+        warnings.warn(f"{message} If one is an arm, rename it.", InputWarning, 3)
 
 
 def _stated_counts(
@@ -96,6 +155,13 @@ def _refuse_unmarked_sums(arms: Sheet, counts: Counts, stated: list[np.ndarray])
     rows = np.arange(len(counts))
     if any(_adds_up(each, counts.sum(0), len(counts)) for each in stated):
         return  # The table's own total counts every one of these rows as an arm.
+    # Each level of subtotals in a pivot table counts every arm once more.
+    for times in range(2, 5) if len(stated) == 1 and stated[0].any() and len(counts) > 2 else ():
+        if _adds_up(times * stated[0], counts.sum(0), len(counts)):
+            raise InputError(
+                f"The rows of {arms.source} sum to {times} times its total, so some are subtotals "
+                "and not arms; delete those."
+            )
     sums_above = _adds_up(counts, counts.cumsum(0) - counts, rows) & (rows >= 2) & counts.any(1)
     telling = (counts.max(1) >= _LEAST_TELLING_SUM) | (rows == rows[-1])
     for row in np.flatnonzero(sums_above & telling).tolist():

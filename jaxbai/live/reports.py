@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import Counter
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -10,29 +11,44 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxbai.amount import ONE
 from jaxbai.data import numerals
-from jaxbai.data.sheet import Column, Sheet, read_sheet
+from jaxbai.data.sheet import Column, Sheet, UnknownColumn, read_sheet
 from jaxbai.errors import InputError
-from jaxbai.live.arms import Arms, arm_key
+from jaxbai.live.arms import Arms, arm_key, reward_units
 from jaxbai.typed import as_spreadsheet_text
 
-_SKIPPED = "skipped"
+_SKIPPED, _SKIPPED_RESULT = "skipped", -1
+_COLUMNS = "the columns arm and reward, with a row for each pull, or else arm, pulls and total"
 
 
 class Report(NamedTuple):
     """Each arm's pulls that happened, their total reward, and its pulls that never did.
 
-    `tickets` are the numbers in the column `pull` of the rows that were filled in, if there is one.
+    `rows` holds the pulls one by one, if the file gave their numbers.
     """
 
     pulls: Float[np.ndarray, " arms"]
     totals: Float[np.ndarray, " arms"]
     skipped: Int[np.ndarray, " arms"]
-    tickets: Int[np.ndarray, " rows"] | None = None
+    rows: "Rows | None" = None
 
-    def digest(self) -> str:
-        """It is the same however the file was saved or sorted."""
-        return sha256(np.array(self[:3], "<f8").round(4).tobytes()).hexdigest()[:16]
+    def digest(self, arms: Int[np.ndarray, " some"] | slice = slice(None)) -> str:
+        """A hash of these arms' results. It is the same however the file was saved or sorted."""
+        return sha256(np.array(self[:3], "<f8")[:, arms].round(4).tobytes()).hexdigest()[:16]
+
+
+class Rows(NamedTuple):
+    """Each pull's number and arm, and its reward in units, or -1 if it never happened."""
+
+    tickets: Int[np.ndarray, " rows"]
+    arms: Int[np.ndarray, " rows"]
+    results: Int[np.ndarray, " rows"]
+
+    def report(self, arms: Arms) -> Report:
+        happened = self.results != _SKIPPED_RESULT
+        pulls, units = (arms.tally(self.arms, x) for x in (happened, happened * self.results))
+        return Report(pulls, units / ONE, arms.tally(self.arms[~happened]), self)
 
 
 def batch_text(arms: Arms, batch: Int[np.ndarray, " pulls"], first_ticket: int) -> str:
@@ -45,14 +61,14 @@ def batch_text(arms: Arms, batch: Int[np.ndarray, " pulls"], first_ticket: int) 
 
 
 def read_report(path: Path, arms: Arms, encoding: str | None) -> Report:
-    sheet = read_sheet(path, ["arm"], encoding)
+    try:
+        sheet = read_sheet(path, ["arm"], encoding)
+    except UnknownColumn:
+        raise InputError(f"{path} has no column arm; it needs {_COLUMNS}.") from None
     sheet.check_widths()
     has_totals = sheet.has("pulls") and sheet.has("total")
     if sheet.has("reward") == has_totals:
-        raise InputError(
-            f"{path} needs either the columns arm and reward, with a row for each pull, or else "
-            "arm, pulls and total."
-        )
+        raise InputError(f"{path} needs either {_COLUMNS}.")
     return _from_totals(sheet, arms) if has_totals else _from_pulls(sheet, arms)
 
 
@@ -61,13 +77,13 @@ def _from_pulls(sheet: Sheet, arms: Arms) -> Report:
     if not sheet.rows:
         raise InputError(f"{sheet.source} has no rewards; fill in its column reward.")
     arm = _arm_numbers(sheet.column("arm"), arms)
-    rewards = numerals.means(sheet.column("reward"), blanks=[_SKIPPED])
-    skipped = np.isnan(rewards)
-    pulls, totals = (
-        np.bincount(arm, each, arms.count) for each in (~skipped, np.nan_to_num(rewards))
-    )
-    tickets = _whole(sheet.column("pull")) if sheet.has("pull") else None
-    return Report(pulls, totals, arms.tally(arm[skipped]), tickets)
+    fix = f"give a reward from 0 to 1, {_SKIPPED!r} if the pull never happened, or nothing yet"
+    rewards = numerals.means(sheet.column("reward"), blanks=[_SKIPPED], fix=fix)
+    units = reward_units(np.nan_to_num(rewards), len(rewards))
+    results = np.where(np.isnan(rewards), _SKIPPED_RESULT, units)
+    if sheet.has("pull"):
+        return Rows(_whole(sheet.column("pull")), arm, results).report(arms)
+    return Rows(np.zeros_like(arm), arm, results).report(arms)._replace(rows=None)
 
 
 def _from_totals(sheet: Sheet, arms: Arms) -> Report:
@@ -88,8 +104,14 @@ def _whole(column: Column) -> Int[np.ndarray, " rows"]:
 
 
 def _arm_numbers(column: Column, arms: Arms) -> Int[np.ndarray, " rows"]:
-    """A name is known with the apostrophe that a batch gave it, and without."""
-    as_written = {arm_key(as_spreadsheet_text(name)): name for name in arms.names}
+    """A name is also known with a batch's apostrophe, and as a spreadsheet saves 007."""
+    shortened = Counter(name.lstrip("0") for name in arms.names)
+    as_written = {
+        name.lstrip("0"): name
+        for name in arms.names
+        if name.isdigit() and shortened[name.lstrip("0")] == 1 and name.lstrip("0")
+    }
+    as_written |= {arm_key(as_spreadsheet_text(name)): name for name in arms.names}
     numbers = {}
     for cell in dict.fromkeys(column.cells):
         try:
