@@ -6,8 +6,7 @@ import math
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import stats
 from scipy.special import logsumexp
 from support import KEY, REFERENCE, SIGMAS, bandit_of
@@ -74,6 +73,13 @@ def test_two_blocks_against_a_direct_sum(good, share, pulls, spend):
     assert excess < 0.01 or proved.log10_failure < -1_000
 
 
+@pytest.mark.parametrize(("pulls", "flips"), [(500, 9), (5 * 10**5, 0), (5 * 10**6, 495_000)])
+def test_a_bound_is_exact_only_if_the_rounding_of_the_means_leaves_four_digits(pulls, flips):
+    proved = jb.certify(jb.Bernoulli([0.4, 0.3]), jb.UP(), horizon=2 * pulls, budget=flips)
+    excess = proved.log10_failure * math.log(10) - log_failure_of_up(0.4, 0.3, pulls, flips)
+    assert excess >= 0 and proved.exact == (excess < 1e-4)
+
+
 @given(steps=st.integers(1, 300), fall=st.floats(0.1, 0.5), jumps=st.floats(0.01, 9))
 def test_the_hinge_against_a_direct_sum(steps, fall, jumps):
     law = stats.poisson.pmf(np.arange(150), jumps)
@@ -103,7 +109,7 @@ def test_it_names_the_weakest_phase_and_says_when_it_is_vacuous(command):
 
 
 def test_arms_that_tie_or_lie_within_epsilon_are_a_success():
-    game, close = {"horizon": 10**6, "budget": 1_000}, jb.Bernoulli(np.linspace(0.6, 0.4, 101))
+    game, close = {"horizon": 10**7, "budget": 5_000}, jb.Bernoulli(np.linspace(0.6, 0.4, 101))
     assert jb.certify(jb.Bernoulli([0.5, 0.5, 0.4]), jb.PSS(), **game).failure < 1e-20
     assert jb.certify(jb.Bernoulli([0.5, 0.5]), jb.PSS(), **game).failure == 0
     assert jb.certify(close, jb.PSS(), **game).vacuous

@@ -14,8 +14,8 @@ Epsilon = float | str  # a gap, or a share of the best mean such as "10%"
 
 def good_arms(means: Any, epsilon: Any) -> Any:
     """The arms within `epsilon` of the best. In float32 0.4 - 0.3 exceeds 0.1, hence the slack."""
-    slack = means.max() * 2.0**-22 * (epsilon > 0)
-    return means.max() - means <= epsilon + slack
+    gaps, slack = means.max() - means, means.max() * 2.0**-22
+    return (gaps == 0) | ((epsilon > 0) & (gaps <= epsilon + slack))
 
 
 def epsilon_as_gap(epsilon: Epsilon, best_mean: Any) -> Any:

@@ -20,6 +20,7 @@ from jaxbai.learners.base import Learner
 from jaxbai.typed import rounded_up
 
 _LAST_ROUNDING = 1e-9  # It covers the sums over rivals and phases, and the change of base.
+_MOST_EXACT_MARGIN = 5e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,13 +131,18 @@ def certificate_of(game: Game, epsilon: float, only: str | None) -> Certificate:
     arms = _ranked(game.bandit, epsilon)
     if arms.good == game.arms:
         return Certificate(-math.inf, True, np.full(game.phases, -np.inf))
-    by_phase, is_attained = log_failure_by_phase(Setting.of(game, only), arms)
+    setting = Setting.of(game, only)
+    by_phase, is_attained = log_failure_by_phase(setting, arms)
     total = float(np.logaddexp.reduce(by_phase)) * (1 - _LAST_ROUNDING) + _LAST_ROUNDING
+    if is_attained:
+        # Far in a tail, the margins for rounding can themselves reach the fourth digit.
+        apart = arms._replace(floors=arms.ceilings, ceilings=arms.floors)
+        is_attained = bool(total - log_failure_by_phase(setting, apart)[0][0] < _MOST_EXACT_MARGIN)
     return Certificate(min(total, 0.0) / math.log(10), is_attained, by_phase / math.log(10))
 
 
 def _ranked(bandit: Bandit, epsilon: float) -> Ranked:
-    """The bound must hold for the means as given, and for the float32 ones that trials play."""
+    """The bound must hold for the means as given, and for their float32 values."""
     order = np.argsort(-np.asarray(bandit.means), kind="stable")
     means = np.asarray(bandit.means)[order]
     given = (means.astype(float) + np.asarray(bandit.remainders)[order]).clip(0, 1)
