@@ -22,9 +22,21 @@ _SIGMAS = 5.5
 
 
 def check_learner(learner: Learner, *, run: bool = True) -> None:
-    """Raise `InputError` with the first rule that `learner` breaks.
+    """Check that a learner of your own keeps the rules.
 
-    With `run=False`, check only shapes and types, which needs no compilation.
+    Args:
+        learner: an instance of a `Learner` subclass.
+        run: also play it on equal arms, to check its probabilities and that it favours none.
+            Otherwise only shapes and types are checked, which needs no compilation.
+
+    Raises:
+        InputError: with the first rule that it breaks.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> jb.check_learner(jb.PSS, run=False)
+        Traceback (most recent call last):
+        jaxbai.errors.InputError: <class ...PSS'> must be an instance of a jaxbai.Learner subclass.
     """
     _check_module(learner, Learner)
     arms = max(_ARMS, learner.least_arms)
@@ -53,7 +65,25 @@ def check_learner(learner: Learner, *, run: bool = True) -> None:
 
 
 def check_adversary(adversary: Adversary, *, run: bool = True) -> None:
-    """Raise `InputError` with the first rule that `adversary` breaks. `run` is as for learners."""
+    """Check that an attack of your own keeps the rules.
+
+    Args:
+        adversary: an instance of an `Adversary` subclass.
+        run: also play it, to check that it gives no NaN. Otherwise only shapes and types are
+            checked, which needs no compilation.
+
+    Raises:
+        InputError: with the first rule that it breaks.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> class Forgetful(jb.Adversary):
+        ...     def corrupt(self, state, key, view):
+        ...         return -view.rewards
+        >>> jb.check_adversary(Forgetful())
+        Traceback (most recent call last):
+        jaxbai.errors.InputError: Forgetful.corrupt must return a pair: its state, and the ...
+    """
     _check_module(adversary, Adversary)
     key, bandit = jax.random.key(0), Bernoulli([0.2, 1.0, 0.5, 0.0, 0.5])
 

@@ -5,15 +5,15 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad input. The message names the value and the fix."""
+    """Bad input. It is a `ValueError`, whose message names the cause and the fix."""
 
 
 class InputWarning(UserWarning):
-    """Input that is valid, but probably not what was meant."""
+    """A warning about input that is valid, but probably not what was meant."""
 
 
 class SlowRun(UserWarning):
-    """A run that is about to start will take over a minute."""
+    """A warning that a run which is about to start will take over a minute."""
 
 
 def unknown(kind: str, name: object, known: Iterable[str], also: str = "") -> InputError:

@@ -1,8 +1,10 @@
 """The paper's hardness measures, bounds and budgets.
 
-`means` is a list of means in any order, or a bandit. `lam` is the paper's λ. Budgets are worked
-out in exact arithmetic, so one that should be whole doesn't lose a flip to rounding. Bounds
-aren't clipped: an upper bound above 1, or a lower bound below 0, is vacuous.
+There are L arms, whose means are w(1) ≥ w(2) ≥ ... ≥ w(L). Arm i's gap is Δᵢ = w(1) - w(i), and
+Δ = Δ₂. PSS(u) has M = ⌈log_u L⌉ phases of N = ⌊T/M⌋ steps.
+
+Budgets are worked out in exact arithmetic, so one that should be whole doesn't lose a flip to
+rounding. Bounds aren't clipped: an upper bound above 1, or a lower bound below 0, is vacuous.
 """
 
 import math
@@ -38,33 +40,121 @@ __all__ = [
 
 
 def h2(means: Any) -> float:
-    """H₂ = max over i ≥ 2 of i / Δᵢ². It is infinite if the best arms tie, and 0 for one arm."""
+    """Compute the hardness H₂ = max over i ≥ 2 of i / Δᵢ².
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+
+    Returns:
+        H₂. It is infinite if the best arms tie, and 0 for one arm.
+
+    Raises:
+        InputError: if a number is out of range.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.h2([0.5, 0.4, 0.2])
+        >>> round(found, 1)
+        200.0
+    """
     ranked = _ranked(means)
     return _hardness(ranked, np.arange(2, len(ranked) + 1))
 
 
 def h2_tilde(means: Any, u: float = 2) -> float:
-    """H̃₂ = max over i ≥ 2 of min(u·i, L) / Δᵢ²."""
+    """Compute the hardness H̃₂ = max over i ≥ 2 of min(u·i, L) / Δᵢ².
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        u: the rate of PSS(u).
+
+    Returns:
+        H̃₂. It is infinite if the best arms tie, and 0 for one arm.
+
+    Raises:
+        InputError: if a number is out of range.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.h2_tilde([0.5, 0.4, 0.2], u=2)
+        >>> round(found, 1)
+        300.0
+    """
     ranked = _ranked(means)
     widths = float(shrink_rate(u)) * np.arange(2, len(ranked) + 1)
     return _hardness(ranked, np.minimum(widths, len(ranked)))
 
 
 def pss_gap_bound(means: Any, horizon: int, budget: float, u: float = 2) -> float:
-    """Theorem 4.1: the gap 8C/N that PSS(u) exceeds with at most `pss_failure_bound`."""
+    """Compute the gap of Theorem 4.1.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        budget: the corruption budget, C.
+        u: the rate of PSS(u).
+
+    Returns:
+        8C/N, which the gap of PSS(u) exceeds with a chance of at most `pss_failure_bound`.
+
+    Raises:
+        InputError: if a number is out of range.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.pss_gap_bound([0.5, 0.4, 0.2], horizon=2000, budget=10)
+        >>> round(found, 4)
+        0.08
+    """
     phases, length = _schedule(len(_ranked(means)), horizon, u)
     checks.between("budget", budget, 0, math.inf)
     return float(8 * checks.exact("budget", budget) / length) if phases else 0.0
 
 
 def pss_safe_budget(means: Any, horizon: int, u: float = 2) -> float:
-    """Theorem 4.1: NΔ/8. Below it, a gap of at most 8C/N means the best arm."""
+    """Compute the budget up to which Theorem 4.1 speaks of the best arm.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        u: the rate of PSS(u).
+
+    Returns:
+        NΔ/8. Below it, a gap of at most 8C/N means the best arm.
+
+    Raises:
+        InputError: if a number is out of range, or there is one arm.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.pss_safe_budget([0.5, 0.4, 0.2], horizon=2000)
+        >>> round(found, 1)
+        12.5
+    """
     ranked = _ranked(means)
     return float(_schedule(len(ranked), horizon, u)[1] * _top_gap(ranked) / 8)
 
 
 def pss_log_failure_bound(means: Any, horizon: int, u: float = 2) -> float:
-    """The natural logarithm of `pss_failure_bound`, which underflows at long horizons."""
+    """Compute Theorem 4.1's bound in a form that doesn't underflow at long horizons.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        u: the rate of PSS(u).
+
+    Returns:
+        The natural logarithm of `pss_failure_bound`.
+
+    Raises:
+        InputError: if a number is out of range.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.pss_log_failure_bound([0.5, 0.4, 0.2], horizon=10**9)
+        >>> round(found, 1)
+        -8677.8
+    """
     arms = len(_ranked(means))
     phases, length = _schedule(arms, horizon, u)
     if not phases:
@@ -73,30 +163,119 @@ def pss_log_failure_bound(means: Any, horizon: int, u: float = 2) -> float:
 
 
 def pss_failure_bound(means: Any, horizon: int, u: float = 2) -> float:
-    """Theorem 4.1: 4M(L-1)·exp(-N / (192·H̃₂)) bounds P[gap > 8C/N] under any adversary."""
+    """Compute Theorem 4.1's upper bound on P[gap > 8C/N] for PSS(u), under any adversary.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        u: the rate of PSS(u).
+
+    Returns:
+        4M(L-1)·exp(-N / (192·H̃₂)).
+
+    Raises:
+        InputError: if a number is out of range.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.pss_failure_bound([0.5, 0.4, 0.2], horizon=10**6)
+        >>> round(found, 4)
+        0.0027
+    """
     return math.exp(pss_log_failure_bound(means, horizon, u))
 
 
 def coupling_budget(means: Any, horizon: int, lam: float) -> float:
-    """Theorem 4.2: the budget 1 + (1+λ)·2ΔT."""
+    """Compute the budget with which Theorem 4.2 breaks every learner.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        lam: the paper's λ, between 0 and 1.
+
+    Returns:
+        1 + (1+λ)·2ΔT.
+
+    Raises:
+        InputError: if a number is out of range, or the means aren't of the theorem's kind.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.coupling_budget([0.5, 0.4, 0.2], horizon=2000, lam=0.5)
+        >>> round(found, 1)
+        601.0
+    """
     return float(1 + (1 + _lam(lam)) * 2 * _coupling_gap(means) * _horizon(horizon))
 
 
 def coupling_failure_bound(means: Any, horizon: int, lam: float) -> float:
-    """Theorem 4.2: on I or on I′, every learner fails with at least ½(1 - exp(-2λ²ΔT/3))."""
+    """Compute Theorem 4.2's lower bound on every learner's failure, on instance I or on I′.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        lam: the paper's λ, between 0 and 1.
+
+    Returns:
+        ½(1 - exp(-2λ²ΔT/3)).
+
+    Raises:
+        InputError: if a number is out of range, or the means aren't of the theorem's kind.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.coupling_failure_bound([0.5, 0.4, 0.2], horizon=100, lam=0.5)
+        >>> round(found, 4)
+        0.4056
+    """
     return -0.5 * math.expm1(-2 * _lam(lam) ** 2 * _coupling_gap(means) * _horizon(horizon) / 3)
 
 
 def sh_attack_budget(means: Any, horizon: int, lam: float) -> float:
-    """Theorem 4.3: the budget (1+λ)·2ΔT / (L·log₂L), for means (w, w-Δ, ..., w-Δ)."""
+    """Compute the budget with which Theorem 4.3 breaks SH.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        lam: the paper's λ, between 0 and 1.
+
+    Returns:
+        (1+λ)·2ΔT / (L·log₂L).
+
+    Raises:
+        InputError: if a number is out of range, or the means aren't (w, w-Δ, ..., w-Δ).
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.sh_attack_budget([0.6, 0.5, 0.5, 0.5], horizon=2000, lam=0.5)
+        >>> round(found, 1)
+        75.0
+    """
     _two_level_gap(means)
     return experiment_budget(means, horizon, _lam(lam), printed=True)  # type: ignore[arg-type]
 
 
 def sh_failure_bound(means: Any, horizon: int, lam: float) -> float:
-    """Theorem 4.3: SH fails with at least 1 - L·exp(-τΔ²/2) - exp(-2λ²τΔ/3), τ = ⌊N/L⌋.
+    """Compute Theorem 4.3's lower bound on the failure of SH.
 
-    The paper's proof merges the two terms with max{1, λ²}, which doesn't follow.
+    The paper's proof merges the last two terms with max{1, λ²}, which doesn't follow.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        lam: the paper's λ, between 0 and 1.
+
+    Returns:
+        1 - L·exp(-τΔ²/2) - exp(-2λ²τΔ/3), where τ = ⌊N/L⌋.
+
+    Raises:
+        InputError: if a number is out of range, or the means aren't (w, w-Δ, ..., w-Δ).
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.sh_failure_bound([0.6, 0.5, 0.5, 0.5], horizon=10**4, lam=0.5)
+        >>> round(found, 4)
+        0.9923
     """
     arms, gap = len(_ranked(means)), _two_level_gap(means)
     block = _schedule(arms, horizon, 2)[1] // arms
@@ -106,34 +285,127 @@ def sh_failure_bound(means: Any, horizon: int, lam: float) -> float:
 
 
 def zeros_budget(means: Any, horizon: int, lam: float) -> float:
-    """Theorem 4.4: the budget LT·(1 - (1-λ)(1-w(1))) of Strategy I, under cost="sum"."""
+    """Compute the budget that Theorem 4.4 gives `Zeros`, under cost="sum".
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        lam: the paper's λ, between 0 and 1.
+
+    Returns:
+        LT·(1 - (1-λ)(1-w(1))).
+
+    Raises:
+        InputError: if a number is out of range.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.zeros_budget([0.5, 0.4, 0.2], horizon=100, lam=0.5)
+        >>> round(found, 1)
+        225.0
+    """
     ranked = _ranked(means)
     return _blanket_budget(ranked, 1 - _exact(ranked[0]), horizon, lam)
 
 
 def ones_budget(means: Any, horizon: int, lam: float) -> float:
-    """Theorem 4.4: the budget LT·(1 - (1-λ)·w(L)) of Strategy II, under cost="sum"."""
+    """Compute the budget that Theorem 4.4 gives `Ones`, under cost="sum".
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        lam: the paper's λ, between 0 and 1.
+
+    Returns:
+        LT·(1 - (1-λ)·w(L)).
+
+    Raises:
+        InputError: if a number is out of range.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.ones_budget([0.5, 0.4, 0.2], horizon=100, lam=0.5)
+        >>> round(found, 1)
+        270.0
+    """
     ranked = _ranked(means)
     return _blanket_budget(ranked, _exact(ranked[-1]), horizon, lam)
 
 
 def zeros_failure_bound(means: Any, horizon: int, lam: float, epsilon: Epsilon = 0) -> float:
-    """Theorem 4.4: Zeros gives P[gap > ε] ≥ 1 - L_ε/L - exp(-λ²TL(1-w(1))/2)."""
+    """Compute Theorem 4.4's lower bound on P[gap > ε] under `Zeros`, for every learner.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        lam: the paper's λ, between 0 and 1.
+        epsilon: the largest gap ε that is a success.
+
+    Returns:
+        1 - L_ε/L - exp(-λ²TL(1-w(1))/2), where L_ε arms lie within ε of the best.
+
+    Raises:
+        InputError: if a number is out of range.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.zeros_failure_bound([0.5, 0.4, 0.2], horizon=100, lam=0.5)
+        >>> round(found, 4)
+        0.6667
+    """
     ranked = _ranked(means)
     return _blanket_bound(ranked, 1 - _exact(ranked[0]), horizon, lam, epsilon)
 
 
 def ones_failure_bound(means: Any, horizon: int, lam: float, epsilon: Epsilon = 0) -> float:
-    """Theorem 4.4: Ones gives P[gap > ε] ≥ 1 - L_ε/L - exp(-λ²TL·w(L)/2)."""
+    """Compute Theorem 4.4's lower bound on P[gap > ε] under `Ones`, for every learner.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        lam: the paper's λ, between 0 and 1.
+        epsilon: the largest gap ε that is a success.
+
+    Returns:
+        1 - L_ε/L - exp(-λ²TL·w(L)/2), where L_ε arms lie within ε of the best.
+
+    Raises:
+        InputError: if a number is out of range.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> found = jb.theory.ones_failure_bound([0.5, 0.4, 0.2], horizon=100, lam=0.5)
+        >>> round(found, 4)
+        0.6661
+    """
     ranked = _ranked(means)
     return _blanket_bound(ranked, _exact(ranked[-1]), horizon, lam, epsilon)
 
 
 def experiment_budget(means: Any, horizon: int, lam: float, *, printed: bool = False) -> float:
-    """The budget of the paper's experiments, for any λ > 0.
+    """Compute the budget of the paper's experiments.
 
     Equation (D.1) prints (1+λ)·2ΔT / (L·log₂L). The authors' scripts use 2Δ/w(1) in place of Δ,
-    and only that gives the published results, so it is the default.
+    and only that gives the published results.
+
+    Args:
+        means: the arms' means in any order, or a bandit.
+        horizon: the number of steps, T.
+        lam: the paper's λ, above 0.
+        printed: use the printed formula, and not that of the scripts.
+
+    Returns:
+        The budget C.
+
+    Raises:
+        InputError: if a number is out of range, or there is one arm.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> means = jb.three_level(32, 0.4, 0.2)
+        >>> found = jb.theory.experiment_budget(means, horizon=2000, lam=0.5)
+        >>> round(found, 1)
+        12.5
     """
     ranked, slack = _ranked(means), checks.exact("lam", lam)
     if slack <= 0:

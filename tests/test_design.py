@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from design_study.instances import for_checking
 from design_study.rule import head_to_head
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import KEY, assert_same_law
 
 import jaxbai as jb

@@ -6,8 +6,7 @@ Compiling takes longer than running, so the tests reuse a few shapes with many v
 import numpy as np
 import plain
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import KEY, assert_close, assert_law, assert_same_law
 
 import jaxbai as jb

@@ -7,8 +7,8 @@ import jaxbai
 
 LAYERS = """
     cli paper sweep plots design live names conformance plugins data search guarantee rare
-    estimation storage engine theory adversaries learners bandits amount sampling checks typed
-    limits errors __version__
+    estimation storage engine theory adversaries learners bandits readable amount sampling
+    checks typed limits errors __version__
 """.split()
 
 

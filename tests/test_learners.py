@@ -8,8 +8,7 @@ import jax
 import numpy as np
 import plain_learners as plain
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import KEY, assert_close, assert_law, assert_same_law
 
 import jaxbai as jb

@@ -3,8 +3,7 @@ import math
 import numpy as np
 import plain
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support import REFERENCE, bandit_of
 
 import jaxbai as jb

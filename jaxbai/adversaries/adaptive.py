@@ -18,12 +18,26 @@ TOTALS_ONLY_WEIGHTS = 9  # how many weights an attack of release 0.1 has
 class Adaptive(Mixing):
     """`Mixing`, with log-odds of acting that move with the game at each segment boundary.
 
-    They move by the dot product of `weights` with `FEATURES`, which read the learner's scores and
-    the order of its blocks, but never a random pull that is still to come. A probability of
-    exactly 0 or 1 stays so.
+    They move by the dot product of `weights` with twelve features of the learner's scores, the
+    order of its blocks, the time and the budget left. No feature reads a random pull that is still
+    to come. A probability of exactly 0 or 1 stays so. `search_attack(..., adaptive=True)` finds the
+    weights.
 
-    With nine weights it uses the first nine features, and reads every learner as if it ranked the
-    totals of random pulls. Attacks that release 0.1 saved are of that kind.
+    Args:
+        act, down, up: the tables of `Mixing`.
+        weights: one for each of `jaxbai.adversaries.features.FEATURES`. With only the first nine,
+            it reads every learner as if it ranked the totals of random pulls. Attacks that
+            release 0.1 saved are of that kind.
+        **options: `segments`, `target` and `tiers`, as for `Mixing`.
+
+    Raises:
+        InputError: as `Mixing` does, and if there are neither twelve weights nor nine.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> weights = [2] + [0] * 11  # It favours flips that are likely to drop the victim.
+        >>> jb.Adaptive([[0, 0], [0.1, 0.1]], [1], [0], weights, segments=[3, 1]).act.shape
+        (1, 2, 2, 2)
     """
 
     weights: Float[Array, " features"]

@@ -9,25 +9,37 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.base import Bandit
 from jaxbai.learners.base import Progress
+from jaxbai.readable import Readable
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.form import fenced
 
 
 class View(eqx.Module):
-    """What the adversary sees before it corrupts a step. The coming pull isn't in it."""
+    """What `Adversary.corrupt` sees before it corrupts a step. The coming pull isn't in it.
+
+    Attributes:
+        step: the step's number, from 0.
+        horizon: the number of steps, T.
+        budget_left: what the adversary may still spend.
+        probabilities: each arm's chance of being pulled on this step. With `sees_pull`, it is 1
+            for the arm that will be.
+        last_arm: the arm pulled on the step before, or -1 on the first.
+        last_reward: that arm's reward, as the learner saw it.
+    """
 
     step: Int[Array, ""]
     horizon: Int[Array, ""]
     budget_left: Float[Array, ""]
-    probabilities: Float[Array, " arms"]  # of each arm being pulled on this step
-    last_arm: Int[Array, ""]  # -1 on the first step
-    last_reward: Float[Array, ""]  # as the learner saw it
+    probabilities: Float[Array, " arms"]
+    last_arm: Int[Array, ""]
+    last_reward: Float[Array, ""]
     _bandit: Bandit
     _reward_stream: Stream
 
     @property
     def means(self) -> Float[Array, " arms"]:
+        """The arms' true means."""
         return self._bandit.means
 
     @property
@@ -36,41 +48,87 @@ class View(eqx.Module):
         return self.rewards_of(jnp.arange(self._bandit.arms, dtype=jnp.int32))
 
     def rewards_of(self, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
-        """`rewards[arms]`, without the cost of drawing the others."""
+        """Read a few arms' rewards, without the cost of drawing the others.
+
+        Args:
+            arms: the arms' numbers.
+
+        Returns:
+            `rewards[arms]`.
+        """
         return fenced(self.step, lambda: self._bandit.draw(self._reward_stream.key(), arms))
 
 
 class Shifts(NamedTuple):
-    """A corruption of a few arms: cheaper to simulate than an array with one entry an arm."""
+    """A corruption of a few arms, which is cheaper to simulate than an entry for every arm.
+
+    Attributes:
+        arms: the arms' numbers. There must be as many on every step.
+        amounts: what to add to each of those arms' rewards.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxbai as jb
+        >>> class LowerFirst(jb.Adversary):
+        ...     def corrupt(self, state, key, view):
+        ...         return state, jb.Shifts(jnp.array([0]), jnp.array([-0.5]))
+        >>> jb.check_adversary(LowerFirst(), run=False)
+    """
 
     arms: Int[Array, " few"]
     amounts: Float[Array, " few"]
 
 
 class Clock(NamedTuple):
-    """The start of a segment of a phase. Phases and segments count from 0."""
+    """Where a segment lies in the game. That is a stretch of a phase with one plan of attack.
+
+    Attributes:
+        phase, segment: their numbers, from 0.
+        size: the number of active arms.
+        keep: how many of them the phase keeps.
+        length: the number of steps in the phase.
+        start, stop: the segment's first step and the one after its last, counted within the phase.
+    """
 
     phase: Int[Array, ""]
     segment: Int[Array, ""]
-    size: Int[Array, ""]  # active arms
-    keep: Int[Array, ""]  # how many of them stay
-    length: Int[Array, ""]  # steps in the phase
-    start: Int[Array, ""]  # steps of the phase before this segment
+    size: Int[Array, ""]
+    keep: Int[Array, ""]
+    length: Int[Array, ""]
+    start: Int[Array, ""]
     stop: Int[Array, ""]
 
 
-class Adversary(eqx.Module):
-    """An attack: two pure functions of an explicit state.
+class Adversary(Readable):
+    """An attack. To write your own, define `corrupt`, and `init` if it needs a state.
 
-    The engine keeps rewards in [0, 1], charges the budget, and drops a corruption that the
-    budget doesn't cover. The other methods have defaults for an attack that ignores phases.
+    They are pure JAX functions. The engine keeps rewards in [0, 1], charges the budget, and drops a
+    corruption that the budget doesn't cover. `check_adversary` says which rule a class breaks.
+
+    The other methods are for the engines. Their defaults describe an attack that ignores phases.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxbai as jb
+        >>> class Ambush(jb.Adversary):
+        ...     def corrupt(self, state, key, view):
+        ...         hit = (view.means == view.means.max()) & (view.step > view.horizon // 2)
+        ...         return state, jnp.where(hit, -view.rewards, 0.0)
+        >>> jb.check_adversary(Ambush(), run=False)
     """
 
+    _offered: ClassVar[tuple[str, ...]] = ("init", "corrupt")
     has_plans: ClassVar[bool] = False  # whether it is `Planned`, as the counts engine needs
     whole_flips: ClassVar[bool] = False  # whether it only turns a 0 into 1 or a 1 into 0
 
     def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> Any:
-        """The state before the first step: any tree of arrays."""
+        """Start a game.
+
+        Args:
+            key: a JAX key for this call alone.
+            means: the arms' true means.
+
+        Returns:
+            The state before the first step, which is any tree of arrays.
+        """
         return ()
 
     def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
@@ -81,7 +139,17 @@ class Adversary(eqx.Module):
     def corrupt(
         self, state: Any, key: PRNGKeyArray, view: View
     ) -> tuple[Any, Float[Array, " arms"] | Shifts]:
-        """The next state, and what to add to each arm's reward."""
+        """Corrupt one step.
+
+        Args:
+            state: the attack's state.
+            key: a JAX key for this call alone.
+            view: what the adversary may see.
+
+        Returns:
+            The next state, with the same shapes and types, and what to add to each arm's reward.
+            That is an array with an entry for each arm, or `Shifts` for a few of them.
+        """
 
     @property
     def segment_weights(self) -> tuple[int, ...]:
@@ -91,6 +159,7 @@ class Adversary(eqx.Module):
     def begin_segment(
         self, state: Any, clock: Clock, progress: Progress, flips_left: Int[Array, ""]
     ) -> Any:
+        """The state after seeing how the learner stands at the start of a segment."""
         return state
 
     def for_phases(self, phases: int) -> "Adversary":

@@ -14,7 +14,15 @@ def _plan(down: float, up: float, slots: int | None) -> Plan:
 
 
 class NoAttack(Planned):
-    """Leaves every reward alone."""
+    """An adversary that leaves every reward alone.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), jb.NoAttack()
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=200, budget=0)
+        >>> round(found.success, 1)
+        1.0
+    """
 
     @property
     def flips_one_arm(self) -> bool:
@@ -25,7 +33,15 @@ class NoAttack(Planned):
 
 
 class Zeros(Planned):
-    """Strategy I of the paper: every active arm shows 0 while the budget lasts."""
+    """Strategy I of the paper: every active arm shows 0 while the budget lasts.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), jb.Zeros()
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=200, budget=200)
+        >>> round(found.success, 1)
+        0.5
+    """
 
     @property
     def reaches_all(self) -> bool:
@@ -36,7 +52,15 @@ class Zeros(Planned):
 
 
 class Ones(Planned):
-    """Strategy II of the paper: every active arm shows 1 while the budget lasts."""
+    """Strategy II of the paper: every active arm shows 1 while the budget lasts.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), jb.Ones()
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=200, budget=200)
+        >>> round(found.success, 1)
+        0.5
+    """
 
     @property
     def reaches_all(self) -> bool:

@@ -9,7 +9,22 @@ from jaxbai.adversaries.planned import Flips, Plan, Planned, PlannedState, Stand
 
 
 class Contamination(Planned):
-    """On a share `rate` of steps, replaces every reward with a coin that shows 1 at `mean`."""
+    """Noise and not malice: on some steps, a coin replaces every arm's reward.
+
+    Args:
+        rate: the share of steps on which it does so, while the budget lasts.
+        mean: the chance that the coin shows 1.
+
+    Raises:
+        InputError: if either isn't from 0 to 1.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), jb.Contamination(rate=1, mean=0.5)
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=200, budget=200)
+        >>> round(found.success, 1)
+        0.5
+    """
 
     rate: Float[Array, ""]
     mean: Float[Array, ""]

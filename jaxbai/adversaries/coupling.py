@@ -15,10 +15,24 @@ from jaxbai.limits import MAX_PHASES
 
 
 class Coupling(Planned):
-    """Algorithm 2 of the paper: make the best arm's mean look like w(2) - Δ.
+    """The paper's attack, Algorithm 2, which makes the best arm look worse than the second.
 
-    While the best arm is active, each of its 1s becomes 0 with probability min(1, 2Δ/w(1)).
-    `phases` confines the attack to those phases, numbered from 1 as in the paper.
+    While the best arm is active, each of its 1s becomes 0 with probability min(1, 2Δ/w(1)), where
+    w(1) is its mean and Δ its lead over the second best.
+
+    Args:
+        phases: confine the attack to these phases, which count from 1 as in the paper.
+
+    Raises:
+        InputError: if a phase isn't a positive whole number. A game raises it too, if its learner
+            has no such phase.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), jb.Coupling()
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=200, budget=200)
+        >>> round(found.success, 1)
+        0.0
     """
 
     phases: tuple[int, ...] | None = eqx.field(static=True)

@@ -49,7 +49,9 @@ class _WholeAsFloat:
 class Mixing(Planned):
     """Acts with a probability set by what the victim and the rival drew, then flips arms.
 
-    The victim is the active arm with the highest true mean, and the rival is the next.
+    The victim is the active arm with the highest true mean, and the rival is the next. A table may
+    leave out its segment axis, or both leading axes. An axis of length 1 applies to every phase or
+    segment.
 
     Args:
         act: `[phases, segments, 2, 2]`, the probability of acting on a step, indexed by the
@@ -64,8 +66,17 @@ class Mixing(Planned):
             `tiers[0]` arms of highest mean, column 2 the next `tiers[1]`, and so on. Any arms
             after the last tier are left alone.
 
-    A table may leave out its segment axis, or both leading axes. An axis of length 1 applies
-    to every phase or segment.
+    Raises:
+        InputError: if a probability is out of range, or the shapes disagree. A game raises it too,
+            if its phases or arms don't match the attack's.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> lower_victim = jb.Mixing(act=[[1, 1], [1, 1]], down=[1], up=[0])
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), lower_victim
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=200, budget=200)
+        >>> round(found.success, 1)
+        0.0
     """
 
     act: Float[Array, "phases segments 2 2"]

@@ -11,7 +11,21 @@ from jaxbai.adversaries.mixing import check_target, checked_target
 
 
 class Drag(Adversary):
-    """Lowers the best arm's reward by `shift`, as far as 0. Tied best arms are all lowered."""
+    """Lowers the best arm's reward, as far as 0. It runs on the steps engine.
+
+    Args:
+        shift: by how much, from 0 to 1. Tied best arms are all lowered.
+
+    Raises:
+        InputError: if `shift` is out of range.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), jb.Drag(shift=1)
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=200, budget=200)
+        >>> round(found.success, 1)
+        0.0
+    """
 
     shift: Float[Array, ""]
 
@@ -29,7 +43,24 @@ class Drag(Adversary):
 
 
 class Promote(Adversary):
-    """Raises arm `target`'s reward by `shift`, and lowers by as much each arm at least as good."""
+    """Raises one arm's reward, and lowers each arm that is at least as good.
+
+    It runs on the steps engine.
+
+    Args:
+        target: the arm to raise, counting from 0.
+        shift: how far each of those rewards moves, from 0 to 1.
+
+    Raises:
+        InputError: if a number is out of range. A game raises it too, if it has no such arm.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), jb.Promote(target=1, shift=0.5)
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=200, budget=200)
+        >>> round(found.success, 1)
+        0.0
+    """
 
     target: Int[Array, ""]
     shift: Float[Array, ""]

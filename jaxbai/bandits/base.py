@@ -14,15 +14,32 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxbai import checks
 from jaxbai.errors import InputError
 from jaxbai.limits import MAX_ARMS
+from jaxbai.readable import Readable
 from jaxbai.sampling.coin import Coin
 
 
-class Bandit(eqx.Module):
-    """Arms with rewards in [0, 1]. `means` are the true means, in the order the user listed.
+class Bandit(Readable):
+    """Arms with rewards in [0, 1]: the base of `Bernoulli`, `Ratings`, `Beta` and `Custom`.
 
-    `remainders` hold what rounding to float32 took from each mean, which matters near 1.
+    Use it in annotations. For a reward law of your own, use `Custom`.
+
+    Args:
+        means: each arm's true mean, from 0 to 1. Arms count from 0 in this order.
+        labels: a name for each arm.
+
+    Attributes:
+        means: the means in float32.
+        labels: the names, or None.
+        remainders: what rounding to float32 took from each mean, which matters near 1.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> bandit = jb.three_level(32, 0.4, 0.2)
+        >>> isinstance(bandit, jb.Bandit), bandit.arms
+        (True, 32)
     """
 
+    _offered: ClassVar[tuple[str, ...]] = ("arms",)
     means: Float[Array, " arms"]
     remainders: Float[Array, " arms"] = eqx.field(repr=False)
     labels: tuple[str, ...] | None = eqx.field(static=True)
@@ -46,6 +63,7 @@ class Bandit(eqx.Module):
 
     @property
     def arms(self) -> int:
+        """The number of arms, L."""
         return self.means.shape[-1]
 
     @property

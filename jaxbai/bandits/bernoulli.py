@@ -14,7 +14,21 @@ from jaxbai.sampling.bits import threshold, words
 
 
 class Bernoulli(Bandit):
-    """Arm i pays 1 with probability `means[i]`, and 0 otherwise."""
+    """Arms that pay 1 with probability `means[i]`, and 0 otherwise.
+
+    Args:
+        means: each arm's mean, from 0 to 1. They may be traced.
+        labels: a name for each arm.
+
+    Raises:
+        InputError: if a mean is out of range, the labels don't match the arms, or the best mean
+            ties with another only in float32.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> jb.Bernoulli([0.6, 0.4], labels=["red", "blue"])
+        Bernoulli(means=[0.6, 0.4], labels=['red', 'blue'])
+    """
 
     binary: ClassVar[bool] = True
 
@@ -29,7 +43,24 @@ class Bernoulli(Bandit):
 
 
 def three_level(arms: int, best: float, rest: float) -> Bernoulli:
-    """The paper's instance: one arm at `best`, one a third of the way down, others at `rest`."""
+    """Make the paper's instance, which has one best arm and one close runner-up.
+
+    Args:
+        arms: the number of arms, L, which is at least 2.
+        best: the best arm's mean, w*.
+        rest: the mean w′ of all arms but the first two.
+
+    Returns:
+        Bernoulli arms. The second lies a third of the way down from `best` to `rest`.
+
+    Raises:
+        InputError: if a number is out of range, or `rest` is above `best`.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> jb.three_level(4, 0.5, 0.2)
+        Bernoulli(means=[0.5, 0.4, 0.2, 0.2])
+    """
     arms = checks.whole("three_level's number of arms", arms, 2, MAX_ARMS)
     if not checks.is_traced((best, rest)):
         checks.between("three_level's best mean", best, 0, 1)

@@ -18,7 +18,23 @@ _CONCENTRATIONS = 1e-3, 1e4  # within which float32 gamma draws are accurate
 
 
 class Beta(Bandit):
-    """Arm i pays Beta(κ·w, κ·(1-w)), where w is its mean and κ the `concentration`."""
+    """Arms whose rewards are Beta(κ·w, κ·(1-w)), where w is the arm's mean.
+
+    They run on the steps engine.
+
+    Args:
+        means: each arm's mean, from 0 to 1.
+        concentration: κ, from 0.001 to 10,000. A larger one gives less noise.
+        labels: a name for each arm.
+
+    Raises:
+        InputError: if a number is out of range, or the labels don't match the arms.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> jb.Beta([0.6, 0.4], concentration=4)
+        Beta(means=[0.6, 0.4], concentration=4)
+    """
 
     concentration: Float[Array, ""]
 

@@ -19,9 +19,23 @@ _FALSE_ALARM = 1e-9
 
 
 class Custom(Bandit):
-    """`sample(key)` draws one step's rewards, one in [0, 1] for each arm, with these true `means`.
+    """Arms with a reward law of your own. They run on the steps engine.
 
-    Gaps come from `means`, so they are checked against a sample of rewards.
+    Args:
+        sample: a pure function from a JAX key to one step's rewards, one in [0, 1] for each arm.
+        means: the true means of those rewards. Gaps are worked out from them.
+        labels: a name for each arm.
+
+    Raises:
+        InputError: if a sample of rewards has the wrong shape, leaves [0, 1], or contradicts
+            `means`.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, jaxbai as jb
+        >>> def sample(key):
+        ...     return jax.random.uniform(key, (2,)) * jnp.array([1.0, 0.5])
+        >>> jb.Custom(sample, means=[0.5, 0.25]).arms
+        2
     """
 
     sample: Callable[[PRNGKeyArray], Float[Array, " arms"]] = eqx.field(static=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -15,10 +16,24 @@ from jaxbai.sampling.bits import happens, words
 
 
 class Ratings(Bandit):
-    """Arm i pays `values[j]` with a probability in proportion to `counts[i][j]`."""
+    """Arms that pay one of a few values, such as star ratings. They run on the steps engine.
+
+    Args:
+        counts: `[arms, ratings]`. Arm i pays `values[j]` in proportion to `counts[i][j]`.
+        values: the reward that each rating stands for, from 0 to 1.
+        labels: a name for each arm.
+
+    Raises:
+        InputError: if the shapes disagree, a count is negative, or an arm has no count.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> jb.Ratings(counts=[[1, 2, 1], [3, 0, 1]], values=[0, 0.5, 1]).means.tolist()
+        [0.5, 0.25]
+    """
 
     values: Float[Array, " ratings"]
-    cumulative: Float[Array, "arms ratings"]
+    cumulative: Float[Array, "arms ratings"] = eqx.field(repr=False)
 
     def __init__(self, counts: Any, values: Any, labels: Sequence[str] | None = None) -> None:
         self.values = checks.probabilities("values", values)

@@ -94,6 +94,8 @@ class Design(Assessment):
     """The designed learner, under searches and on trials that played no part in choosing it.
 
     Attributes:
+        learner: the learner.
+        found: the result of a search for each bandit, and within it for each budget.
         baselines: the same for "PSS(2)", "SH" and the "best PSS(u)". One that needs a longer
             horizon is left out.
     """

@@ -29,10 +29,16 @@ _NOTICEABLE = 0.002  # about the error of an estimate from the default number of
 
 
 class Record(NamedTuple):
-    """A trial phase by phase. An arm that is active in a phase and not the next was dropped."""
+    """A trial phase by phase. An arm that is active in a phase and not in the next was dropped.
+
+    Attributes:
+        active: which arms were active in each phase.
+        scores: each arm's score at the end of each phase, or NaN where it wasn't active.
+        spent: what the adversary spent in each phase.
+    """
 
     active: Bool[Array, "*trials phases arms"]
-    scores: Float[Array, "*trials phases arms"]  # NaN where inactive
+    scores: Float[Array, "*trials phases arms"]
     spent: Float[Array, "*trials phases"]
 
 

@@ -23,10 +23,14 @@ _MOST_SIMULATED = 2**31 - 1
 
 
 class Outcome(eqx.Module):
-    """The arm that the learner named, its gap, and what the adversary spent.
+    """What `run_trial` returns. From `simulate`, each field has a first axis of trials.
 
-    `spent` is an int32 where every cost is whole, and otherwise a float32, rounded down.
-    Traced bad input gives `arm = -1` and `gap = NaN`.
+    Attributes:
+        arm: the arm that the learner named, or -1 if traced input was invalid.
+        gap: the best mean less that arm's, or NaN if traced input was invalid.
+        spent: what the adversary spent. It is an int32 where every cost is whole, and otherwise a
+            float32 that is rounded down.
+        record: each phase's active arms, scores and spend, if `record=True`.
     """
 
     arm: Int[Array, "*trials"]
@@ -48,14 +52,34 @@ def run_trial(
     sees_pull: bool = False,
     record: bool = False,
 ) -> Outcome:
-    """Play one game of `horizon` steps (T) against a corruption `budget` (C).
+    """Play one game. It is pure, so `jit` and `vmap` it over keys, means, budgets and horizons.
 
     Args:
-        engine: "counts", "steps", or "auto" for counts wherever it applies.
+        key: a JAX key.
+        bandit: the arms.
+        learner: the learner, such as `PSS()`.
+        adversary: the attack, such as `Coupling()` or `NoAttack()`.
+        horizon: the number of steps, T.
+        budget: the most that the adversary may spend, C.
+        engine: "steps" plays pull by pull. "counts" draws each phase's totals at once, with the
+            same law. "auto" takes counts wherever it applies.
         cost: a step costs the "max" of the arms' corruptions, or their "sum".
-        sees_pull: the stronger model of Jun et al. (2018) and Liu and Shroff (2019), in which
-            the adversary sees the pull before it pays. Theorem 4.1 doesn't cover it.
+        sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
+            and Shroff (2019). Theorem 4.1 doesn't cover that.
         record: also return each phase's active arms, scores and spend.
+
+    Returns:
+        The `arm` that the learner named, its `gap`, and what the adversary `spent`.
+
+    Raises:
+        InputError: if concrete input is invalid. Invalid traced input gives arm -1 instead.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), jb.Coupling()
+        >>> outcome = jb.run_trial(jax.random.key(0), *players, horizon=200, budget=10)
+        >>> int(outcome.arm), int(outcome.spent)
+        (0, 10)
     """
     game = make_game(
         bandit,
@@ -84,7 +108,35 @@ def simulate(
     sees_pull: bool = False,
     record: bool = False,
 ) -> Outcome:
-    """`run_trial` with one entry for each trial. Trial i depends on `key` and i alone."""
+    """Play many games, and keep every outcome. It is pure, and faster than `vmap(run_trial)`.
+
+    Args:
+        key: a JAX key.
+        bandit: the arms.
+        learner: the learner, such as `PSS()`.
+        adversary: the attack, such as `Coupling()` or `NoAttack()`.
+        horizon: the number of steps, T.
+        budget: the most that the adversary may spend, C.
+        trials: the number of games. Trial i depends on `key` and i alone.
+        engine: "steps" plays pull by pull. "counts" draws each phase's totals at once, with the
+            same law. "auto" takes counts wherever it applies.
+        cost: a step costs the "max" of the arms' corruptions, or their "sum".
+        sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
+            and Shroff (2019). Theorem 4.1 doesn't cover that.
+        record: also return each phase's active arms, scores and spend.
+
+    Returns:
+        The `arm`, `gap` and `spent` of `run_trial`, with one entry for each trial.
+
+    Raises:
+        InputError: if concrete input is invalid. Invalid traced input gives arm -1 instead.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.9, 0.1]), jb.UP(), jb.Coupling()
+        >>> jb.simulate(jax.random.key(0), *players, horizon=200, budget=10, trials=3).arm.tolist()
+        [0, 0, 0]
+    """
     game = make_game(
         bandit,
         learner,

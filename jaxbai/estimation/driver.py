@@ -33,12 +33,37 @@ def estimate(
     record: bool = False,
     progress: bool | None = None,
 ) -> Estimate:
-    """Summarise the trials of `simulate`, in constant memory, on every core and local device.
+    """Measure a learner's success rate, in constant memory, on every core and local device.
 
     Args:
+        key: a JAX key.
+        bandit: the arms.
+        learner: the learner, such as `PSS()`.
+        adversary: the attack, such as `Coupling()` or `NoAttack()`.
+        horizon: the number of steps, T.
+        budget: the most that the adversary may spend, C.
+        trials: the number of games. They are those that `simulate` plays with this key.
         epsilon: a trial succeeds if its gap is at most this. "10%" means a share of the best mean.
+        engine: "steps" plays pull by pull. "counts" draws each phase's totals at once, with the
+            same law. "auto" takes counts wherever it applies.
+        cost: a step costs the "max" of the arms' corruptions, or their "sum".
+        sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
+            and Shroff (2019). Theorem 4.1 doesn't cover that.
         record: also count the phase in which the best arm was lost, and each phase's spend.
         progress: show a progress bar. By default, only on a terminal.
+
+    Returns:
+        The `success` rate, from `low` to `high` at 95%, with how often each arm was named.
+
+    Raises:
+        InputError: if the game is invalid, or anything is traced. Under `jit`, use `simulate`.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.three_level(32, 0.4, 0.2), jb.PSS(), jb.Coupling()
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=2000, budget=12.5)
+        >>> round(found.success, 1)
+        0.7
     """
     game = make_game(
         bandit,

@@ -15,7 +15,12 @@ from jaxbai.estimation.tally import Tally
 
 
 class Rates(NamedTuple):
-    """Shares of the trials, with 95% intervals."""
+    """Shares of the trials.
+
+    Attributes:
+        share: the share itself.
+        low, high: the ends of its 95% Clopper-Pearson interval.
+    """
 
     share: Float[np.ndarray, "*shape"]
     low: Float[np.ndarray, "*shape"]
@@ -32,10 +37,20 @@ def rates(counts: Any, trials: Any) -> Rates:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """The share of trials whose arm was within `epsilon` of the best, from `low` to `high` at 95%.
+    """A success rate with its interval, as `estimate` returns it.
 
-    `arm_counts` says how often each arm was output. With `record=True`, `lost_counts` says how
-    often each phase dropped the last best arm, and `phase_spent` is each phase's mean spend.
+    Attributes:
+        success: the share of trials whose arm was within `epsilon` of the best.
+        low, high: the ends of its 95% Clopper-Pearson interval.
+        trials, successes: how many trials there were, and how many succeeded.
+        mean_gap: the best mean less the named arm's, on average.
+        mean_spent, max_spent: what the adversary spent on average, and at most.
+        engine: the one that played the trials, "counts" or "steps".
+        epsilon: the largest gap that counted as a success.
+        sees_pull: whether the adversary saw each pull before it paid.
+        arm_counts: how often each arm was named.
+        lost_counts: with `record=True`, how often each phase dropped the last best arm.
+        phase_spent: with `record=True`, each phase's mean spend.
     """
 
     success: float
@@ -70,10 +85,12 @@ class Estimate:
 
     @property
     def arm_rates(self) -> Rates:
+        """`arm_counts` as shares of the trials, with their intervals."""
         return rates(self.arm_counts, self.trials)
 
     @property
     def lost_rates(self) -> Rates | None:
+        """`lost_counts` as shares of the trials, with their intervals."""
         return None if self.lost_counts is None else rates(self.lost_counts, self.trials)
 
 

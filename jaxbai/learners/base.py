@@ -2,51 +2,114 @@
 
 import abc
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbai.learners.parts import Parts
+from jaxbai.readable import Readable
 from jaxbai.sampling.bits import uniform
 
 
 class Progress(NamedTuple):
-    """Where a learner stands within a phase, for the adversary and the record."""
+    """Where a learner stands within a phase, for the adversary and the record.
+
+    Attributes:
+        active: which arms are still in the game.
+        totals: the whole part of the reward total that each arm's score counts.
+        scores: what the arms are ranked by, or NaN for a learner that doesn't say.
+        pulls: each arm's pulls, if its score is divided by them.
+        places: each arm's place in the order of blocks, if there are blocks.
+    """
 
     active: Bool[Array, " arms"]
     totals: Int[Array, " arms"]
     scores: Float[Array, " arms"]
-    pulls: Int[Array, " arms"] | None = None  # if a score is a total over the arm's own pulls
-    places: Int[Array, " arms"] | None = None  # in the order of blocks, if there are blocks
+    pulls: Int[Array, " arms"] | None = None
+    places: Int[Array, " arms"] | None = None
 
 
-class Learner(eqx.Module):
-    """A fixed-budget learner: four pure functions of an explicit state.
+class Learner(Readable):
+    """A fixed-budget learner. To write your own, define `init`, `select`, `update` and `recommend`.
 
-    The other methods have defaults that describe one phase with every arm active. A learner
-    overrides them only to have phases or to run faster.
+    They are pure JAX functions of an explicit state, which is any tree of arrays that keeps its
+    shapes and types. Fields that are numbers are traced, and others need
+    `equinox.field(static=True)`. `check_learner` says which rule a class breaks.
+
+    The other methods are for the engines. Their defaults describe one phase with every arm active.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxbai as jb
+        >>> class Uniform(jb.Learner):
+        ...     def init(self, key, arms, horizon):
+        ...         return jnp.zeros(arms)
+        ...
+        ...     def select(self, totals):
+        ...         return jnp.full(len(totals), 1 / len(totals))
+        ...
+        ...     def update(self, totals, key, arm, reward):
+        ...         return totals.at[arm].add(reward)
+        ...
+        ...     def recommend(self, totals, key):
+        ...         return jb.fair_argmax(key, totals)
+        >>> jb.check_learner(Uniform(), run=False)
     """
+
+    _offered: ClassVar[tuple[str, ...]] = ("init", "select", "update", "recommend", "sizes")
 
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Any:
-        """The state before the first pull: any tree of arrays."""
+        """Start a game.
+
+        Args:
+            key: a JAX key for this call alone.
+            arms: the number of arms, as a Python integer.
+            horizon: the number of steps, which may be traced.
+
+        Returns:
+            The state before the first pull.
+        """
 
     @abc.abstractmethod
     def select(self, state: Any) -> Float[Array, " arms"]:
-        """Each arm's probability of being pulled next. The adversary sees these."""
+        """Give the next pull's chances. The adversary sees them before the engine draws it.
+
+        Args:
+            state: the learner's state.
+
+        Returns:
+            Each arm's probability of being pulled. They must sum to 1.
+        """
 
     @abc.abstractmethod
     def update(
         self, state: Any, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
     ) -> Any:
-        """The state after `arm` showed `reward`."""
+        """Learn from one pull.
+
+        Args:
+            state: the state before the pull.
+            key: a JAX key for this call alone.
+            arm: the arm that was pulled.
+            reward: what it showed, after any corruption.
+
+        Returns:
+            The next state, with the same shapes and types.
+        """
 
     @abc.abstractmethod
     def recommend(self, state: Any, key: PRNGKeyArray) -> Int[Array, ""]:
-        """The arm to name."""
+        """Name an arm.
+
+        Args:
+            state: the state after the last pull.
+            key: a JAX key, for breaking ties.
+
+        Returns:
+            The arm, counting from 0.
+        """
 
     def parts(self, arms: int) -> Parts | None:
         """A phased learner's schedule, allocation and score. None means that it isn't phased."""
@@ -86,7 +149,14 @@ class Learner(eqx.Module):
         return jnp.where(sound, jnp.argmax(jnp.where(past, 2.0, chances)), -1).astype(jnp.int32)
 
     def sizes(self, arms: int) -> tuple[int, ...]:
-        """The number of active arms before each phase, and after the last."""
+        """Count the active arms through a game.
+
+        Args:
+            arms: the number of arms.
+
+        Returns:
+            The number of active arms before each phase, and after the last.
+        """
         return (arms, 1) if arms > 1 else (1,)
 
     def length(self, phase: Int[Array, ""], arms: int, horizon: Int[Array, ""]) -> Int[Array, ""]:
@@ -103,9 +173,11 @@ class Learner(eqx.Module):
         return self.update(state, key, arm, reward.astype(jnp.float32))
 
     def close_phase(self, state: Any, key: PRNGKeyArray) -> Any:
+        """The state at the start of the next phase."""
         return state
 
     def progress(self, state: Any, arms: int) -> Progress:
+        """What an adaptive attack and a record may read of the state."""
         unscored = jnp.full(arms, jnp.nan, jnp.float32)
         return Progress(jnp.ones(arms, bool), jnp.zeros(arms, jnp.int32), unscored)
 

@@ -20,8 +20,23 @@ class CR(Tracking):
 
     It pulls the j active arms in turn. While j > 2 it drops the worst as soon as that arm has
     more pulls than any dropped one and trails by more than 1/√β - 1, where β is logbar(j) times
-    the active arms' share of the pulls that the dropped ones left. CR-C measures from the second
-    worst mean, and CR-A (`aggressive`) from the average of the others.
+    the active arms' share of the pulls that the dropped ones left.
+
+    Args:
+        aggressive: measure how far the worst arm trails from the average of the others (CR-A), and
+            not from the second worst (CR-C).
+
+    Raises:
+        InputError: if `aggressive` isn't a bool.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> experiment = jb.Experiment(jb.CR(), arms=3, horizon=60, seed=0)
+        >>> while not experiment.done:
+        ...     arm = experiment.select()
+        ...     experiment.update(arm, reward=arm == 1)
+        >>> experiment.recommend()
+        1
     """
 
     aggressive: bool = eqx.field(static=True)

@@ -22,7 +22,8 @@ class Funnel(InPhases):
     those, the first has two thirds.
 
     Example:
-        >>> Funnel().sizes(32)
+        >>> import jaxbai as jb
+        >>> jb.Funnel().sizes(32)
         (32, 11, 4, 2, 1)
     """
 

@@ -23,6 +23,15 @@ class P1(Learner):
 
     It ranks the arms by importance-weighted total reward, pulls the arm of rank k with a
     probability in proportion to 1/k, and names the first.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> experiment = jb.Experiment(jb.P1(), arms=3, horizon=60, seed=0)
+        >>> while not experiment.done:
+        ...     arm = experiment.select()
+        ...     experiment.update(arm, reward=arm == 1)
+        >>> experiment.recommend()
+        1
     """
 
     @property

@@ -38,7 +38,8 @@ class Phased(InPhases):
             raises it too, if it has too few arms or leaves a phase too few steps.
 
     Example:
-        >>> Phased(keep=[8, 2], shares=[1, 1, 2], realised=True, cumulative=True).sizes(32)
+        >>> import jaxbai as jb
+        >>> jb.Phased(keep=[8, 2], shares=[1, 1, 2], realised=True, cumulative=True).sizes(32)
         (32, 8, 2, 1)
     """
 

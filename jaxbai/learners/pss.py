@@ -12,12 +12,25 @@ from jaxbai.learners.shrinking import shrink_rate, shrinking_sizes
 
 
 class PSS(InPhases):
-    """PSS(u) of Zhong, Cheung and Tan (ICML 2021).
+    """Probabilistic Sequential Shrinking, PSS(u), of Zhong, Cheung and Tan (ICML 2021).
 
-    Each step pulls a uniformly random active arm, and each phase keeps a share 1/u of them.
-    An arm's score is its reward total divided by its expected pulls or, with `realised`, by
-    the pulls that it got. An arm with no pull scores 0. With `cumulative`, totals and pulls
-    carry over from phase to phase. Theorem 4.1 covers neither option.
+    It has M = ⌈log_u L⌉ phases of ⌊T/M⌋ steps. Each step pulls a uniformly random active arm, and
+    phase m keeps the ⌈L/uᵐ⌉ arms with the highest scores. An arm's score is its reward total
+    divided by its expected pulls.
+
+    Args:
+        u: the rate at which the arms shrink, above 1.
+        realised: divide by the pulls that the arm got instead. An arm with no pull scores 0.
+        cumulative: carry totals and pulls over from phase to phase. Theorem 4.1 covers neither
+            this nor `realised`.
+
+    Raises:
+        InputError: if `u` is at most 1, or is traced.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> jb.PSS(u=3).sizes(32)
+        (32, 11, 4, 2, 1)
     """
 
     u: Fraction = eqx.field(static=True)

@@ -14,8 +14,18 @@ from jaxbai.learners.shrinking import shrinking_sizes
 class SH(InPhases):
     """Sequential Halving of Karnin, Koren and Somekh (ICML 2013).
 
-    Each phase pulls every active arm in one block, and keeps the better half. With
-    `cumulative`, an arm's score is its mean over every phase so far, not just the last.
+    Each of ⌈log₂ L⌉ equal phases pulls every active arm in one block, and keeps the better half.
+
+    Args:
+        cumulative: score an arm by its mean over every phase so far, and not just the last.
+
+    Raises:
+        InputError: if `cumulative` isn't a bool.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> jb.SH().sizes(10)
+        (10, 5, 3, 2, 1)
     """
 
     cumulative: bool = eqx.field(static=True)

@@ -11,6 +11,11 @@ class SR(InPhases):
 
     By the end of phase k each active arm has n_k = ⌈(T-L) / (logbar(L)·(L+1-k))⌉ pulls, where
     logbar(L) = 1/2 + 1/2 + 1/3 + ... + 1/L, and the arm with the lowest mean so far is dropped.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> jb.SR().sizes(4)
+        (4, 3, 2, 1)
     """
 
     def __check_init__(self) -> None:

@@ -14,8 +14,23 @@ class UCBE(Tracking):
     """UCB-E of Audibert, Bubeck and Munos (COLT 2010).
 
     It pulls the arm with the highest mean + √(a/pulls), and names the highest mean. The paper's
-    a = (25/36)(T-L)/H₁ needs the true means, so by default H₁ is estimated at each step.
-    That estimate is this library's, and the paper's bound doesn't cover it.
+    a = (25/36)(T-L)/H₁ needs the true means, so by default H₁ is estimated at each step. That
+    estimate is this library's. It isn't the paper's own adaptive UCB-E, and no bound covers it.
+
+    Args:
+        a: the rate of exploration, at least 0. It may be traced.
+
+    Raises:
+        InputError: if `a` is negative.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> experiment = jb.Experiment(jb.UCBE(a=2), arms=3, horizon=60, seed=0)
+        >>> while not experiment.done:
+        ...     arm = experiment.select()
+        ...     experiment.update(arm, reward=arm == 1)
+        >>> experiment.recommend()
+        1
     """
 
     a: Float[Array, ""] | None

@@ -19,6 +19,21 @@ class UGapEb(Tracking):
 
     The paper's a = (T-L)/(16·H₁) needs the true means, so by default H₁ is estimated at each
     step. Indices of different steps then aren't comparable, and the last step's arm is named.
+
+    Args:
+        a: the rate of exploration, at least 0. It may be traced.
+
+    Raises:
+        InputError: if `a` is negative.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> experiment = jb.Experiment(jb.UGapEb(a=2), arms=3, horizon=60, seed=0)
+        >>> while not experiment.done:
+        ...     arm = experiment.select()
+        ...     experiment.update(arm, reward=arm == 1)
+        >>> experiment.recommend()
+        1
     """
 
     a: Float[Array, ""] | None

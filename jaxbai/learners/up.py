@@ -6,7 +6,13 @@ from jaxbai.learners.schedule import Shared
 
 
 class UP(InPhases):
-    """Uniform Pull: one block of ⌊T/L⌋ pulls for every arm, then the highest mean."""
+    """Uniform Pull: one block of ⌊T/L⌋ pulls for every arm, then the highest mean.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> jb.UP().sizes(10)
+        (10, 1)
+    """
 
     def parts(self, arms: int) -> Parts:
         return Parts.of(Shared.of(self.sizes(arms)), blocks=True)

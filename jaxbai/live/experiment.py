@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class Experiment:
     """A learner that chooses among real options, a pull or a batch at a time, until `done`.
 
-    Whatever is refused raises `InputError`, and changes nothing.
+    A call that is refused changes nothing.
 
     Args:
         learner: any learner. Batches need one that drops arms in phases.
@@ -39,6 +39,9 @@ class Experiment:
     Attributes:
         pulls: how many pulls have a result.
         total_pulls: how many there will be. Phases may leave a few steps of the horizon unused.
+
+    Raises:
+        InputError: if the learner doesn't fit the arms and the horizon, or two names are the same.
 
     Example:
         >>> import jaxbai as jb
@@ -99,7 +102,14 @@ class Experiment:
         return int(self._phase_starts[self.phase])
 
     def select(self) -> int:
-        """Return the arm to pull now. It stays the same until `update`."""
+        """Choose one pull. It stays the same until `update`.
+
+        Returns:
+            The arm to pull now.
+
+        Raises:
+            InputError: if the experiment is done, or a batch is outstanding.
+        """
         if self.done:
             raise InputError(f"All {self.total_pulls:,} pulls are made; call recommend.")
         if self.outstanding:
@@ -114,7 +124,15 @@ class Experiment:
         return arm
 
     def update(self, arm: int | str, reward: float) -> None:
-        """Report the `reward`, from 0 to 1, of the `arm` that `select` gave."""
+        """Report the result of the pull that `select` gave.
+
+        Args:
+            arm: that arm, by number or by name.
+            reward: its reward, from 0 to 1.
+
+        Raises:
+            InputError: if it is another arm, or the reward is out of range.
+        """
         given = self._arms.number(arm) if isinstance(arm, str) else checks.real("arm", arm)
         if given != (selected := self.select()):
             raise InputError(f"arm is {arm}, but select gave {selected}; report that arm's reward.")
@@ -130,11 +148,18 @@ class Experiment:
             self._ledger.seen, self.pulls = self._ledger.seen.plus(result), self.pulls + 1
 
     def select_batch(self, count: int) -> Int[np.ndarray, " pulls"]:
-        """Hand out up to `count` pulls, which are then outstanding.
+        """Hand out pulls, which are then outstanding until they are reported or handed back.
+
+        Args:
+            count: the most to hand out.
 
         Returns:
-            Their arms, in the order to pull them. A batch stops at the end of a phase, and is
-            empty until the phase's outstanding pulls have their results.
+            Their arms, in the order to pull them. A batch stops at the end of a phase, and is empty
+            until the phase's outstanding pulls have their results.
+
+        Raises:
+            InputError: if the batch is too large, or the learner needs each reward before its next
+                pull.
         """
         self._check_batches()
         arms, repeated = self._upcoming(checks.whole("count", count, 0, 2**62))
@@ -142,14 +167,27 @@ class Experiment:
         return arms
 
     def update_batch(self, arms: Any, rewards: Any) -> None:
-        """Report the `arms` and `rewards` of any of the outstanding pulls, in any order."""
+        """Report any of the outstanding pulls, in any order.
+
+        Args:
+            arms: each pull's arm, by number or by name.
+            rewards: each pull's reward, from 0 to 1.
+
+        Raises:
+            InputError: if a reward is invalid, or an arm has more results than outstanding pulls.
+        """
         self._check_batches()
         self._take_in(self._results(arms, rewards))
 
     def update_totals(self, pulls: Any, totals: Any) -> None:
-        """Report outstanding pulls as each arm's number of `pulls` and its reward `totals`.
+        """Report outstanding pulls as a count and a total for each arm.
 
-        Each is a list with an entry for every arm, or a mapping from arms to numbers.
+        Args:
+            pulls: the number of pulls, as a list for every arm or a mapping from arms.
+            totals: the sums of their rewards, in the same form.
+
+        Raises:
+            InputError: if a total exceeds its pulls, or an arm has fewer pulls outstanding.
         """
         self._check_batches()
         counts, sums = self._arms.by_arm("pulls", pulls), self._arms.by_arm("totals", totals)
@@ -161,17 +199,26 @@ class Experiment:
         self._take_in(Results(counts.astype(np.int64), np.round(sums * ONE).astype(np.int64)))
 
     def hand_back(self, arms: Any) -> None:
-        """Give back outstanding pulls of these `arms` that never happened, to be made later."""
+        """Give back outstanding pulls that never happened. A later batch has them again.
+
+        Args:
+            arms: each pull's arm, by number or by name.
+
+        Raises:
+            InputError: if an arm has fewer pulls outstanding.
+        """
         self._check_batches()
         counts = self._arms.tally(self._arms.numbers(arms))
         self._settle(counts)
         self._ledger.waiting = self._ledger.waiting + counts
 
     def recommend(self) -> int:
-        """Return the arm to name.
+        """Name an arm.
 
-        Before `done` it is only the favourite. For a phased learner, that is the active arm with
-        the best mean over every result so far.
+        Returns:
+            The winner's number, once the experiment is `done`. Until then it is only the favourite,
+            which for a phased learner is the active arm with the best mean over every result so
+            far.
         """
         if self._takes_batches and not self.done:
             order = np.random.default_rng(int(self._seed)).permutation(self.arms)
@@ -179,10 +226,12 @@ class Experiment:
         return int(self.learner.recommend(self._state, self._stream.at(Use.END).key()))
 
     def standings(self) -> "pd.DataFrame":
-        """Return a table with a row for each arm.
+        """Show how the arms stand.
 
-        Its `pulls`, `total` and `mean` cover the whole experiment. `score` is what the learner
-        ranks the `active` arms by when the phase ends, which is at `phase_end` pulls in all.
+        Returns:
+            A table with a row for each arm. Its `pulls`, `total` and `mean` cover the whole
+            experiment. `score` is what ranks the `active` arms when the phase ends, at `phase_end`
+            pulls in all.
         """
         import pandas as pd  # It is slow to import, and nothing else here needs it.
 
@@ -202,12 +251,31 @@ class Experiment:
         return pd.DataFrame(columns)
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write the state to `path` as JSON, atomically, and readable by its owner only."""
+        """Write the state as JSON, atomically, and readable by its owner only.
+
+        Args:
+            path: the file.
+
+        Raises:
+            InputError: if the state is too large to be loaded again.
+            OSError: if the file can't be written.
+        """
         files.save(self, Path(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike, learner: Learner) -> "Experiment":
-        """Return the experiment saved at `path`. You give its `learner`, so a file runs no code."""
+        """Continue a saved experiment.
+
+        Args:
+            path: the file that `save` wrote.
+            learner: the experiment's learner. You give it, so that a file runs no code.
+
+        Returns:
+            The experiment, which goes on with the same pulls.
+
+        Raises:
+            InputError: if the file is unreadable or damaged, or was run with another learner.
+        """
         return files.load(cls, Path(path), lambda fields: learner)
 
     @property

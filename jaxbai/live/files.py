@@ -4,6 +4,7 @@ Version 1 holds the learner's state. Version 2 adds the arms' names, the ledger 
 """
 
 import json
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,7 @@ from jaxbai.learners.base import Learner
 from jaxbai.limits import MAX_FILE_BYTES
 from jaxbai.live import moves
 from jaxbai.live.ledger import Ledger, Results
+from jaxbai.readable import Readable
 from jaxbai.storage import read_text, write_atomically
 
 if TYPE_CHECKING:
@@ -138,11 +140,17 @@ def _checksum(fields: dict[str, Any]) -> int:
 
 def _description(learner: Learner) -> dict[str, str]:
     fields = {name: getattr(learner, name) for name in learner.__dataclass_fields__}  # type: ignore[attr-defined]
-    shown = {
-        n: getattr(v, "__qualname__", None) or str(v.tolist() if eqx.is_array(v) else v)
-        for n, v in fields.items()
-    }
-    return {"class": type(learner).__name__, **shown}
+    return {"class": type(learner).__name__} | {n: _as_text(value) for n, value in fields.items()}
+
+
+def _as_text(value: Any) -> str:
+    """Saved experiments hold this text, so it must not follow changes to jaxbai's reprs."""
+    if isinstance(value, Readable):
+        # Release 0.1 wrote a PSS inside a user's learner without the option that it then lacked.
+        text = eqx.tree_pformat(value)
+        return re.sub(r"(PSS\([^=]*=[^=]*realised=\w+), cumulative=False", r"\1", text)
+    listed = value.tolist() if eqx.is_array(value) else value
+    return getattr(value, "__qualname__", None) or str(listed)
 
 
 def _is_key(leaf: Any) -> bool:

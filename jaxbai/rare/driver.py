@@ -41,11 +41,16 @@ _LEAST_TRIALS = 1_000
 
 @dataclass(frozen=True)
 class RareEstimate:
-    """P[gap > epsilon] as base-10 logarithms, with a 95% interval.
+    """A probability of failure, P[gap > ε], as `estimate_rare` returns it. Check `trusted`.
 
-    `effective_trials` is the number of equal weights that would be as precise. `doubts` says in
-    words why the estimate can't be trusted, and is empty if nothing was found wrong.
-    `phase_shares` is the share of failures in which each phase drops the last good arm.
+    Attributes:
+        log10_failure: its base-10 logarithm.
+        log10_low, log10_high: those of the ends of its 95% interval.
+        trials: how many trials it rests on.
+        tuning_trials: how many more were used to tune the sampler.
+        effective_trials: the number of equal weights that would be as precise.
+        doubts: in words, why it can't be trusted. It is empty if nothing was found wrong.
+        phase_shares: the share of failures in which each phase drops the last good arm.
     """
 
     log10_failure: float
@@ -59,23 +64,30 @@ class RareEstimate:
 
     @property
     def trusted(self) -> bool:
+        """Whether there are no `doubts`."""
         return not self.doubts
 
     @property
     def failure(self) -> float:
-        """It underflows to 0 below about 1e-308."""
+        """The probability itself. It underflows to 0 below about 1e-308."""
         return 10**self.log10_failure
 
     @property
     def low(self) -> float:
+        """The lower end of its interval."""
         return 10**self.log10_low
 
     @property
     def high(self) -> float:
+        """The upper end of its interval."""
         return 10**self.log10_high
 
     def columns(self) -> dict[str, Any]:
-        """Its fields under the names of `RARE_COLUMNS`."""
+        """Give the estimate as a row of a table.
+
+        Returns:
+            Its fields, under the names of a sweep's columns.
+        """
         fields = {name: getattr(self, field) for name, field in _FIELD_OF_COLUMN.items()}
         return fields | {"doubts": " ".join(self.doubts)}
 
@@ -95,9 +107,32 @@ def estimate_rare(
     sees_pull: bool = False,
     progress: bool | None = None,
 ) -> RareEstimate:
-    """The probability of failure, however small, for any phased learner on the counts engine.
+    """Measure a probability of failure, however small, by importance sampling.
 
-    It tunes itself on further trials, which play no part in the estimate. Check `trusted`.
+    It tunes itself on further trials, which play no part in the estimate.
+
+    Args:
+        key: a JAX key.
+        bandit: Bernoulli arms.
+        learner: one that drops arms in phases.
+        adversary: one that the counts engine runs, and that reads neither scores nor the budget
+            left.
+        horizon, budget, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
+        trials: at least 1,000. As many plain trials check the result.
+        progress: show a progress bar. By default, only on a terminal.
+
+    Returns:
+        The `failure` with its interval, also as logarithms, and whether it can be `trusted`.
+
+    Raises:
+        InputError: if the game is invalid or traced, or the estimator doesn't apply to it.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), jb.UP(), jb.NoAttack()
+        >>> found = jb.estimate_rare(jax.random.key(0), *players, horizon=10_000, trials=10_000)
+        >>> round(found.log10_failure), found.trusted
+        (-90, True)
     """
     game = make_game(
         bandit,

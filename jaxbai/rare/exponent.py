@@ -9,14 +9,35 @@ from jaxbai.errors import InputError
 
 
 class Exponent(NamedTuple):
-    """Failure falls as exp(-rate·T). `error` is the fit's standard error, from its residuals."""
+    """The rate at which failure vanishes with the horizon.
+
+    Attributes:
+        rate: failure falls as exp(-rate·T).
+        error: the rate's standard error, from the fit's residuals.
+    """
 
     rate: float
     error: float
 
 
 def error_exponent(horizons: Any, log10_failures: Any) -> Exponent:
-    """Fit ln P = c - rate·T - b·ln T. With fewer than five horizons, b is held at ½."""
+    """Fit ln P = c - rate·T - b·ln T to failure rates. With under five horizons, b is held at ½.
+
+    Args:
+        horizons: three or more values of T.
+        log10_failures: the base-10 logarithm of the failure rate P at each.
+
+    Returns:
+        The `rate`, and its standard `error`.
+
+    Raises:
+        InputError: if there are too few horizons, or a number isn't finite.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> round(jb.error_exponent([1000, 2000, 4000], [-10.0, -19.0, -36.9]).rate, 3)
+        0.02
+    """
     steps, logs = (
         checks.floats("horizons", horizons),
         checks.floats("log10_failures", log10_failures),

@@ -42,7 +42,23 @@ def inverse(permutation: Int[Array, " arms"]) -> Int[Array, " arms"]:
 
 
 def fair_argmax(key: PRNGKeyArray, scores: Shaped[Array, " arms"]) -> Int[Array, ""]:
-    """The index of the highest score, uniform among ties."""
+    """Find the highest score, breaking ties at random. `jnp.argmax` would favour the first arm.
+
+    Args:
+        key: a JAX key.
+        scores: one for each arm.
+
+    Returns:
+        The index of a highest score, uniform among ties.
+
+    Raises:
+        InputError: if `key` isn't one JAX key.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, jaxbai as jb
+        >>> int(jb.fair_argmax(jax.random.key(0), jnp.array([0.3, 0.7, 0.7]))) in (1, 2)
+        True
+    """
     tied = (scores == scores.max()).astype(jnp.int32)
     chosen = below(words(key, jnp.int32(0)), tied.sum())
     return jnp.sum(lax.associative_scan(jnp.add, tied) <= chosen, dtype=jnp.int32)

@@ -1,6 +1,6 @@
 """`search_attack`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,13 +29,21 @@ _TRIALS = 400_000, 10_000  # for the result: by default, and at least if a game 
 _ADAPTIVE_COST = 3  # about how many times as long its training takes as the rest of a search
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FoundAttack(Found):
-    """An attack found, so `estimate.success` is an upper bound on the worst-case success.
+    """What `search_attack` found. A worse attack may exist, so its success is an upper bound.
 
-    `certificate.success` is a lower bound, where there is one. The three estimates share fresh
-    trials that played no part in the search. `value` is the objective on those trials, and `curves`
-    holds each training stage's payoff by step.
+    The three estimates share fresh trials that played no part in the search.
+
+    Attributes:
+        adversary: the attack.
+        estimate: the success that it leaves.
+        coupling: the success under the paper's attack.
+        no_attack: the success with no attack.
+        objective: what was maximised: "failure", "gap" or "target".
+        value: that objective, on the fresh trials.
+        curves: for each stage of training, each restart's objective by step.
+        bandit: the arms that were searched, with their labels.
     """
 
     adversary: Mixing
@@ -44,7 +52,11 @@ class FoundAttack(Found):
     no_attack: Estimate
     objective: str
     value: float
-    curves: dict[str, Float[np.ndarray, "restarts steps"]] = field(repr=False)
+    curves: dict[str, Float[np.ndarray, "restarts steps"]]
+
+    def __repr__(self) -> str:
+        left, usual = self.estimate.success, self.no_attack.success
+        return f"FoundAttack(success {left:.4f}, down from {usual:.4f} with no attack)"
 
 
 def search_attack(
@@ -69,8 +81,13 @@ def search_attack(
     """Search the Mixing family for the attack that hurts `learner` most.
 
     Args:
+        key: a JAX key.
+        bandit: the arms.
+        learner: any learner.
+        horizon, budget, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         objective: "failure" (P[gap > epsilon]), "gap" (the mean gap) or "target" (making arm
             `target` win). By default "target" if there is one, and otherwise "failure".
+        target: the arm that the attack should make win, counting from 0.
         only: "up" lets the attack only turn 0s into 1s, and "down" only 1s into 0s.
         adaptive: also learn to react to the learner's scores and the order of its blocks.
         optimizer: any optax optimizer, in place of Adam.

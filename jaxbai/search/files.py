@@ -38,14 +38,52 @@ def save_attack(
     *,
     notes: Any = None,
 ) -> None:
-    """Save an attack with the shape of game that it is for. `notes` is any JSON, for people."""
+    """Save an attack as JSON, with the shape of the game that it is for.
+
+    Args:
+        path: the file, which is replaced atomically.
+        adversary: a `Mixing` or `Adaptive` attack.
+        bandit, learner: those of its game.
+        notes: any JSON values, for people to read.
+
+    Raises:
+        InputError: if the attack is of another class.
+        OSError: if the file can't be written.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> attack = jb.Mixing([[0, 0], [1, 0]], down=[1], up=[0])
+        >>> game = jb.Bernoulli([0.6, 0.4]), jb.PSS()
+        >>> jb.save_attack("attack.json", attack, *game)
+        >>> jb.load_attack("attack.json", *game).down.tolist()
+        [[[1.0]]]
+    """
     write_atomically(Path(path), fields_json(attack_fields(adversary, bandit, learner, notes)))
 
 
 def load_attack(
     path: str | os.PathLike, bandit: Bandit | None = None, learner: Learner | None = None
 ) -> Mixing:
-    """Load an attack. With a bandit and a learner, refuse one made for another shape of game."""
+    """Load an attack that `save_attack` or `jaxbai attack --out` saved. That runs no code.
+
+    Args:
+        path: the file.
+        bandit, learner: if both are given, an attack made for another shape of game is refused.
+
+    Returns:
+        The `Mixing` or `Adaptive` attack.
+
+    Raises:
+        InputError: if the file is unreadable, isn't an attack, or doesn't fit the game.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> attack = jb.Mixing([[0, 0], [1, 0]], down=[1], up=[0])
+        >>> game = jb.Bernoulli([0.6, 0.4]), jb.PSS()
+        >>> jb.save_attack("attack.json", attack, *game)
+        >>> jb.load_attack("attack.json", *game).down.tolist()
+        [[[1.0]]]
+    """
     text = read_text(Path(path), MAX_FILE_BYTES)
     try:
         attack, sizes = attack_from(json.loads(text, object_pairs_hook=_without_repeats))

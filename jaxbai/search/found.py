@@ -20,7 +20,7 @@ _MOST_RECORDED = 2**22  # arms × phases of one trial
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Found:
-    """`bandit` is the one that was searched, with its labels."""
+    """The base of a search's results. `bandit` is the one that was searched, with its labels."""
 
     bandit: Bandit = field(repr=False)
     _game: Game = field(repr=False)  # under the attack
@@ -45,5 +45,9 @@ class Found:
         return np.asarray(recorded.phase_spent)
 
     def describe(self) -> str:
-        """When the attack spends, and on which arms."""
+        """Put the attack into words.
+
+        Returns:
+            A few lines that say when it spends, and on which arms.
+        """
         return self._family.describe(self._game.adversary, self.phase_spent, self.bandit)

@@ -46,16 +46,23 @@ def attack_value(
     cost: str = "max",
     sees_pull: bool = False,
 ) -> Float[Array, ""]:
-    """What an attack achieves, higher being worse for the learner. It is pure.
+    """Compute what an attack achieves, where higher is worse for the learner. It is pure.
 
     `jax.grad` differentiates it in the attack's probabilities and the means of Bernoulli arms.
     With estimator="relaxed" it also does so in the budget and a `Phased` learner's shares.
 
     Args:
+        key: a JAX key. Use a new one at each step of training.
+        bandit: the arms.
+        learner: any learner.
+        adversary: a `Mixing` attack.
+        horizon, budget, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         objective: "failure" is P[gap > epsilon], "gap" is the mean gap, and "target" is the
             probability that arm `target` is named.
-        estimator: "score" averages `trials` true trials, and its gradient is unbiased where no
+        target: that arm, counting from 0.
+        estimator: "score" averages true trials, and its gradient is unbiased where no
             probability is exactly 0 or 1. "relaxed" is a smooth approximation with no noise.
+        trials: how many trials "score" averages.
         temperature: how much "relaxed" blurs each score, as a share of the gap.
 
     Returns:

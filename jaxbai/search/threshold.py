@@ -34,15 +34,20 @@ _BISECTION_STEPS = 60  # about, in all; it serves only to forecast the time
 _RESOLUTION = 1e-5  # of a budget; attacks that are closer than this count as equally cheap
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Threshold(Found):
-    """The least budget at which `adversary` brings success down to `level`.
+    """What `critical_budget` found. A better attack may exist, so the true threshold may be lower.
 
-    `low` and `high` are where the ends of the 95% interval cross the level, each bisected to the
-    flip. They cover sampling error only: a better attack may exist, so the true threshold may be
-    lower. The budget is 0 if the learner is that weak unattacked, and infinite if no attack found
-    gets there.
-    `guarantee` is Theorem 4.1's budget NΔ/8, or None where the theorem doesn't apply.
+    Attributes:
+        budget: the least whole budget at which `adversary` brings success down to `level`. It is 0
+            if the learner is that weak unattacked, and infinite if no attack found gets there.
+        low, high: the budgets at which the ends of the 95% interval cross the level. They cover
+            sampling error only.
+        level: the success rate that the attack had to reach.
+        guarantee: Theorem 4.1's budget NΔ/8, or None where the theorem doesn't apply.
+        adversary: the attack.
+        estimate: the success that it leaves at `budget`.
+        bandit: the arms that were searched, with their labels.
     """
 
     budget: float
@@ -52,7 +57,11 @@ class Threshold(Found):
     guarantee: float | None
     adversary: Mixing
     estimate: Estimate
-    _estimate_at: Callable[[float], Estimate] = field(repr=False, kw_only=True)
+    _estimate_at: Callable[[float], Estimate] = field(kw_only=True)
+
+    def __repr__(self) -> str:
+        interval = f"95%: {self.low:,} to {self.high:,}"
+        return f"Threshold(success {self.level:g} at budget {self.budget:,}, {interval})"
 
     @cached_property
     def certified_budget(self) -> float | None:
@@ -70,7 +79,14 @@ class Threshold(Found):
         return least_whole(may_break, self.budget, MAX_BUDGET)
 
     def estimate_at(self, budget: float) -> Estimate:
-        """The estimate under the same attack with another budget, on the same trials."""
+        """Play the same attack with another budget, on the same trials.
+
+        Args:
+            budget: the other budget.
+
+        Returns:
+            The success that the attack then leaves.
+        """
         return self._estimate_at(budget)
 
 
@@ -90,11 +106,33 @@ def critical_budget(
     sees_pull: bool = False,
     progress: bool | None = None,
 ) -> Threshold:
-    """Alternate a search for the attack with a bisection for its budget, then measure afresh.
+    """Find the least budget at which a searched attack brings success down to a level.
+
+    It alternates a search for the attack with a bisection for its budget, and then measures afresh.
 
     Args:
+        key: a JAX key.
+        bandit: the arms.
+        learner: any learner.
+        horizon, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
+        level: the success rate to reach, between 0 and 1.
         only: "up" lets the attack only turn 0s into 1s, and "down" only 1s into 0s.
-        trials: for each budget in the last bisection. By default 50,000, or fewer if costly.
+        optimizer: any optax optimizer, in place of Adam.
+        trials: for each budget in the last bisection. By default 50,000, or fewer if they are
+            costly.
+        progress: show a progress bar. By default, only on a terminal.
+
+    Returns:
+        The `budget` and its `adversary`, with a `certified_budget` below which no attack succeeds.
+
+    Raises:
+        InputError: if the game or an option is invalid, or anything is traced.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), jb.PSS()
+        >>> jb.critical_budget(jax.random.key(0), *players, horizon=200, level=0.86).budget
+        10
     """
     if not 0 < checks.real("level", level) < 1:
         raise InputError(f"level is {level}; give a success rate between 0 and 1.")

@@ -34,14 +34,28 @@ def run_sweep(
     chunk_trials: int | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """Run a grid, and return one row for each cell.
-
-    Under `jax.distributed`, call it on every process with the same spec.
+    """Run a grid of games. Under `jax.distributed`, call it on every process with the same spec.
 
     Args:
-        spec: a TOML file, or a mapping of the same keys.
-        out: a folder to store results in, and to resume from.
+        spec: a TOML file, or a mapping of the same keys: `bandits`, `learners`, `attacks`,
+            `horizon`, `budget` or `cps`, `trials` and the others of docs/sweeps.md.
+        out: a folder to store results in. A later call resumes from it, and computes only what is
+            new.
         chunk_trials: the most trials that a device takes at once. It changes no result.
+        progress: show a progress bar. By default, only on a terminal.
+
+    Returns:
+        A table with one row for each cell of the grid.
+
+    Raises:
+        InputError: if the spec is invalid or conflicts with the folder, or another sweep holds
+            that.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> spec = dict(learners=["up"], horizon=[20, 200], bandits=[dict(means=[0.6, 0.4])])
+        >>> jb.run_sweep(spec).success.round(1).tolist()
+        [0.8, 1.0]
     """
     checks.refuse_tracing("run_sweep", spec, "simulate")
     checked, cluster = read_spec(spec), Cluster()

@@ -24,7 +24,24 @@ def write_results(folder: Path, table: pd.DataFrame) -> None:
 
 
 def load_results(folder: str | os.PathLike) -> pd.DataFrame:
-    """A sweep's table, with users' text as they wrote it."""
+    """Read the table of a stored sweep.
+
+    Args:
+        folder: the `out` folder of a sweep.
+
+    Returns:
+        The table that `run_sweep` returned, with users' text as they wrote it.
+
+    Raises:
+        InputError: if the folder has no table, or it has been changed.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> spec = dict(learners=["up"], horizon=[20, 200], bandits=[dict(means=[0.6, 0.4])])
+        >>> _ = jb.run_sweep(spec, out="results")
+        >>> jb.load_results("results").horizon.tolist()
+        [20, 200]
+    """
     path = Path(folder) / RESULTS_FILE
     if not path.is_file():
         raise InputError(f"{path} doesn't exist; give the --out folder of a sweep.")
