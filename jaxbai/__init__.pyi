@@ -13,7 +13,10 @@ from .bandits.bernoulli import Bernoulli as Bernoulli, three_level as three_leve
 from .bandits.beta import Beta as Beta
 from .bandits.custom import Custom as Custom
 from .bandits.ratings import Ratings as Ratings
-from .conformance import check_adversary as check_adversary, check_learner as check_learner
+from .catalogue.conformance import (
+    check_adversary as check_adversary,
+    check_learner as check_learner,
+)
 from .data.load import load_bandit as load_bandit
 from .design.designer import (
     Assessment as Assessment,
@@ -24,7 +27,7 @@ from .design.horizon import Requirement as Requirement, required_horizon as requ
 from .engine.game import Record as Record
 from .engine.trials import Outcome as Outcome, run_trial as run_trial, simulate as simulate
 from .errors import InputError as InputError, InputWarning as InputWarning, SlowRun as SlowRun
-from .estimation.driver import estimate as estimate
+from .estimation.estimate import estimate as estimate
 from .estimation.paired import Comparison as Comparison, compare as compare
 from .estimation.result import Estimate as Estimate, Rates as Rates
 from .guarantee.certificate import Certificate as Certificate, certify as certify
@@ -40,14 +43,14 @@ from .learners.ucbe import UCBE as UCBE
 from .learners.ugape import UGapEb as UGapEb
 from .learners.up import UP as UP
 from .live.experiment import Experiment as Experiment
-from .rare.driver import RareEstimate as RareEstimate, estimate_rare as estimate_rare
+from .rare.estimator import RareEstimate as RareEstimate, estimate_rare as estimate_rare
 from .rare.exponent import Exponent as Exponent, error_exponent as error_exponent
 from .sampling.order import fair_argmax as fair_argmax
-from .search.driver import FoundAttack as FoundAttack, search_attack as search_attack
 from .search.files import load_attack as load_attack, save_attack as save_attack
 from .search.objective import attack_value as attack_value
 from .search.threshold import Threshold as Threshold, critical_budget as critical_budget
-from .sweep.driver import run_sweep as run_sweep
+from .search.worst_attack import FoundAttack as FoundAttack, search_attack as search_attack
+from .sweep.run import run_sweep as run_sweep
 from .sweep.table import load_results as load_results
 
 __version__: str

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxbai import checks
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, epsilon_as_gap
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_ARMS
 from jaxbai.learners.shrinking import shrink_rate, shrinking_sizes
-from jaxbai.limits import MAX_ARMS
 
 __all__ = [
     "coupling_budget",

@@ -49,7 +49,7 @@ def realised_pss(rng, pull, arms, horizon):
     for _ in range(phases):
         seen = [[] for _ in range(arms)]
         for arm in rng.choice(active, horizon // phases):
-            seen[arm].append(pull(arm))
+            seen[arm].append(pull(arm, active))
         active = top(rng, [sum(s) / max(1, len(s)) for s in seen], active, -(-len(active) // 2))
     return active[0]
 

@@ -8,12 +8,12 @@ import pytest
 from support import KEY, REFERENCE, assert_matches_row, bandit_of
 
 import jaxbai as jb
+from jaxbai.catalogue.names import attack_named, learner_named
 from jaxbai.engine import tiles
 from jaxbai.engine.game import make_game
 from jaxbai.estimation import runner
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
 from jaxbai.estimation.tally import TileSums
-from jaxbai.names import attack_named, learner_named
 
 pytestmark = pytest.mark.usefixtures("accelerator_form")
 

@@ -12,9 +12,9 @@ from hypothesis import given, strategies as st
 from support import KEY, assert_same_law
 
 import jaxbai as jb
+from jaxbai.catalogue.names import learner_named, name_of
 from jaxbai.design.arena import overall
 from jaxbai.design.recipes import first_recipes, most_phases, neighbours
-from jaxbai.names import learner_named, name_of
 
 PAPER = jb.three_level(32, 0.4, 0.2)
 

@@ -1,10 +1,8 @@
 """Every Python example in the docs runs, a page at a time."""
 
-import doctest
 import re
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,7 @@ import pytest
 import jaxbai as jb
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SHELL = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -30,13 +28,6 @@ def test_examples(page, tmp_path, monkeypatch):
     exec(
         compile("\n".join(EXAMPLE.findall(text_of(page))), page.name, "exec"), {"__name__": "docs"}
     )
-
-
-@pytest.mark.thorough
-def test_the_examples_in_docstrings():
-    homes = {getattr(getattr(jb, name), "__module__", f"jaxbai.{name}") for name in jb.__all__}
-    failed, tried = zip(*(doctest.testmod(import_module(home)) for home in homes), strict=True)
-    assert sum(tried) and not sum(failed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

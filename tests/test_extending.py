@@ -13,7 +13,7 @@ from support import ALARM, KEY, assert_close, assert_law
 
 import jaxbai as jb
 from jaxbai.adversaries.base import Shifts
-from jaxbai.names import LEARNERS, attack_named, learner_named
+from jaxbai.catalogue.names import LEARNERS, attack_named, learner_named
 
 
 class Summing(jb.Learner):

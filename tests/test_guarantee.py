@@ -12,10 +12,10 @@ from scipy.special import logsumexp
 from support import KEY, REFERENCE, SIGMAS, bandit_of
 
 import jaxbai as jb
+from jaxbai.catalogue.names import learner_named
 from jaxbai.errors import InputWarning
 from jaxbai.guarantee.inversion import Walk, log_hinge
-from jaxbai.names import learner_named
-from jaxbai.typed import rounded_up
+from jaxbai.inputs.typed import rounded_up
 
 PAPER = jb.three_level(32, 0.4, 0.2)
 

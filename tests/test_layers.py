@@ -6,9 +6,8 @@ from pathlib import Path
 import jaxbai
 
 LAYERS = """
-    cli paper sweep plots design live names conformance plugins data search guarantee rare
-    estimation storage engine theory adversaries learners bandits readable amount sampling
-    checks typed limits errors __version__
+    cli paper sweep plots design live catalogue data search guarantee rare estimation storage
+    engine theory adversaries learners bandits sampling inputs errors __version__
 """.split()
 
 

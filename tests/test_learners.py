@@ -12,7 +12,7 @@ from hypothesis import given, strategies as st
 from support import KEY, assert_close, assert_law, assert_same_law
 
 import jaxbai as jb
-from jaxbai.names import LEARNERS, learner_named
+from jaxbai.catalogue.names import LEARNERS, learner_named
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 MEANS, HORIZON, BUDGET = np.array([0.45, 0.7, 0.3, 0.45]), 41, 3
@@ -40,14 +40,16 @@ MEANS, HORIZON, BUDGET = np.array([0.45, 0.7, 0.3, 0.45]), 41, 3
 def test_matches_its_reference_in_any_order(name, reference, engine):
     """Under Coupling, whose spend also shows how often the best arm is pulled."""
     rng, learner, arms, spends = np.random.default_rng(0), learner_named(name), [], []
-    blind = name.startswith(("pss", "p1"))  # then Coupling pays for steps that miss the best arm
-    budget = 0 if blind else BUDGET
+    # Coupling can't foresee a random pull, so it also pays on steps that miss the best arm.
+    is_blind = name.startswith(("pss", "p1"))
+    budget = 5 * BUDGET if is_blind else BUDGET
 
-    def pull(arm):
-        reward = rng.random() < MEANS[arm]
-        if arm == 1 and reward and spends[-1] < budget and rng.random() < 0.5 / 0.7:
-            spends[-1], reward = spends[-1] + 1, False
-        return float(reward)
+    def pull(arm, active=range(4)):
+        rewards = rng.random(4) < MEANS
+        may_be_pulled = 1 in active if is_blind else arm == 1
+        if may_be_pulled and rewards[1] and spends[-1] < budget and rng.random() < 0.5 / 0.7:
+            spends[-1], rewards[1] = spends[-1] + 1, False
+        return float(rewards[arm])
 
     for _ in range(3_000):
         spends.append(0)
@@ -55,6 +57,7 @@ def test_matches_its_reference_in_any_order(name, reference, engine):
     game = {"horizon": HORIZON, "budget": budget, "engine": engine, "trials": 40_000}
     found = jb.estimate(KEY, jb.Bernoulli(MEANS), learner, jb.Coupling(), **game)
     assert_same_law(found.arm_counts, np.bincount(arms, minlength=4))
+    assert np.std(spends) > 0
     assert_close(found.mean_spent, np.mean(spends), np.std(spends), found.trials, len(spends))
     reversed_ = jb.estimate(KEY, jb.Bernoulli(MEANS[::-1]), learner, jb.Coupling(), **game)
     assert_same_law(found.arm_counts, reversed_.arm_counts[::-1])
@@ -95,6 +98,20 @@ def test_the_published_error_bounds_hold():
     ):
         found = jb.estimate(KEY, bandit, learner, jb.Coupling(), horizon=horizon, budget=0)
         assert 1 - found.low < bound < 0.1
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("means", "horizon", "published"),
+    [
+        ([0.5] + [0.45] * 4 + [0.4] * 5, 5_600, 0.0405),
+        (0.75 - 0.05 * np.arange(10), 3_200, 0.0209),
+    ],
+)
+def test_successive_rejects_has_the_error_rates_of_wang_et_al(means, horizon, published):
+    """Each of theirs is from 40,000 runs."""
+    found = jb.estimate(KEY, jb.Bernoulli(means), jb.SR(), jb.NoAttack(), horizon=horizon)
+    assert_close(1 - found.success, published, math.sqrt(published), found.trials, 40_000)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from support import KEY, assert_same_law
 
 import jaxbai as jb
-from jaxbai.names import learner_named
+from jaxbai.catalogue.names import learner_named
 
 PHASED = ["pss", "sh", "funnel", "sr"]
 

@@ -16,7 +16,7 @@ from support import KEY, assert_close, assert_same_law
 import jaxbai as jb
 from jaxbai.errors import SlowRun
 from jaxbai.estimation import forecast
-from jaxbai.sweep.driver import planned
+from jaxbai.sweep.run import planned
 from jaxbai.sweep.spec import read_spec
 
 PAPER, TABLE = jb.three_level(32, 0.4, 0.2), {"horizon": 2_000, "budget": 12.5}
@@ -170,7 +170,7 @@ def test_phases_that_overrun_a_traced_horizon_give_no_arm():
 
 def test_a_long_run_says_so_and_a_short_one_does_not(monkeypatch, recwarn):
     monkeypatch.setattr(forecast, "_seconds_per_draw", lambda *_: 1e-7)
-    monkeypatch.setattr("jaxbai.estimation.driver.run_jobs", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("jaxbai.estimation.estimate.run_jobs", lambda *_, **__: 1 / 0)
     for horizon in (1_000, 10**6):
         with pytest.raises(ZeroDivisionError):
             play(jb.P1(), horizon)

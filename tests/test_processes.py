@@ -1,5 +1,6 @@
 """Real processes, on 127.0.0.1 and the CPU only. Every layout must give the same counts."""
 
+import json
 import os
 import random
 import signal
@@ -96,7 +97,30 @@ def test_two_processes(start, expected, tmp_path):
 
 def test_four_devices(start, expected, tmp_path):
     finish(start(tmp_path, devices=4))
+    [run] = json.loads((tmp_path / "provenance.json").read_text())["runs"]
+    assert len(run["devices"]) == 4
     pd.testing.assert_frame_equal(jb.load_results(tmp_path), expected)
+
+
+def test_each_of_four_devices_gets_its_share_of_the_tiles():
+    script = """
+import jax, jaxbai as jb
+from jaxbai.estimation import runner
+
+def watched(*options, make=runner.chunk_kernel):
+    def call(*arguments):
+        sums = make(*options)(*arguments)
+        print(*(int(each.data.sum()) for each in sums.outputs.addressable_shards))
+        return sums
+    return call
+
+runner.chunk_kernel = watched
+spec = dict(learners="up", horizon=10, trials=4 * 2048, bandits=[dict(means=[0.6, 0.4])])
+jb.run_sweep(spec)
+"""
+    env = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert printed.splitlines()[-1].split() == ["2048"] * 4
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from support import ALARM, KEY, REFERENCE, SIGMAS, bandit_of, in_blocks
 
 import jaxbai as jb
 from jaxbai.rare import sampler
-from jaxbai.rare.driver import weighted_estimate
+from jaxbai.rare.estimator import weighted_estimate
 
 SWAP = jb.Mixing([[0, 0], [1, 0]], [1, 0], [0, 1])
 PAPER = jb.three_level(32, 0.4, 0.2)
@@ -134,7 +134,7 @@ def test_an_estimate_that_disagrees_with_plain_trials_is_doubted(monkeypatch):
         found, ends = weighted_estimate(*arguments), ("log10_failure", "log10_low", "log10_high")
         return replace(found, **{end: getattr(found, end) - 1 for end in ends})
 
-    monkeypatch.setattr("jaxbai.rare.driver.weighted_estimate", ten_times_too_low)
+    monkeypatch.setattr("jaxbai.rare.estimator.weighted_estimate", ten_times_too_low)
     [doubt] = rare([0.6, 0.4, 0.4], jb.SH(), 6_000, jb.Zeros(), budget=160).doubts
     assert "disagrees with plain trials" in doubt
 

@@ -4,7 +4,7 @@ import pytest
 from support import KEY, REFERENCE, assert_close, assert_matches_row, bandit_of
 
 import jaxbai as jb
-from jaxbai.names import attack_named, learner_named
+from jaxbai.catalogue.names import attack_named, learner_named
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from jax.extend.random import threefry_2x32
 from scipy import stats
 from support import KEY, assert_law
 
-from jaxbai.amount import ONE, Amount, from_units, to_units
+from jaxbai.bandits.amount import ONE, Amount, from_units, to_units
 from jaxbai.sampling import bits
 from jaxbai.sampling.arms import best_arm, fair_ranks
 from jaxbai.sampling.binomial import binomial, normal

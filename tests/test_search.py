@@ -9,7 +9,7 @@ import pytest
 from support import KEY, REFERENCE, SIGMAS, assert_same_law, bandit_of
 
 import jaxbai as jb
-from jaxbai.names import learner_named
+from jaxbai.catalogue.names import learner_named
 
 TWO_ARMS = "--means 0.6,0.4 --learner pss --horizon 200"
 SEEDS = pytest.mark.parametrize("seed", range(5))

@@ -30,25 +30,27 @@ def random_game(seed, arms, learner, goal):
     distinct = np.unique(gaps)
     epsilon = float(distinct[len(distinct) // 2 - 1 :][:2].mean())
     target = int(rng.choice(np.flatnonzero(gaps)))
-    options, paid = {
+    options, payoffs = {
         "failure": ({}, gaps > 0),
         "epsilon": ({"epsilon": epsilon}, gaps > epsilon),
         "gap": ({"objective": "gap"}, gaps),
         "target": ({"target": target}, np.arange(arms) == target),
     }[goal]
-    players, paid = (jb.Bernoulli(top - gaps), learner), paid / paid.max()
-    budget = doubtful_budget(players, horizon, paid, options.get("target"), rng.uniform(0.2, 0.8))
-    return players, {"horizon": horizon, "budget": budget}, options, paid
+    players, payoffs = (jb.Bernoulli(top - gaps), learner), payoffs / payoffs.max()
+    budget = doubtful_budget(
+        players, horizon, payoffs, options.get("target"), rng.uniform(0.2, 0.8)
+    )
+    return players, {"horizon": horizon, "budget": budget}, options, payoffs
 
 
-def doubtful_budget(players, horizon, paid, target, share):
+def doubtful_budget(players, horizon, payoffs, target, share):
     """One at which an attack gains that share of what it could, so that better ones show."""
-    attacks = list(hand_written(*players, paid, target))
+    attacks = list(hand_written(*players, payoffs, target))
     attacks = [each for each in attacks if each.target == attacks[0].target]
 
     def best(budget):
         game = {"horizon": horizon, "budget": budget}
-        return max(value(players, game, paid, attack, 2_048) for attack in attacks)
+        return max(value(players, game, payoffs, attack, 2_048) for attack in attacks)
 
     goal, low, high = (1 - share) * best(0) + share * best(horizon), 0, horizon
     while high > 1.02 * low + 1:
@@ -57,32 +59,32 @@ def doubtful_budget(players, horizon, paid, target, share):
     return high
 
 
-def value(players, game, paid, attack, trials):
-    return jb.estimate(KEY, *players, attack, **game, trials=trials).arm_counts @ paid / trials
+def value(players, game, payoffs, attack, trials):
+    return jb.estimate(KEY, *players, attack, **game, trials=trials).arm_counts @ payoffs / trials
 
 
-def hand_written(bandit, learner, paid, target):
+def hand_written(bandit, learner, payoffs, target):
     means, phases = np.asarray(bandit.means), len(learner.sizes(bandit.arms)) - 1
-    paying = np.flatnonzero(paid)
+    paying = np.flatnonzero(payoffs)
     raised = paying[np.unique(means[paying], return_index=True)[1]]
-    good = (paid == 0).sum() if target is None else (means > means[target]).sum()
+    good = (payoffs == 0).sum() if target is None else (means > means[target]).sum()
     for first, arm, (down, up) in product(range(phases), raised, [(0, 1), (1, 0), (1, 1)]):
         act = np.ones((phases, 2, 2)) * (np.arange(phases) >= first)[:, None, None]
         if up or arm == raised[-1]:
             yield jb.Mixing(act, [0, down], [up, 0], target=arm, tiers=[good])
 
 
-def best_by_hand(players, game, paid, target):
-    measure = partial(value, players, game, paid)
-    ranked = sorted(hand_written(*players, paid, target), key=lambda each: -measure(each, 2_048))
+def best_by_hand(players, game, payoffs, target):
+    measure = partial(value, players, game, payoffs)
+    ranked = sorted(hand_written(*players, payoffs, target), key=lambda each: -measure(each, 2_048))
     return max(measure(attack, 100_000) for attack in ranked[:4])
 
 
 def assert_not_behind(seed, arms, learner, goal):
-    players, game, options, paid = random_game(seed, arms, learner, goal)
+    players, game, options, payoffs = random_game(seed, arms, learner, goal)
     found = jb.search_attack(jax.random.key(seed), *players, **game, **options, trials=100_000)
-    searched = found.estimate.arm_counts @ paid / found.estimate.trials
-    by_hand = best_by_hand(players, game, paid, options.get("target"))
+    searched = found.estimate.arm_counts @ payoffs / found.estimate.trials
+    by_hand = best_by_hand(players, game, payoffs, options.get("target"))
     print(f"{seed} {arms} {learner!r} {goal}: searched {searched:.4f}, by hand {by_hand:.4f}")
     assert searched >= by_hand - POINT
 

@@ -6,7 +6,7 @@ import pytest
 from support import KEY
 
 import jaxbai as jb
-from jaxbai.names import LEARNERS, attack_named, learner_named
+from jaxbai.catalogue.names import LEARNERS, attack_named, learner_named
 
 pytestmark = pytest.mark.thorough
 BANDIT, GAME = jb.Bernoulli([0.6, 0.5, 0.3]), {"horizon": 60, "budget": 4.5}

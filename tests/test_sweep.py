@@ -11,10 +11,10 @@ import pytest
 from support import KEY
 
 import jaxbai as jb
-from jaxbai.names import LEARNERS, attack_named, learner_named, name_of
+from jaxbai.catalogue.names import LEARNERS, attack_named, learner_named, name_of
 from jaxbai.sweep import execute, folder
-from jaxbai.sweep.driver import planned
 from jaxbai.sweep.journal import Journal
+from jaxbai.sweep.run import planned
 from jaxbai.sweep.spec import read_spec
 
 HERE = Path(__file__).parent

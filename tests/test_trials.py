@@ -120,8 +120,9 @@ def test_the_core_lowers_for_cuda_and_tpu_in_32_bits(learner, engine, each_form)
         return jb.simulate(key, jb.Bernoulli(means), learner, jb.Zeros(), **game, trials=64).gap
 
     exported = jax.export.export(jax.jit(trials), platforms=["cuda", "tpu"])(KEY, jnp.full(70, 0.5))
-    assert exported.platforms == ("cuda", "tpu")
-    assert "f64" not in exported.mlir_module() and "callback" not in exported.mlir_module()
+    # Exporting raises if an operation has no lowering for either platform.
+    program = exported.mlir_module()
+    assert "xf32" in program and "f64" not in program and "callback" not in program
 
 
 @each_engine

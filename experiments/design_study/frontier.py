@@ -5,7 +5,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import jaxbai as jb
-from jaxbai.names import name_of
+from jaxbai.catalogue.names import name_of
 from jaxbai.plots.style import colour, legend, panels, tidy
 
 KEY, ARMS, FIGURE = jax.random.key(0), 8, "design_frontier.png"

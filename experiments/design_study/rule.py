@@ -13,7 +13,7 @@ from jaxbai.engine.game import make_game
 from jaxbai.learners.funnel import funnel_schedule
 from jaxbai.learners.in_phases import Assembled
 from jaxbai.learners.parts import Parts
-from jaxbai.search.driver import searcher_for
+from jaxbai.search.worst_attack import searcher_for
 
 KEY = jax.random.key(0)
 RATES = [Fraction(2), Fraction(5, 2), Fraction(3), Fraction(4), Fraction(6)]

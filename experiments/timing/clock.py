@@ -14,7 +14,7 @@ from typing import Any
 import jax
 
 import jaxbai as jb
-from jaxbai.names import learner_named
+from jaxbai.catalogue.names import learner_named
 from timing.baselines import WORKLOADS
 
 LEARNERS = ("pss", "sh", "up")

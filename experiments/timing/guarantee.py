@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import jaxbai as jb
-from jaxbai.names import learner_named
+from jaxbai.catalogue.names import learner_named
 from timing.baselines import WORKLOADS, numpy_counts, three_level
 from timing.clock import rates
 

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 
 import jaxbai as jb
+from jaxbai.catalogue.names import learner_named
 from jaxbai.engine.game import make_game
 from jaxbai.engine.tiles import tile_size
 from jaxbai.estimation.kernel import chunk_kernel
 from jaxbai.estimation.runner import tile_summer
 from jaxbai.estimation.tally import Tile
-from jaxbai.names import learner_named
 from jaxbai.sampling.bits import Stream
 from timing.gpu_model import Cost, cost_on_h100
 

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 import jaxbai as jb
+from jaxbai.catalogue.names import learner_named
 from jaxbai.engine.compiler import compiler_options
 from jaxbai.estimation.runner import core_count, in_threads
-from jaxbai.names import learner_named
 from jaxbai.sampling.bits import Stream
 from timing.baselines import WORKLOADS, numba_steps, numpy_counts, three_level
 from timing.clock import LEARNERS, enough, estimator, on_cpu, rates, seconds

@@ -6,11 +6,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxbai import checks
 from jaxbai.adversaries.features import FEATURES, features
 from jaxbai.adversaries.mixing import Mixing, lead_slots, plan_from
 from jaxbai.adversaries.planned import Plan, Standing
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
 
 TOTALS_ONLY_WEIGHTS = 9  # how many weights an attack of release 0.1 has
 

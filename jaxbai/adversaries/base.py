@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.base import Bandit
+from jaxbai.inputs.readable import Readable
 from jaxbai.learners.base import Progress
-from jaxbai.readable import Readable
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.form import fenced

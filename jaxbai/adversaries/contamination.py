@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.adversaries.base import Shifts, View
 from jaxbai.adversaries.planned import Flips, Plan, Planned, PlannedState, Standing, toss
+from jaxbai.inputs import checks
 
 
 class Contamination(Planned):

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from jaxbai import checks
 from jaxbai.adversaries.planned import Flips, Plan, Planned, Standing
 from jaxbai.errors import InputError
-from jaxbai.limits import MAX_PHASES
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_PHASES
 
 
 class Coupling(Planned):

@@ -3,9 +3,9 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from jaxbai import checks
 from jaxbai.adversaries.mixing import check_target, checked_target, plan_from
 from jaxbai.adversaries.planned import Flips, Plan, Planned, Standing
+from jaxbai.inputs import checks
 
 
 class Inflate(Planned):

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbai import checks
 from jaxbai.adversaries.planned import Flips, Plan, Planned, Standing
 from jaxbai.errors import InputError, unknown
-from jaxbai.limits import MAX_ARMS, MAX_SEGMENT_WEIGHT
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_ARMS, MAX_SEGMENT_WEIGHT
 
 DIRECTIONS = ("up", "down")
 

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.adversaries.base import Adversary, Clock, Shifts, View
+from jaxbai.inputs import checks
 from jaxbai.learners.base import Progress
 from jaxbai.sampling.bits import Stream, happens
 from jaxbai.sampling.coin import Coin
@@ -21,18 +21,26 @@ from jaxbai.sampling.rows import both_words
 
 
 class Standing(NamedTuple):
-    """What a plan may depend on. A slot is a place among the active arms, by true mean.
+    """What a plan may depend on. A *slot* is a place among the active arms, by falling true mean.
 
-    Slots from `clock.size` on are empty, and their entries mean nothing.
+    Slots from `clock.size` on are empty, and their entries mean nothing. Only an attack that
+    `reads_history` is sure to get up-to-date `totals`, `pulls` and `places`.
+
+    Attributes:
+        clock: where the segment lies in the game.
+        ranked_coins: every arm's mean, highest first. An arm's *rank* is its place here.
+        target_rank: the rank of the attack's target, or -1.
+        ranks: the rank of the arm in each slot.
+        totals, pulls, places: as in `Progress`, by slot.
+        flips_left: the whole part of the budget that is left.
     """
 
     clock: Clock
-    ranked_coins: Coin  # every arm's mean, highest first
-    target_rank: Int[Array, ""]  # -1 without a target
+    ranked_coins: Coin
+    target_rank: Int[Array, ""]
     ranks: Int[Array, " slots"]
-    totals: Int[Array, " slots"]  # up to date only for attacks that read history
+    totals: Int[Array, " slots"]
     flips_left: Int[Array, ""]
-    # These are as in `Progress`, and only attacks that read history are sure to get them.
     pulls: Int[Array, " slots"] | None = None
     places: Int[Array, " slots"] | None = None
 
@@ -49,22 +57,46 @@ class Flips(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """One segment's attack. The leads are the victim and, if there are two, the rival."""
+    """One segment's attack. Its *leads* are the victim and, if there are two, the rival.
 
-    act: Float[Array, "2 2"]  # by what the victim and the rival drew; no rival draws 0
+    Attributes:
+        act: the chance of acting on a step, by the victim's draw and then the rival's. A missing
+            rival counts as drawing 0.
+        slots: the leads' slots.
+        leads: the leads' chances of a flip, on a step on which it acts.
+        others: the same for every slot, if it flips other arms too. The leads' entries are ignored.
+    """
+
+    act: Float[Array, "2 2"]
     slots: Int[Array, " leads"]
     leads: Flips
-    others: Flips | None = None  # by slot; the leads' own entries are ignored
+    others: Flips | None = None
 
 
 class PlannedState(NamedTuple):
+    """A planned attack's state on the steps engine.
+
+    Attributes:
+        ranking: the arms by falling mean, with equal ones in a random order.
+        ranked_coins: their means.
+        plan: the current segment's plan, with arms in place of slots.
+    """
+
     ranking: Int[Array, " arms"]
     ranked_coins: Coin
-    plan: Plan | None  # with arms in place of slots
+    plan: Plan | None
 
 
 class Tosses(NamedTuple):
-    """One step's coins and their chances, for the arms that the plan reaches."""
+    """One step's coins, for the arms that the plan reaches.
+
+    Attributes:
+        arms, rewards: those arms, and what they drew.
+        pullable: whether each may be pulled on this step.
+        act_chance, flip_chances: the coins' chances, which a gradient needs.
+        acts: whether the attack acts.
+        down, up: whether each arm is then set to 0, and to 1.
+    """
 
     arms: Int[Array, " reached"]
     rewards: Float[Array, " reached"]

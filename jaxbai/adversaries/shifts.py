@@ -5,9 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.adversaries.base import Adversary, View
 from jaxbai.adversaries.mixing import check_target, checked_target
+from jaxbai.inputs import checks
 
 
 class Drag(Adversary):

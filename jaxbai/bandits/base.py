@@ -11,10 +11,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.errors import InputError
-from jaxbai.limits import MAX_ARMS
-from jaxbai.readable import Readable
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_ARMS
+from jaxbai.inputs.readable import Readable
 from jaxbai.sampling.coin import Coin
 
 
@@ -94,9 +94,9 @@ class Bandit(Readable):
 
     def unlabelled(self) -> Self:
         """Labels are static, so new ones would recompile."""
-        plain = copy.copy(self)
-        object.__setattr__(plain, "labels", None)
-        return plain
+        nameless = copy.copy(self)
+        object.__setattr__(nameless, "labels", None)
+        return nameless
 
 
 def top_two(means: Float[np.ndarray, " arms"]) -> list[int]:

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
-from jaxbai.limits import MAX_ARMS
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_ARMS
 from jaxbai.sampling.bits import threshold, words
 
 

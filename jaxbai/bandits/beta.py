@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from scipy.special import betainc
 
-from jaxbai import checks
 from jaxbai.bandits import rounding
 from jaxbai.bandits.base import Bandit, top_two
+from jaxbai.inputs import checks
 from jaxbai.sampling.bits import Stream
 
 _CONCENTRATIONS = 1e-3, 1e4  # within which float32 gamma draws are accurate

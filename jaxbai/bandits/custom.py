@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.bandits import rounding
 from jaxbai.bandits.base import Bandit, top_two
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
 
 _MOST_CHECKED_REWARDS = 2**21
 _FALSE_ALARM = 1e-9

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.bandits import rounding
 from jaxbai.bandits.base import Bandit, top_two
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
 from jaxbai.sampling.bits import happens, words
 
 

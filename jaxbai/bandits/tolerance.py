@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbai import checks, typed
 from jaxbai.errors import InputError, InputWarning
+from jaxbai.inputs import checks, typed
 
 Epsilon = float | str  # a gap, or a share of the best mean such as "10%"
 

@@ -1,4 +1,10 @@
-"""The command line: arguments and printing only."""
+"""The command line: arguments and printing only.
+
+`parser` declares every command, with `flags` for those that they share, and imports no JAX. Each
+command then has a module of its own name, with a `main`. `game` builds a game from the flags,
+`attack_files` writes what `--out` asks for, `cache` keeps compilations between runs, and
+`distributed` joins several hosts.
+"""
 
 import gc
 import os

@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 from typing import Any
 
+from jaxbai.catalogue.names import learner_named
 from jaxbai.cli.attack_files import check_outputs, write_outputs
 from jaxbai.cli.game import (
     bandit_from,
@@ -14,9 +15,8 @@ from jaxbai.cli.game import (
     model_note,
     rules_from,
 )
-from jaxbai.names import learner_named
 from jaxbai.sampling.bits import seed_key
-from jaxbai.search.driver import FoundAttack, search_attack
+from jaxbai.search.worst_attack import FoundAttack, search_attack
 
 _MEANING = "This is an attack found, so an upper bound on the learner's worst-case success."
 

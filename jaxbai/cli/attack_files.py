@@ -5,13 +5,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from jaxbai.catalogue.names import name_of
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
-from jaxbai.names import name_of
-from jaxbai.search.driver import FoundAttack
 from jaxbai.search.files import FORMAT, save_attack
 from jaxbai.search.threshold import Threshold
-from jaxbai.storage import check_folder, check_replaceable
+from jaxbai.search.worst_attack import FoundAttack
+from jaxbai.storage.writing import check_folder, check_replaceable
 
 
 def check_outputs(out: Path) -> None:

@@ -3,10 +3,10 @@
 import json
 from argparse import Namespace
 
+from jaxbai.catalogue.names import learner_named
 from jaxbai.cli.game import bandit_from, certificate_fields, guaranteed, model_note, rules_from
 from jaxbai.guarantee.certificate import Certificate, certify
-from jaxbai.names import learner_named
-from jaxbai.typed import rounded_up
+from jaxbai.inputs.typed import rounded_up
 
 
 def main(arguments: Namespace) -> None:

@@ -5,10 +5,10 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
+from jaxbai.catalogue.names import attack_named, learner_named
 from jaxbai.cli.game import bandit_from, interval, model_note, rules_from
 from jaxbai.errors import InputError
 from jaxbai.estimation.paired import compare
-from jaxbai.names import attack_named, learner_named
 from jaxbai.sampling.bits import seed_key
 
 

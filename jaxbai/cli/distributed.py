@@ -14,8 +14,8 @@ from typing import Any
 
 import jax
 
-from jaxbai import checks
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
 
 _HEARTBEAT_SECONDS = 20
 _GRACE_SECONDS = 3  # for the others to read the error

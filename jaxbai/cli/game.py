@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxbai.bandits.base import Bandit
+from jaxbai.catalogue.names import parse_options
 from jaxbai.errors import InputError
 from jaxbai.estimation.result import Estimate
 from jaxbai.guarantee.certificate import Certificate
-from jaxbai.names import parse_options
 from jaxbai.sweep import bandits
 
 

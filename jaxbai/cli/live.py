@@ -4,11 +4,11 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from jaxbai import checks, typed
 from jaxbai.data.sheet import read_sheet
 from jaxbai.data.summaries import without_totals
 from jaxbai.errors import InputError
-from jaxbai.limits import MAX_HORIZON
+from jaxbai.inputs import checks, typed
+from jaxbai.inputs.limits import MAX_HORIZON
 from jaxbai.live import desk
 from jaxbai.live.experiment import Experiment
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxbai import __version__, typed
+from jaxbai import __version__
 from jaxbai.cli.flags import (
     LEARNERS,
     Parsed,
@@ -18,6 +18,9 @@ from jaxbai.cli.flags import (
     budget_or_clicks,
 )
 from jaxbai.errors import InputError
+from jaxbai.inputs import typed
+
+_AXES = "horizon, budget, cps, u, arms, learner, attack or bandit"
 
 
 def parse(argv: Sequence[str] | None) -> Namespace:
@@ -114,17 +117,47 @@ def build_parser() -> ArgumentParser:
         add_sampling(search, "fresh trials for the result", default=None)
     _add_sweep(command("sweep", "Run a grid from a TOML spec. The same command resumes it."))
 
-    plot = command("plot", "Draw a sweep's curves and heat maps.")
-    plot.add_argument("folder", type=Path, metavar="DIR", help="the sweep's folder")
-    plot.add_argument(
-        "--x", type=str.lower, help="horizon, budget, cps, u, arms, learner, attack or bandit"
-    )
-    plot.add_argument("--y", type=str.lower, help="a second axis, for a heat map")
-    plot.add_argument(
-        "--out", type=Path, metavar="DIR", help="where to write (default: DIR/figures)"
+    _add_plot(command("plot", "Draw a sweep's curves and heat maps."))
+    table = command("table", "Print a sweep's results as a LaTeX table.")
+    _add_results(table)
+    table.add_argument(
+        "--columns", default="learner", type=str.lower, help=f"{_AXES} (default: learner)"
     )
     _add_live(command("live", "Run a real experiment from a state file and CSV files."))
     return parser
+
+
+def _add_results(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the sweep's folder")
+    parser.add_argument(
+        "--label",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "TEXT"),
+        help="your own words for a learner, attack, bandit or axis; give it once for each",
+    )
+
+
+def _add_plot(plot: ArgumentParser) -> None:
+    _add_results(plot)
+    plot.add_argument("--x", type=str.lower, help=_AXES)
+    plot.add_argument("--y", type=str.lower, help="a second axis, for a heat map")
+    plot.add_argument(
+        "--show",
+        default="auto",
+        type=str.lower,
+        choices=["auto", "success", "failure"],
+        help="failure is on a log scale; auto takes it where curves merge near 1",
+    )
+    plot.add_argument("--title", metavar="TEXT", help="each figure's title; '' leaves it out")
+    plot.add_argument(
+        "--size", action=Parsed, const=typed.numbers, metavar="W,H", help="in inches, such as 7,3"
+    )
+    plot.add_argument("--no-theorems", action="store_true", help="leave out the paper's budgets")
+    plot.add_argument(
+        "--out", type=Path, metavar="DIR", help="where to write (default: DIR/figures)"
+    )
 
 
 def _add_live(live: ArgumentParser) -> None:

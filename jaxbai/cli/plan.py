@@ -5,9 +5,9 @@ import math
 from argparse import Namespace
 from typing import Any
 
+from jaxbai.catalogue.names import canonical, learner_named
 from jaxbai.cli.game import bandit_from, finite_or_none, model_note, rules_from
 from jaxbai.design.horizon import Requirement, required_horizon
-from jaxbai.names import canonical, learner_named
 from jaxbai.sampling.bits import seed_key
 
 _MOST_ARMS_FOR_SR = 32  # It has a phase for each arm, which makes its search slow.

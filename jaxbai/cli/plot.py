@@ -1,19 +1,34 @@
 """`jaxbai plot`."""
 
 from argparse import Namespace
+from typing import Any
 
-from jaxbai.plots.overview import overview
+from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.plots.overview import Look, overview
 from jaxbai.plots.style import check_savable, save
-from jaxbai.storage import check_folder
+from jaxbai.storage.writing import check_folder
 from jaxbai.sweep.table import load_results
 
 
 def main(arguments: Namespace) -> None:
     table, out = load_results(arguments.folder), arguments.out or arguments.folder / "figures"
     check_folder(out)
-    figures = dict(overview(table, arguments.x, arguments.y))
+    failure = {"auto": None, "success": False, "failure": True}[arguments.show]
+    choices = dict(arguments.label), _size(arguments.size), arguments.title, failure
+    look = Look(*choices, thresholds=not arguments.no_theorems)
+    figures = dict(overview(table, arguments.x, arguments.y, look))
     for name in figures:
         check_savable(out / name)
     out.mkdir(parents=True, exist_ok=True)
     for name, figure in figures.items():
         print("Wrote", " and ".join(map(str, save(figure, out / name))))
+
+
+def _size(inches: list[Any] | None) -> tuple[float, float] | None:
+    if inches is None:
+        return None
+    if len(inches) != 2:
+        raise InputError(f"--size has {len(inches)} numbers; give a width and a height, as in 7,3.")
+    width, height = (float(checks.between("A side of --size", side, 2, 50)) for side in inches)
+    return width, height

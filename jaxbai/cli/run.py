@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from jaxbai.bandits.base import Bandit
+from jaxbai.catalogue.names import attack_named, learner_named
 from jaxbai.cli.game import bandit_from, estimate_fields, interval, model_note, rules_from
 from jaxbai.engine.game import not_phased
-from jaxbai.estimation.driver import estimate
+from jaxbai.estimation.estimate import estimate
 from jaxbai.estimation.result import Estimate
-from jaxbai.names import attack_named, learner_named
+from jaxbai.inputs.typed import one_line
 from jaxbai.sampling.bits import seed_key
-from jaxbai.typed import one_line
 
 _ARMS_SHOWN = 5
 
@@ -45,7 +45,7 @@ def main(arguments: Namespace) -> None:
 
 
 def _estimate_rare(*game: Any, **options: Any) -> Any:
-    from jaxbai.rare.driver import estimate_rare  # SciPy's optimisers are slow to load
+    from jaxbai.rare.estimator import estimate_rare  # SciPy's optimisers are slow to load
 
     return estimate_rare(*game, **options)
 

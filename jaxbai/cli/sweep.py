@@ -6,7 +6,7 @@ from collections import Counter
 from jaxbai.cli.distributed import joined
 from jaxbai.errors import InputError
 from jaxbai.estimation.runner import shape_of
-from jaxbai.sweep.driver import planned, resume, run_sweep
+from jaxbai.sweep.run import planned, resume, run_sweep
 from jaxbai.sweep.spec import read_spec
 from jaxbai.sweep.table import RESULTS_FILE
 

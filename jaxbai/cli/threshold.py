@@ -4,9 +4,9 @@ import json
 import math
 from argparse import Namespace
 
+from jaxbai.catalogue.names import learner_named
 from jaxbai.cli.attack_files import check_outputs, write_outputs
 from jaxbai.cli.game import bandit_from, estimate_fields, finite_or_none, model_note, rules_from
-from jaxbai.names import learner_named
 from jaxbai.sampling.bits import seed_key
 from jaxbai.search.threshold import Threshold, critical_budget
 

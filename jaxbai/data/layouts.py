@@ -17,7 +17,7 @@ from jaxbai.data.summaries import (
     without_totals,
 )
 from jaxbai.errors import InputError, InputWarning
-from jaxbai.limits import MAX_ARMS
+from jaxbai.inputs.limits import MAX_ARMS
 
 _TIMES = ("day", "date", "week", "month", "hour", "time", "timestamp")
 _LEAST_LOG_ROWS, _LEAST_NAMELESS_LOG_ROWS = 4, 20

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jaxbai import checks
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.bandits.ratings import Ratings
@@ -12,6 +11,7 @@ from jaxbai.data.layouts import Columns, from_columns, from_rows
 from jaxbai.data.sheet import name_key, read_sheet
 from jaxbai.data.shrinkage import shrunk, warn_if_noisy
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxbai.errors import InputError, unknown
-from jaxbai.limits import MAX_ARMS, MAX_FILE_BYTES
-from jaxbai.storage import read_text
+from jaxbai.inputs.limits import MAX_ARMS, MAX_FILE_BYTES
+from jaxbai.storage.reading import read_text
 
 _SEPARATORS = ";\t,|"  # in a one-column file a comma is a decimal comma, so ; comes first
 _MOST_TITLE_ROWS = 50

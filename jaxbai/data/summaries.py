@@ -62,9 +62,8 @@ def without_totals(
             ):
                 raise _in_doubt(sheet, row, f"says {names[row]!r}, with less than some arm has")
         _refuse_unmarked_sums(arms, counts, list(stated.values()))
-    _warn_left_out(
-        sheet, [f"{names[n]!r:.60} ({sheet.where(n)})" for n in np.flatnonzero(is_total)]
-    )
+    rows = np.flatnonzero(is_total).tolist()
+    _warn_left_out(sheet, [f"{names[row]!r:.60} ({sheet.where(row)})" for row in rows])
     return arms
 
 

@@ -51,7 +51,7 @@ class Arena:
     def is_faithful(self) -> bool:
         """Whether a search would add little: the games are the true ones, with one arm to beat."""
         every = (searcher for row in self.cases for searcher in row)
-        return all(each.game.bandit.binary and is_one_victim(each.paid) for each in every)
+        return all(each.game.bandit.binary and is_one_victim(each.payoffs) for each in every)
 
     def least_horizon(self, learner: InPhases) -> int:
         return max(learner.least_horizon(row[0].game.arms) for row in self.cases)
@@ -104,14 +104,14 @@ class Arena:
         self, matches: list[Match], attacks: Sequence[Any], batches: int
     ) -> list[Float[np.ndarray, " attacks"]]:
         """`attacks` lists the numbers of the starting attacks to play in each match."""
-        root, jobs, paid = self._searchers[0].fresh_stream(), [], []
+        root, jobs, payoffs = self._searchers[0].fresh_stream(), [], []
         for (case, game), numbers in zip(matches, attacks, strict=True):
             starts, trials = self._attacks(case, game), race_trials(game, batches)
             jobs += [Job(game.against(starts[number]), root, 0, trials) for number in numbers]
-            paid += [self._searchers[case].paid] * len(numbers)
+            payoffs += [self._searchers[case].payoffs] * len(numbers)
         failures = np.zeros(len(jobs))
         for index, tally in run_jobs(jobs) if jobs else ():
-            failures[index] = tally.outputs @ paid[index] / tally.trials
+            failures[index] = tally.outputs @ payoffs[index] / tally.trials
         return np.split(failures, np.cumsum([len(each) for each in attacks], dtype=int))[:-1]
 
 

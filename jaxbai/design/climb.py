@@ -10,9 +10,9 @@ import numpy as np
 from jaxbai.design.arena import Arena
 from jaxbai.design.recipes import Recipe, first_recipes, neighbours, shrink_rates
 from jaxbai.estimation.progress import Task
+from jaxbai.inputs.limits import MAX_HORIZON
 from jaxbai.learners.in_phases import InPhases
 from jaxbai.learners.pss import PSS
-from jaxbai.limits import MAX_HORIZON
 
 _GENERATIONS, _PARENTS, _CHILDREN = 12, 3, 12
 _RACE = ((1, 12), (4, 5), (12, _PARENTS))  # a round's trials in batches, and how many go on

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.adversaries.constant import NoAttack
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon
+from jaxbai.catalogue.names import name_of
 from jaxbai.design.arena import Arena, overall
 from jaxbai.design.climb import best_recipes, best_shrink_rate
 from jaxbai.design.recipes import Recipe
@@ -21,14 +21,14 @@ from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate
 from jaxbai.guarantee.certificate import Certificate
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_DESIGN_CASES, MAX_TRIALS
 from jaxbai.learners.base import Learner
 from jaxbai.learners.phased import Phased
 from jaxbai.learners.pss import PSS
 from jaxbai.learners.sh import SH
-from jaxbai.limits import MAX_DESIGN_CASES, MAX_TRIALS
-from jaxbai.names import name_of
-from jaxbai.search.driver import FoundAttack, found_attack, searcher_for
 from jaxbai.search.searcher import Searcher
+from jaxbai.search.worst_attack import FoundAttack, found_attack, searcher_for
 
 _SEARCHES = 8  # about how many searches' work a design takes, for the forecast of its time
 _NEGLIGIBLE = 0.005  # a gain in success that isn't worth another finalist's search

@@ -9,7 +9,6 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.adversaries.constant import NoAttack
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
@@ -21,14 +20,15 @@ from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.guarantee.certificate import certificate_of, obstacle
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_BUDGET, MAX_HORIZON, MAX_TRIALS
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_BUDGET, MAX_HORIZON, MAX_TRIALS
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.bisection import least_whole
-from jaxbai.search.driver import searcher_for
 from jaxbai.search.family import Candidate
 from jaxbai.search.searcher import Searcher
 from jaxbai.search.sizes import affordable
+from jaxbai.search.worst_attack import searcher_for
 
 _LEAST_MEASURED_FAILURE = Fraction(1, 10_000)  # Rarer failure takes too many trials to place.
 _LONGEST_ON_STEPS = 1_000_000

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbai import checks
 from jaxbai.adversaries.base import Adversary, Clock
 from jaxbai.adversaries.mixing import checked_weights
 from jaxbai.adversaries.planned import Planned
-from jaxbai.amount import ONE, Amount
+from jaxbai.bandits.amount import ONE, Amount
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.resources import budget_amount, horizon_steps
 from jaxbai.errors import InputError, unknown
+from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
 from jaxbai.learners.fit import check_fit, fits
 from jaxbai.learners.parts import Parts
@@ -43,7 +43,15 @@ class Record(NamedTuple):
 
 
 class Played(NamedTuple):
-    """What an engine returns. `extra` is whatever else that engine was asked to keep."""
+    """What an engine returns, with one entry for each trial.
+
+    Attributes:
+        arm: the arm that the learner named, or -1 if the trial was invalid.
+        spent: what the adversary spent.
+        record: the trial phase by phase, if that was asked for.
+        extra: the log-likelihood from the counts engine, or the attack's last state from the steps
+            engine. The gradients need these.
+    """
 
     arm: Int[Array, " trials"]
     spent: Amount
@@ -52,7 +60,18 @@ class Played(NamedTuple):
 
 
 class Game(eqx.Module):
-    """`needs_counts` is a leaf, so that the engines "auto" and "counts" share compilations."""
+    """The players and the rules, checked. Its numbers are traced, and the rest fixes a compilation.
+
+    Attributes:
+        bandit, learner, adversary: the players, in the form in which the engines play them.
+        horizon, budget: T and C. Each is -1 if it was traced and invalid.
+        needs_counts: whether the user asked for the counts engine. It is traced, so that "auto" and
+            "counts" share their compilations.
+        needs_steps: whether the user asked for the steps engine.
+        cost, sees_pull: the rules of `estimate`.
+        slow_trials: whether a trial takes so long that tiles should be smaller.
+        on_cpu: which form of the engines plays it, so that each form has its own trace.
+    """
 
     bandit: Bandit
     learner: Learner
@@ -63,8 +82,7 @@ class Game(eqx.Module):
     needs_steps: bool = eqx.field(static=True)
     cost: str = eqx.field(static=True)
     sees_pull: bool = eqx.field(static=True)
-    slow_trials: bool = eqx.field(static=True, default=False)  # it makes the tiles smaller
-    # This gives each form of the engines its own trace.
+    slow_trials: bool = eqx.field(static=True, default=False)
     on_cpu: bool = eqx.field(static=True, default_factory=form.on_cpu)
 
     @property

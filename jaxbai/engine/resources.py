@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxbai import checks
-from jaxbai.amount import ONE, Amount, to_units
+from jaxbai.bandits.amount import ONE, Amount, to_units
 from jaxbai.errors import InputError
-from jaxbai.limits import MAX_BUDGET, MAX_HORIZON
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_BUDGET, MAX_HORIZON
 
 _MOST_ROUNDED_UP = 0.01  # of a flip; a large float32 budget has fractions that are meant
 

@@ -15,15 +15,21 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxbai.adversaries.base import Shifts, View
 from jaxbai.adversaries.planned import Planned
-from jaxbai.amount import ONE, Amount, from_units, to_units
+from jaxbai.bandits.amount import ONE, Amount, from_units, to_units
 from jaxbai.engine.game import Game, Played, Record
 from jaxbai.errors import InputError
 from jaxbai.sampling.bits import Stream, Use
 from jaxbai.sampling.form import fenced
 
 
-class _Table(NamedTuple):
-    """Everything that changes during a trial. `step` is the same for all the trials of a tile."""
+class _Trial(NamedTuple):
+    """Everything that changes during a trial.
+
+    Attributes:
+        step: the step's number, which all the trials of a tile share.
+        learner: the learner's state.
+        referee: the rest.
+    """
 
     step: Int[Array, ""]
     learner: Any
@@ -31,7 +37,14 @@ class _Table(NamedTuple):
 
 
 class _Referee(NamedTuple):
-    """What the learner doesn't see."""
+    """The part of a trial that the learner doesn't see.
+
+    Attributes:
+        adversary: the attack's state.
+        left: the budget that is left.
+        last_arm, last_reward: the latest pull, and what it showed.
+        sound: whether every pull and reward so far was valid.
+    """
 
     adversary: Any
     left: Amount
@@ -43,40 +56,40 @@ class _Referee(NamedTuple):
 def play(game: Game, streams: Stream, record: bool) -> Played:
     """One trial for each stream. `extra` is the adversary's last state."""
     if not game.learner.plays_tiles:
-        return jax.vmap(lambda stream: _trial(game, stream, record, lambda f: f))(streams)
+        return jax.vmap(lambda stream: _play_trial(game, stream, record, lambda f: f))(streams)
     # The learner takes the whole tile, and the rest of the game is mapped over it piece by piece.
-    played = _trial(game, streams, record, partial(jax.vmap, in_axes=-1, out_axes=-1))
+    played = _play_trial(game, streams, record, partial(jax.vmap, in_axes=-1, out_axes=-1))
     return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), played)
 
 
-def _trial(game: Game, stream: Stream, record: bool, each: Callable[..., Any]) -> Played:
+def _play_trial(game: Game, stream: Stream, record: bool, each: Callable[..., Any]) -> Played:
     """`each` turns a function of one trial into a function of all that `stream` stands for."""
     learner, adversary = game.learner, game.adversary
     of_learner, *of_referee = (stream.at(use) for use in (Use.LEARNER, Use.ADVERSARY, Use.REWARD))
 
-    def play_step(_: Array, table: _Table) -> _Table:
-        step, word = table.step, stream.word(Use.PULL, table.step)
-        arm = fenced(step, lambda: learner.pull(table.learner, word))
+    def play_step(_: Array, trial: _Trial) -> _Trial:
+        step, word = trial.step, stream.word(Use.PULL, trial.step)
+        arm = fenced(step, lambda: learner.pull(trial.learner, word))
         referee = each(partial(_corrupt, game, step))(
-            table.referee, table.learner, arm, *of_referee
+            trial.referee, trial.learner, arm, *of_referee
         )
         if learner.plays_tiles:  # Otherwise each reward would be worked out again for each arm.
             referee = referee._replace(last_reward=fenced(step, lambda: referee.last_reward))
         reward = referee.last_reward > 0 if game.whole_costs else referee.last_reward
         key = _step_stream(of_learner, step).key()
-        return _Table(step + 1, learner.observe(table.learner, key, arm, reward), referee)
+        return _Trial(step + 1, learner.observe(trial.learner, key, arm, reward), referee)
 
-    def play_phase(table: _Table, phase: Array) -> tuple[_Table, Record | None]:
-        def play_segment(segment: Array, table: _Table) -> _Table:
+    def play_phase(trial: _Trial, phase: Array) -> tuple[_Trial, Record | None]:
+        def play_segment(segment: Array, trial: _Trial) -> _Trial:
             clock = game.clock(phase, segment)
 
             def begin(referee: _Referee, state: Any) -> _Referee:
                 seen = clock, learner.progress(state, game.arms), referee.left.whole
                 return referee._replace(adversary=adversary.begin_segment(referee.adversary, *seen))
 
-            table = table._replace(referee=each(begin)(table.referee, table.learner))
-            stop = jnp.minimum(clock.stop, clock.start + (game.horizon - table.step))
-            return lax.fori_loop(clock.start, stop, play_step, table)
+            trial = trial._replace(referee=each(begin)(trial.referee, trial.learner))
+            stop = jnp.minimum(clock.stop, clock.start + (game.horizon - trial.step))
+            return lax.fori_loop(clock.start, stop, play_step, trial)
 
         def close(stream: Stream, state: Any, spent: Amount) -> tuple[Any, Record | None]:
             active, _, scores, *_ = learner.progress(state, game.arms)
@@ -84,8 +97,8 @@ def _trial(game: Game, stream: Stream, record: bool, each: Callable[..., Any]) -
             closed = learner.close_phase(state, stream.at(Use.TIES, phase).key())
             return closed, entry if record else None
 
-        after = lax.fori_loop(0, game.segments, lambda n, t: play_segment(jnp.int32(n), t), table)
-        spent = table.referee.left.minus(after.referee.left)
+        after = lax.fori_loop(0, game.segments, lambda n, t: play_segment(jnp.int32(n), t), trial)
+        spent = trial.referee.left.minus(after.referee.left)
         closed, entry = each(close)(stream, after.learner, spent)
         return after._replace(learner=closed), entry
 
@@ -99,7 +112,7 @@ def _trial(game: Game, stream: Stream, record: bool, each: Callable[..., Any]) -
         return jnp.where(sound & (arm >= 0) & (arm < game.arms), arm, -1)
 
     phases = jnp.arange(game.phases, dtype=jnp.int32)
-    end, entries = lax.scan(play_phase, _Table(jnp.int32(0), *each(start)(stream)), phases)
+    end, entries = lax.scan(play_phase, _Trial(jnp.int32(0), *each(start)(stream)), phases)
     arm = each(named_arm)(stream, end.learner, end.referee.sound)
     return Played(arm, game.budget.minus(end.referee.left), entries, end.referee.adversary)
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, UInt32
 
-from jaxbai.amount import Amount
+from jaxbai.bandits.amount import Amount
 from jaxbai.engine import steps
 from jaxbai.engine.counts import phases
 from jaxbai.engine.game import Game, Played, Record

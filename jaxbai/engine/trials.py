@@ -10,12 +10,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Real, UInt32
 
-from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine import tiles
 from jaxbai.engine.compiler import compiler_options
 from jaxbai.engine.game import Game, Record, make_game
+from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
 from jaxbai.sampling.bits import Stream
 

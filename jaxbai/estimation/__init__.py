@@ -1,1 +1,6 @@
-"""Host code that turns chunks of trials, run on every device, into rates."""
+"""Host code that turns any number of trials into rates.
+
+`runner` cuts jobs into *chunks* of tiles, and feeds them to the compiled `kernel` on every core and
+device. `tally` sums the trials in integers, and `result` adds the intervals. `estimate` and
+`paired` are the public faces. `forecast` and `progress` tell the user how long a run will take.
+"""

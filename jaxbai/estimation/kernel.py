@@ -30,17 +30,17 @@ def chunk_kernel(
             return jax.vmap(sum_tile, (None if one_game else 0, 0))(games, tiles)
         play = jax.jit(sum_tile)  # traced once, for its shapes and for the loop
 
-        def arguments(slot: Array) -> tuple[Any, Any]:
-            take = partial(jax.tree.map, lambda stack: stack[slot])
+        def arguments(number: Array) -> tuple[Any, Any]:
+            take = partial(jax.tree.map, lambda stack: stack[number])
             return games if one_game else take(games), take(tiles)
 
-        def add(slot: Array, sums: Any) -> Any:
+        def add(number: Array, sums: Any) -> Any:
             return jax.tree.map(
-                lambda old, new: old.at[slot].set(new), sums, play(*arguments(slot))
+                lambda old, new: old.at[number].set(new), sums, play(*arguments(number))
             )
 
-        slots, shapes = len(tiles.start), play.eval_shape(*arguments(jnp.int32(0)))
-        blank = jax.tree.map(lambda leaf: jnp.zeros((slots, *leaf.shape), leaf.dtype), shapes)
+        room, shapes = len(tiles.start), play.eval_shape(*arguments(jnp.int32(0)))
+        blank = jax.tree.map(lambda leaf: jnp.zeros((room, *leaf.shape), leaf.dtype), shapes)
         return lax.fori_loop(jnp.int32(0), count[0], add, blank)
 
     devices = jax.local_devices()

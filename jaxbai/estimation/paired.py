@@ -10,7 +10,6 @@ import jax
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
-from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
@@ -24,8 +23,9 @@ from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.result import Rates, rates
 from jaxbai.estimation.runner import core_count, host_stream, in_threads, shape_of
 from jaxbai.estimation.tally import refuse_invalid
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_TRIALS
 from jaxbai.sampling.bits import Stream
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import betaincinv
 
-from jaxbai.amount import ONE
+from jaxbai.bandits.amount import ONE
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.game import Game

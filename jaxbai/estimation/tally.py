@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
-from jaxbai.amount import ONE
+from jaxbai.bandits.amount import ONE
 from jaxbai.engine import tiles
 from jaxbai.engine.game import Game
 from jaxbai.errors import InputError
@@ -24,8 +24,19 @@ class Tile(NamedTuple):
 
 
 class TileSums(NamedTuple):
-    outputs: Int[Array, " arms+1"]  # the last counts trials with no valid arm
-    spent: Int[Array, "4"]  # both words in halves, so that their sums fit in int32
+    """One tile's sums, on the device.
+
+    Attributes:
+        outputs: how often each arm was named. The last entry counts the invalid trials.
+        spent: the total spend, with each word of an `Amount` cut in halves so that it fits in
+            int32.
+        most_spent: the largest spend, as the two words of an `Amount`.
+        best_active: how many trials had a best arm active in each phase, if they were recorded.
+        phase_spent: the total spend in each phase, likewise.
+    """
+
+    outputs: Int[Array, " arms+1"]
+    spent: Int[Array, "4"]
     most_spent: Int[Array, "2"]
     best_active: Int[Array, " phases"]
     phase_spent: Float[Array, " phases"]
@@ -64,7 +75,13 @@ def refuse_invalid(trials: int) -> None:
 
 @dataclass(frozen=True)
 class Tally:
-    """Spends are in the units of `Amount`. The per-phase arrays are empty unless recorded."""
+    """`TileSums` for any number of trials, on the host.
+
+    Attributes:
+        outputs: how often each arm was named.
+        spent, most_spent: the total and the largest spend, in the units of `Amount`.
+        best_active, phase_spent: as in `TileSums`. They are empty unless the trials were recorded.
+    """
 
     outputs: Int[np.ndarray, " arms"]
     spent: int

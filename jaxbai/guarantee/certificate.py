@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxbai import checks
 from jaxbai.adversaries.constant import NoAttack
 from jaxbai.adversaries.mixing import check_direction
 from jaxbai.bandits.base import Bandit
@@ -16,8 +15,9 @@ from jaxbai.engine.game import Game, make_game
 from jaxbai.errors import InputError
 from jaxbai.guarantee.ladder import Ranked, log_failure_by_phase
 from jaxbai.guarantee.setting import Setting
+from jaxbai.inputs import checks
+from jaxbai.inputs.typed import rounded_up
 from jaxbai.learners.base import Learner
-from jaxbai.typed import rounded_up
 
 _LAST_ROUNDING = 1e-9  # It covers the sums over rivals and phases, and the change of base.
 _MOST_EXACT_MARGIN = 5e-5

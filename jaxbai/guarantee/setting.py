@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxbai.amount import ONE
+from jaxbai.bandits.amount import ONE
 from jaxbai.engine.game import Game
 from jaxbai.learners.parts import Parts
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from jaxbai.inputs.readable import Readable
 from jaxbai.learners.parts import Parts
-from jaxbai.readable import Readable
 from jaxbai.sampling.bits import uniform
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxbai import checks
+from jaxbai.inputs import checks
 from jaxbai.learners.tracking import Tracked, Tracking
 from jaxbai.sampling.arms import Arm, best_arm, is_arm, most, of_arm, total
 from jaxbai.sampling.bits import Stream

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from jaxbai import checks
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_HORIZON
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_HORIZON
 
 
 def phase_lengths(learner: Learner, arms: int, horizon: Int[Array, ""]) -> Int[Array, " phases"]:

@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from jaxbai import checks
-from jaxbai.amount import ONE, Amount
+from jaxbai.bandits.amount import ONE, Amount
+from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner, Progress
 from jaxbai.learners.parts import Parts
 from jaxbai.sampling.bits import Stream
@@ -24,15 +24,25 @@ _FIXED = """
 
 
 class PhasedState(NamedTuple):
-    """Saved experiments hold these fields, in this order."""
+    """A phased learner's state. Saved experiments hold these fields, in this order.
+
+    Attributes:
+        horizon: the number of steps, T.
+        phase: the current phase, from 0.
+        step: how many of its pulls have been made.
+        order: the arms, with the active ones first, as the allocation arranged them.
+        place: each arm's index in `order`.
+        totals: the reward total that each arm's score counts.
+        pulls: the pulls that it counts, if the score needs them.
+    """
 
     horizon: Int[Array, ""]
     phase: Int[Array, ""]
-    step: Int[Array, ""]  # within the phase
-    order: Int[Array, " arms"]  # the active arms first, as the allocation arranged them
-    place: Int[Array, " arms"]  # each arm's index in `order`
+    step: Int[Array, ""]
+    order: Int[Array, " arms"]
+    place: Int[Array, " arms"]
     totals: Amount
-    pulls: Int[Array, " arms"] | None  # only if the score needs them
+    pulls: Int[Array, " arms"] | None
 
     def plus(self, totals: Amount, pulls: Int[Array, " arms"]) -> "PhasedState":
         """The state after many more pulls of this phase, from each arm's total and count."""

@@ -6,15 +6,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
-from jaxbai import checks
+from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
 from jaxbai.sampling.arms import Arm, fair_ranks, is_arm, numbers, total
 from jaxbai.sampling.bits import Stream
 
 
 class P1State(NamedTuple):
+    """The state of P1.
+
+    Attributes:
+        gains: each arm's importance-weighted total reward.
+        lost: what rounding took from those sums. Without it they would stall on a long horizon.
+        ranks: each arm's rank by its gains, from 0.
+    """
+
     gains: Float[Array, "arms *trials"]
-    lost: Float[Array, "arms *trials"]  # to rounding, which would stall the sums on a long horizon
+    lost: Float[Array, "arms *trials"]
     ranks: Int[Array, "arms *trials"]
 
 

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from jaxbai.amount import Amount
+from jaxbai.bandits.amount import Amount
 from jaxbai.learners.allocation import Allocation, Blocks, RandomPulls
 from jaxbai.learners.schedule import Schedule
 from jaxbai.learners.score import Realised, Score, Total
 
 
 class Parts(NamedTuple):
+    """Each phase's arms and steps, how it shares its pulls, and how it ranks the arms."""
+
     schedule: Schedule
     allocation: Allocation
     score: Score

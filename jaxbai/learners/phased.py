@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbai import checks
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_ARMS, MAX_PHASES
 from jaxbai.learners.in_phases import InPhases
 from jaxbai.learners.parts import Parts
 from jaxbai.learners.schedule import Shared
-from jaxbai.limits import MAX_ARMS, MAX_PHASES
 
 
 class Phased(InPhases):

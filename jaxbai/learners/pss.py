@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import equinox as eqx
 
-from jaxbai import checks
+from jaxbai.inputs import checks
 from jaxbai.learners.in_phases import InPhases
 from jaxbai.learners.parts import Parts
 from jaxbai.learners.schedule import Shared

@@ -16,8 +16,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
-from jaxbai import checks
-from jaxbai.amount import ONE
+from jaxbai.bandits.amount import ONE
+from jaxbai.inputs import checks
 from jaxbai.sampling.bits import high_product
 
 _BITS = 63

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 import equinox as eqx
 from jaxtyping import Array, Int
 
-from jaxbai.amount import Amount
+from jaxbai.bandits.amount import Amount
 from jaxbai.learners.allocation import Allocation
 
 Sums = TypeVar("Sums")

@@ -4,9 +4,9 @@ import math
 from fractions import Fraction
 from functools import lru_cache
 
-from jaxbai import checks
 from jaxbai.errors import InputError
-from jaxbai.limits import MAX_PHASES
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_PHASES
 
 
 def shrink_rate(u: float) -> Fraction:

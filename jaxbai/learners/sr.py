@@ -1,6 +1,6 @@
 """Successive Rejects."""
 
-from jaxbai import checks
+from jaxbai.inputs import checks
 from jaxbai.learners.in_phases import InPhases
 from jaxbai.learners.parts import Parts
 from jaxbai.learners.schedule import Rejecting

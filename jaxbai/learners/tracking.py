@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from jaxbai import checks
-from jaxbai.amount import Amount
+from jaxbai.bandits.amount import Amount
+from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
 from jaxbai.sampling.arms import Arm, is_arm, total
 from jaxbai.sampling.bits import Stream, below, words
@@ -17,11 +17,20 @@ from jaxbai.sampling.elementary import divide
 
 
 class Tracked(NamedTuple):
+    """The state of a learner that chooses from running means.
+
+    Attributes:
+        horizon: the number of steps, T.
+        pulls, totals: each arm's pulls and reward total so far.
+        next_arm: the arm that it has chosen to pull next.
+        memory: whatever else the learner keeps.
+    """
+
     horizon: Int[Array, "*trials"]
     pulls: Int[Array, "arms *trials"]
     totals: Amount
     next_arm: Int[Array, "*trials"]
-    memory: Any  # the learner's own
+    memory: Any
 
     def counts(self) -> Float[Array, "arms *trials"]:
         """Pulls, safe to divide by."""

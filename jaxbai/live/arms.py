@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxbai import checks
-from jaxbai.amount import ONE
+from jaxbai.bandits.amount import ONE
 from jaxbai.errors import InputError, unknown
-from jaxbai.limits import MAX_ARMS
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_ARMS
 
 _MOST_LISTED = 20
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from jaxbai.catalogue.names import LEARNERS, canonical, learner_named
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
 from jaxbai.live import files
 from jaxbai.live.experiment import Experiment
 from jaxbai.live.receipts import Receipts
 from jaxbai.live.reports import Report, batch_text, read_report
-from jaxbai.names import LEARNERS, canonical, learner_named
-from jaxbai.storage import check_folder, write_atomically
+from jaxbai.storage.writing import check_folder, write_atomically
 
 _PATIENCE_SECONDS = 120
 _SPREADSHEETS = (".xls", ".xlsx", ".ods")

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxbai import checks
-from jaxbai.amount import ONE
+from jaxbai.bandits.amount import ONE
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_BATCH, MAX_HORIZON
 from jaxbai.learners.base import Learner, Progress
 from jaxbai.learners.fit import check_fit
 from jaxbai.learners.in_phases import InPhases
-from jaxbai.limits import MAX_BATCH, MAX_HORIZON
 from jaxbai.live import files, moves
 from jaxbai.live.arms import Arms, reward_units
 from jaxbai.live.ledger import Counts, Ledger, Results

@@ -15,15 +15,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai import checks
-from jaxbai.amount import ONE
+from jaxbai.bandits.amount import ONE
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_FILE_BYTES
+from jaxbai.inputs.readable import Readable
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_FILE_BYTES
 from jaxbai.live import moves
 from jaxbai.live.ledger import Ledger, Results
-from jaxbai.readable import Readable
-from jaxbai.storage import read_text, write_atomically
+from jaxbai.storage.reading import read_text
+from jaxbai.storage.writing import write_atomically
 
 if TYPE_CHECKING:
     from jaxbai.live.experiment import Experiment
@@ -42,7 +43,7 @@ def save(experiment: "Experiment", path: Path) -> None:
         "horizon": experiment.horizon,
         "seed": int(experiment._seed),
         "pulls": experiment.pulls,
-        "state": [_plain(leaf).tolist() for leaf in jax.tree.leaves(experiment._state)],
+        "state": [_on_host(leaf).tolist() for leaf in jax.tree.leaves(experiment._state)],
         "ledger": experiment._ledger.rows().tolist(),
         "notes": experiment._notes,
     }
@@ -139,7 +140,8 @@ def _checksum(fields: dict[str, Any]) -> int:
 
 
 def _description(learner: Learner) -> dict[str, str]:
-    fields = {name: getattr(learner, name) for name in learner.__dataclass_fields__}  # type: ignore[attr-defined]
+    names = (name for name in learner.__dataclass_fields__ if name != "_offered")  # type: ignore[attr-defined]
+    fields = {name: getattr(learner, name) for name in names}
     return {"class": type(learner).__name__} | {n: _as_text(value) for n, value in fields.items()}
 
 
@@ -157,12 +159,12 @@ def _is_key(leaf: Any) -> bool:
     return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _plain(leaf: Any) -> np.ndarray:
+def _on_host(leaf: Any) -> np.ndarray:
     return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
 
 
 def _like(blank: Any, saved: Any) -> Any:
-    values = np.array(saved, _plain(blank).dtype).reshape(_plain(blank).shape)
+    values = np.array(saved, _on_host(blank).dtype).reshape(_on_host(blank).shape)
     if not np.array_equal(values, np.array(saved).reshape(values.shape), equal_nan=True):
         raise InputError(f"Its state is damaged: it holds a number of the wrong kind. {_RESTORE}")
     leaf = jnp.asarray(values)

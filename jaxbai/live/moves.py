@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
-from jaxbai.amount import Amount
+from jaxbai.bandits.amount import Amount
 from jaxbai.learners.base import Learner, Progress
 from jaxbai.learners.fit import phase_lengths
 from jaxbai.learners.in_phases import InPhases, PhasedState

@@ -43,8 +43,8 @@ class Receipts:
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Receipts":
-        arrays = {name: _unpacked(text) for name, text in fields.items() if name in _ARRAYS}
-        return Receipts(**fields | arrays)
+        read: Any = {name: _unpacked(x) if name in _ARRAYS else x for name, x in fields.items()}
+        return Receipts(**read)
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {name: _packed(getattr(self, name)) for name in _ARRAYS}

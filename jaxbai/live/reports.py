@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxbai.amount import ONE
+from jaxbai.bandits.amount import ONE
 from jaxbai.data import numerals
 from jaxbai.data.sheet import Column, Sheet, UnknownColumn, read_sheet
 from jaxbai.errors import InputError
+from jaxbai.inputs.typed import as_spreadsheet_text
 from jaxbai.live.arms import Arms, arm_key, reward_units
-from jaxbai.typed import as_spreadsheet_text
 
 _SKIPPED, _SKIPPED_RESULT = "skipped", -1
 _COLUMNS = "the columns arm and reward, with a row for each pull, or else arm, pulls and total"

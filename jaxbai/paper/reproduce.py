@@ -3,15 +3,15 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from jaxbai import checks
-from jaxbai.limits import MAX_SEED, MAX_TRIALS
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_SEED, MAX_TRIALS
 from jaxbai.paper import figures, theorem_figures
 from jaxbai.paper.report import TITLE, report
 from jaxbai.paper.settings import experiment_cells
 from jaxbai.paper.theorems import coupled_pair, theorem_cells
 from jaxbai.plots.style import check_savable, save
-from jaxbai.rare.driver import RARE_COLUMNS
-from jaxbai.storage import check_folder, check_replaceable, write_atomically
+from jaxbai.rare.estimator import RARE_COLUMNS
+from jaxbai.storage.writing import check_folder, check_replaceable, write_atomically
 from jaxbai.sweep.cells import CERTIFIED, RESULTS
 from jaxbai.sweep.execute import Execution
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxbai import theory
 from jaxbai.bandits.bernoulli import Bernoulli, three_level
+from jaxbai.catalogue.names import attack_named, learner_named
 from jaxbai.engine.game import make_game
 from jaxbai.engine.padding import padded
-from jaxbai.names import attack_named, learner_named
 from jaxbai.sweep.cells import Cell
 
 LEARNERS = {"pss": "PSS(2)", "sh": "SH", "up": "UP"}

@@ -40,10 +40,10 @@ def _guarantee() -> Iterator[Cell]:
         bound = theory.pss_failure_bound(bandit, horizon)
         game = bandit, "pss", "coupling", horizon, budget
         log10 = theory.pss_log_failure_bound(bandit, horizon) / math.log(10)
-        plain = cell(
+        counted = cell(
             "theorem_4_1", *game, epsilon=gap, gap_bound=gap, bound=bound, log10_bound=log10
         )
-        yield replace(plain, rare_trials=_RARE_TRIALS, certify=True)
+        yield replace(counted, rare_trials=_RARE_TRIALS, certify=True)
 
 
 def _trade_off() -> Iterator[Cell]:

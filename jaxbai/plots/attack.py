@@ -8,19 +8,34 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jaxbai.limits import MAX_BUDGET
+from jaxbai.inputs.limits import MAX_BUDGET
 from jaxbai.plots.bands import BRACKET
-from jaxbai.plots.style import axes_or_new, colour, legend, panels, plain, tidy
-from jaxbai.search.driver import FoundAttack
+from jaxbai.plots.style import axes_or_new, colour, legend, literal, panels, tidy
 from jaxbai.search.mixing.words import busy_phases, column_groups, segment_runs
 from jaxbai.search.threshold import Threshold
+from jaxbai.search.worst_attack import FoundAttack
 
 _MOST_NAMED_ROWS, _CURVE_POINTS = 8, 21
 _STAGES = {"relaxed": "Relaxation", "score": "True trials", "adaptive": "Adaptive, true trials"}
 
 
 def attack_spend(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes:
-    """The mean spend in each phase."""
+    """Draw an attack's mean spend in each phase.
+
+    Args:
+        found: the result of `search_attack` or `critical_budget`.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), jb.PSS()
+        >>> found = jb.search_attack(jax.random.key(0), *players, horizon=200, budget=10)
+        >>> jb.plots.attack_spend(found).get_title()
+        'When it spends'
+    """
     ax = axes_or_new(ax)
     ax.bar(np.arange(len(found.phase_spent)) + 1, found.phase_spent, color=colour(0))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -28,7 +43,24 @@ def attack_spend(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes
 
 
 def attack_flips(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes:
-    """Each arm's chance of being raised less that of being lowered, blank where little is spent."""
+    """Draw each arm's chance of being raised less that of being lowered, phase by phase.
+
+    A phase in which the attack spends little is left blank.
+
+    Args:
+        found: the result of `search_attack` or `critical_budget`.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), jb.PSS()
+        >>> found = jb.search_attack(jax.random.key(0), *players, horizon=200, budget=10)
+        >>> jb.plots.attack_flips(found).get_title()
+        'On which arms'
+    """
     ax, attack = axes_or_new(ax), found.adversary
     push = np.asarray(attack.up) - np.asarray(attack.down)
     if len(push) == 1 and push.shape[1] > 1:
@@ -48,14 +80,29 @@ def attack_flips(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes
     mesh = ax.pcolormesh(*edges, by_group, cmap="RdBu", vmin=-1, vmax=1)
     ax.figure.colorbar(mesh, ax=ax, ticks=[-1, 0, 1]).set_ticklabels(["1→0", "", "0→1"])
     shown = range(0, len(groups), -(-len(groups) // _MOST_NAMED_ROWS))
-    names = (textwrap.fill(plain(groups[row].name), 22, max_lines=3) for row in shown)
+    names = (textwrap.fill(literal(groups[row].name), 22, max_lines=3) for row in shown)
     ax.set_yticks(shown, names, fontsize=8)
     ax.invert_yaxis()
     return tidy(ax, axis, "", "On which arms")
 
 
 def training_curve(found: FoundAttack, ax: Axes | None = None) -> Axes:
-    """Each restart's payoff by step, stage after stage, and the value on fresh trials."""
+    """Draw each restart's objective by step of training, beside its value on fresh trials.
+
+    Args:
+        found: the result of `search_attack`.
+        ax: the axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), jb.PSS()
+        >>> found = jb.search_attack(jax.random.key(0), *players, horizon=200, budget=10)
+        >>> jb.plots.training_curve(found).get_title()
+        'Training'
+    """
     ax, done = axes_or_new(ax), 0
     for number, (stage, curves) in enumerate(found.curves.items()):
         steps = done + np.arange(curves.shape[1])

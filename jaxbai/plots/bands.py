@@ -5,8 +5,6 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxbai.plots.style import plain
-
 BRACKET: dict[str, Any] = {"alpha": 0.12, "linewidth": 0}
 
 
@@ -20,15 +18,17 @@ def band(
     ax.fill_between(rows[x], low, high, color=style["color"], alpha=0.2, linewidth=0)
 
 
-def bracket(ax: Axes, rows: pd.DataFrame, x: str, colour: str) -> bool:
-    """Shade the range from the guarantee up to `success`. Returns whether there is one."""
+def bracket(ax: Axes, rows: pd.DataFrame, x: str, colour: str, failure: bool = False) -> bool:
+    """Shade the range between the guarantee and the estimate. Returns whether there is one."""
     if "certified_success" not in rows or rows.certified_success.isna().all():
         return False
     rows = rows.sort_values(x)
-    floor = rows.certified_success
+    proved, found = rows.certified_success, rows.success
+    if failure:
+        proved, found = 10**rows.certified_log10_failure, 1 - found
     if pd.api.types.is_numeric_dtype(rows[x]):
-        ax.plot(rows[x], floor, color=colour, linewidth=0.7)
-        ax.fill_between(rows[x], floor, rows.success, color=colour, **BRACKET)
+        ax.plot(rows[x], proved, color=colour, linewidth=0.7)
+        ax.fill_between(rows[x], proved, found, color=colour, **BRACKET)
     else:
-        ax.bar(rows[x].map(plain), rows.success - floor, 0.3, floor, color=colour, **BRACKET)
+        ax.bar(rows[x], found - proved, 0.3, proved, color=colour, **BRACKET)
     return True

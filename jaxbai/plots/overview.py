@@ -1,53 +1,120 @@
-"""The figures that `jaxbai plot` chooses for a table."""
+"""The figures that `jaxbai plot` chooses for a table. Each has one legend and one colour bar."""
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxbai.errors import InputError
-from jaxbai.plots.grids import caption, curves, heatmap, log_failure, spending_axis, varying
-from jaxbai.plots.style import panels
+from jaxbai.plots.axes import groups_of, spending_axis, varying
+from jaxbai.plots.captions import Labels, caption, check_labels, rate_title
+from jaxbai.plots.heat import draw_heat_map
+from jaxbai.plots.lines import MOST_LEGEND_ENTRIES, draw_curves, log_failure
+from jaxbai.plots.style import literal, panels
 
 _PANELS_PER_FIGURE = 9
 _MOST_SLICES = 3
+_PANEL_INCHES, _MARGIN_INCHES = (3.3, 2.7), (0.7, 0.9)
+_NEAR_ONE, _MERGED_SHARE = 0.95, 0.6  # Curves merge if this share of their points lie that high.
+_INCHES_A_LETTER = 0.062  # This is about the width of the legend's text.
+
+Figures = Iterator[tuple[str, Figure]]
 
 
-def overview(table: pd.DataFrame, x: str | None, y: str | None) -> Iterator[tuple[str, Figure]]:
+@dataclass(frozen=True)
+class Look:
+    """A user's choices for every figure.
+
+    Attributes:
+        labels: their own words, as for `curves`.
+        size: a figure's width and height in inches. By default it follows the panels.
+        title: a figure's title. By default, the settings that its panels share.
+        failure: whether curves show failure on a log scale. By default, where they merge near 1.
+        thresholds: whether to draw the budgets of the paper's theorems.
+    """
+
+    labels: Labels = None
+    size: tuple[float, float] | None = None
+    title: str | None = None
+    failure: bool | None = None
+    thresholds: bool = True
+
+
+def overview(table: pd.DataFrame, x: str | None, y: str | None, look: Look) -> Figures:
     """Named figures: along `x`, over `x` and `y`, or by default along every axis that varies."""
     if x is None and y is not None:
         raise InputError("--y needs --x; give both for a heat map.")
+    check_labels(table, look.labels)
     numeric = [name for name in varying(table, []) if name in ("horizon", spending_axis(table))]
     if x is None and "log10_failure" in table and "horizon" in numeric:
         apart = [name for name in varying(table, ["horizon"]) if name != "learner"]
-        yield from _pages("log_failure", table, apart, ["horizon"], log_failure)
+        # Each panel keeps its own legend, which holds that panel's exponents.
+        draw = partial(log_failure, labels=look.labels)
+        yield from _pages("log_failure", table, apart, ["horizon"], draw, look)
     if x is None and len(numeric) == 2:
-        yield from _heat_maps(table, *numeric)
+        yield from _heat_maps(table, numeric[0], numeric[1], look)
     if x is not None and y is not None:
-        yield from _heat_maps(table, x, y)
+        yield from _heat_maps(table, x, y, look)
     else:
         for axis in [x] if x else numeric or ["learner"]:
-            yield from _curves(table, axis)
+            yield from _curves(table, axis, look)
 
 
-def _heat_maps(table: pd.DataFrame, x: str, y: str) -> Iterator[tuple[str, Figure]]:
-    apart = varying(table, [x, y])
-    return _pages(f"{y}_by_{x}", table, apart, [x, y], lambda rows, ax: heatmap(rows, x, y, ax))
+def _heat_maps(table: pd.DataFrame, x: str, y: str, look: Look) -> Figures:
+    def draw(rows: pd.DataFrame, ax: Axes) -> None:
+        draw_heat_map(ax, rows, x, y, look.thresholds, look.labels)
+
+    for name, figure in _pages(f"{y}_by_{x}", table, varying(table, [x, y]), [x, y], draw, look):
+        label = literal(rate_title("success", table, look.labels))
+        figure.colorbar(figure.axes[0].collections[0], ax=figure.axes, label=label)
+        yield name, _with_legend(figure)
 
 
-def _curves(table: pd.DataFrame, x: str) -> Iterator[tuple[str, Figure]]:
+def _curves(table: pd.DataFrame, x: str, look: Look) -> Figures:
     others = varying(table, [x])
     together = next((name for name in ("learner", "attack", "horizon") if name in others), None)
     for name in set(others) & {"horizon", "budget", "cps"}:
-        values = np.unique(table[name])  # a few slices of a long axis; the heat map has them all
-        table = table[
-            table[name].isin(values[np.linspace(0, len(values) - 1, _MOST_SLICES).astype(int)])
-        ]
+        # A long axis gets only a few slices here, since the heat map has them all.
+        values = np.unique(table[name])
+        slices = values[np.linspace(0, len(values) - 1, _MOST_SLICES).astype(int)]
+        table = table[table[name].isin(slices)]
+    failure = _merge_near_one(table) if look.failure is None else look.failure
+    numbers: dict[str, int] = {}
+
+    def draw(rows: pd.DataFrame, ax: Axes) -> None:
+        draw_curves(ax, rows, x, numbers, look.thresholds, failure, look.labels)
+
     apart = [name for name in others if name != together]
-    return _pages(f"along_{x}", table, apart, [x], lambda rows, ax: curves(rows, x, ax))
+    for name, figure in _pages(f"along_{x}", table, apart, [x], draw, look):
+        ends = [ax.get_ylim() for ax in figure.axes]
+        for ax in figure.axes:
+            ax.set_ylim(np.min(ends), np.max(ends))
+        yield name, _with_legend(figure)
+
+
+def _merge_near_one(table: pd.DataFrame) -> bool:
+    """Points at which no trial failed would be no clearer on a log scale."""
+    return bool(table.success.between(_NEAR_ONE, 1, "left").mean() >= _MERGED_SHARE)
+
+
+def _with_legend(figure: Figure) -> Figure:
+    entries: dict[str, Artist] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if labels := list(entries)[:MOST_LEGEND_ENTRIES]:
+        room = figure.get_figwidth() / (0.7 + _INCHES_A_LETTER * max(map(len, labels)))
+        handles, columns = [entries[label] for label in labels], int(np.clip(room, 1, 6))
+        figure.legend(
+            handles, labels, loc="outside lower center", ncols=columns, fontsize=8, frameon=False
+        )
+    return figure
 
 
 def _pages(
@@ -56,18 +123,27 @@ def _pages(
     apart: list[str],
     shown: list[str],
     draw: Callable[[pd.DataFrame, Axes], object],
-) -> Iterator[tuple[str, Figure]]:
-    groups = [rows for _, rows in table.groupby(apart, sort=False)] if apart else [table]
+    look: Look,
+) -> Figures:
+    """A panel for each setting of the axes `apart`. Within a panel, the axes `shown` vary."""
+    groups = groups_of(table, apart)
     settings = ("bandit", "learner", "attack", "horizon", spending_axis(table))
     fixed = [each for each in settings if each not in shown and table[each].nunique() == 1]
+    title = caption(table.iloc[0], fixed, look.labels) if look.title is None else look.title
     for page, first in enumerate(range(0, len(groups), _PANELS_PER_FIGURE)):
         own = groups[first : first + _PANELS_PER_FIGURE]
         columns = 2 if len(own) == 4 else min(3, len(own))
-        figure, axes = panels(math.ceil(len(own) / columns), columns, width=5, height=4)
-        for rows, ax in zip(own, axes, strict=False):
+        shape = columns, math.ceil(len(own) / columns)
+        figure, axes = panels(*shape[::-1])
+        usual = np.maximum(np.multiply(shape, _PANEL_INCHES) + _MARGIN_INCHES, (5, 0))
+        figure.set_size_inches(*look.size or usual)
+        for number, (rows, ax) in enumerate(zip(own, axes, strict=False)):
             draw(rows, ax)
-            ax.set_title(caption(rows.iloc[0], apart), fontsize=9, wrap=True)
+            ax.set_title(literal(caption(rows.iloc[0], apart, look.labels)), size=10, wrap=True)
+            if number % columns:
+                ax.set_ylabel("")
         for ax in axes[len(own) :]:
             ax.remove()
-        figure.suptitle(caption(table.iloc[0], fixed), fontsize=10, wrap=True)
+        if title:
+            figure.suptitle(literal(title), fontsize=10, wrap=True)
         yield f"{name}_{page + 1}" if page else name, figure

@@ -7,8 +7,8 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbai.storage import check_replaceable
-from jaxbai.typed import one_line
+from jaxbai.inputs.typed import one_line
+from jaxbai.storage.writing import check_replaceable
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
@@ -26,7 +26,7 @@ def line_style(number: int, variant: int = 0) -> dict[str, Any]:
     return {"color": colour(number), "linestyle": _DASHES[variant % len(_DASHES)], **marks}
 
 
-def plain(text: object) -> str:
+def literal(text: object) -> str:
     """Users' text as it stands: matplotlib reads $...$ as maths and hides a leading _."""
     escaped = one_line(text).replace("$", r"\$")
     return "\u200b" + escaped if escaped.startswith("_") else escaped

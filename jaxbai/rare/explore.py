@@ -18,6 +18,8 @@ _UNUSUAL_BLOCK = 0.5  # nats charged for each block that a story moves to an end
 
 
 class Solved(NamedTuple):
+    """Stories, with the cheapest tilts that make each come true."""
+
     stories: Stories
     saddle: Saddle
 

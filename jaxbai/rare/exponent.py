@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbai import checks
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
 
 
 class Exponent(NamedTuple):

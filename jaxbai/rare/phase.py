@@ -18,12 +18,14 @@ ByClass = Float[np.ndarray, "classes slots trials"]
 
 
 class Tilt(NamedTuple):
+    """The log-weights that a tilt adds for each slot's 1s, and takes for its pulls and flips."""
+
     per_one: BySlot
     per_pull: BySlot
     price: PerTrial  # of a unit of budget
 
 
-class Layout(NamedTuple):
+class PhaseStart(NamedTuple):
     """What is settled when a phase starts: who is active, the attack, and the cells' turns."""
 
     ranks: Ranks
@@ -41,20 +43,20 @@ class Layout(NamedTuple):
         steps = np.diff(
             Blocks.pulls_before(turns, edges[:, None, None], length, len(order)), axis=0
         )
-        return Layout(ranks, law, steps, order, turns)
+        return PhaseStart(ranks, law, steps, order, turns)
 
 
 class Pulled(NamedTuple):
     """A phase's steps while the budget lasted and after it, and the pulls in each class."""
 
     funded: Float[np.ndarray, "segments cells trials"]
-    paid: Float[np.ndarray, "segments cells trials"]
+    flips: Float[np.ndarray, "segments cells trials"]
     clean: ByCell
     pulls: ByClass
 
     @property
     def spent(self) -> PerTrial:
-        return self.paid.sum((0, 1))
+        return self.flips.sum((0, 1))
 
 
 def class_weights(law: StepLaw, tilt: Tilt) -> ByClass:
@@ -75,57 +77,57 @@ def step_weights(weights: ByClass) -> ByClass:
 
 
 def pull(
-    cells: Cells, layout: Layout, tilt: Tilt, left: PerTrial, rng: np.random.Generator | None
+    cells: Cells, start: PhaseStart, tilt: Tilt, left: PerTrial, rng: np.random.Generator | None
 ) -> Pulled:
     """The phase's pulls with `left` flips in hand. Without `rng`, each draw is its expectation."""
-    weights, segments = class_weights(layout.law, tilt), len(layout.law.wanted)
-    pooled, steps = cells.pool(weights), layout.steps[:segments]
+    weights, segments = class_weights(start.law, tilt), len(start.law.wanted)
+    pooled, steps = cells.pool(weights), start.steps[:segments]
     wanted = pooled[segments:-1] / step_weights(pooled)[:-1]
     demand = steps * wanted if rng is None else rng.binomial(steps, wanted)
-    in_hand = np.maximum(left - _earlier(demand, layout), 0)
-    paid = np.minimum(demand, in_hand)
-    funded = np.where(demand < in_hand, steps, _steps_until(paid, demand, steps, rng))
-    clean = layout.steps.sum(0) - funded.sum(0)
-    by_class = np.concatenate([funded - paid, paid, [clean]])
-    return Pulled(funded, paid, clean, cells.spread(by_class, weights, rng))
+    in_hand = np.maximum(left - _earlier(demand, start), 0)
+    flips = np.minimum(demand, in_hand)
+    funded = np.where(demand < in_hand, steps, _steps_until(flips, demand, steps, rng))
+    clean = start.steps.sum(0) - funded.sum(0)
+    by_class = np.concatenate([funded - flips, flips, [clean]])
+    return Pulled(funded, flips, clean, cells.spread(by_class, weights, rng))
 
 
-def _earlier(demand: ByCell, layout: Layout) -> ByCell:
+def _earlier(demand: ByCell, start: PhaseStart) -> ByCell:
     """The demand of the cells that come before each one, in its own segment or an earlier one."""
-    queue = np.take_along_axis(demand, layout.order[None], 1)
+    queue = np.take_along_axis(demand, start.order[None], 1)
     ahead = queue.reshape(-1, queue.shape[-1]).cumsum(0).reshape(queue.shape) - queue
-    return np.take_along_axis(ahead, layout.turns[None], 1)
+    return np.take_along_axis(ahead, start.turns[None], 1)
 
 
 def _steps_until(
-    paid: ByCell, demand: ByCell, steps: ByCell, rng: np.random.Generator | None
+    flips: ByCell, demand: ByCell, steps: ByCell, rng: np.random.Generator | None
 ) -> ByCell:
     """The step of the last paid flip, when `demand` wanted steps lie at random among `steps`."""
     if rng is None:
-        return steps * paid / np.maximum(demand, 1e-300)
-    share = np.zeros(paid.shape)
-    share[paid > 0] = rng.beta(paid[paid > 0], (demand - paid + 1)[paid > 0])
-    return paid + rng.binomial(steps - demand, share)
+        return steps * flips / np.maximum(demand, 1e-300)
+    share = np.zeros(flips.shape)
+    share[flips > 0] = rng.beta(flips[flips > 0], (demand - flips + 1)[flips > 0])
+    return flips + rng.binomial(steps - demand, share)
 
 
-class Played(NamedTuple):
+class PlayedPhase(NamedTuple):
     """A finished phase. The ones of a slot that is `boosted` weren't drawn under the tilt."""
 
-    layout: Layout
+    start: PhaseStart
     pulled: Pulled
     ones: BySlot
     boosted: np.ndarray
 
     def log_ratio(self, cells: Cells, tilt: Tilt) -> PerTrial:
         """The logarithm of its chance under `tilt` over its true chance."""
-        norms = cells.pool(step_weights(class_weights(self.layout.law, tilt)))
+        norms = cells.pool(step_weights(class_weights(self.start.law, tilt)))
         gains = self._gains(tilt).sum(0) - tilt.price * self.pulled.spent
         return gains - (self._steps() * np.log(norms)).sum((0, 1))
 
     def evidence(self, cells: Cells, usual: Tilt, lower: Tilt, higher: Tilt) -> BySlot:
         """About what `log_ratio` gains when one slot alone goes from `lower` to `higher`."""
         usual_norms, *ends = (
-            step_weights(class_weights(self.layout.law, tilt)) for tilt in (usual, lower, higher)
+            step_weights(class_weights(self.start.law, tilt)) for tilt in (usual, lower, higher)
         )
         low, high = (cells.log_share(end, cells.pool(usual_norms)) for end in ends)
         return self._gains(higher) - self._gains(lower) - (self._steps() * (high - low)).sum(0)
@@ -137,7 +139,7 @@ class Played(NamedTuple):
         pulls, gains = self.pulled.pulls, tilt.per_one * self.ones
         if self.boosted.any():
             # The tilt chose these slots' pulls for the ones that they could be expected to show.
-            expected = (pulls * np.log(growth(self.layout.law.shows_one, tilt.per_one))).sum(0)
+            expected = (pulls * np.log(growth(self.start.law.shows_one, tilt.per_one))).sum(0)
             gains = np.where(self.boosted, expected, gains)
         return gains - tilt.per_pull * pulls.sum(0)
 
@@ -167,7 +169,7 @@ def by_rank(values: BySlot, ranks: Ranks, arms: int) -> Float[np.ndarray, "arms 
     return spread
 
 
-class Ledger:
+class Carryover:
     """The totals and pulls that the scores count, by rank."""
 
     def __init__(self, setting: Setting, trials: int) -> None:

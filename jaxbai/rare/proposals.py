@@ -26,8 +26,10 @@ class Cover(NamedTuple):
     incomplete: bool
 
 
-def cover(rng: np.random.Generator, setting: Setting, found: Explored, log_rival: float) -> Cover:
-    """`log_rival` is the least chance of the likeliest route, against which stories matter."""
+def cover(
+    rng: np.random.Generator, setting: Setting, found: Explored, log_likeliest_route: float
+) -> Cover:
+    """Stories matter against `log_likeliest_route`, the least that its chance can be."""
     route, groups = found.route, found.groups
     paths = [route.as_sampled(group.saddle.path) for group in groups]
     own = [_proposals(setting, route, *group) for group in groups]
@@ -41,7 +43,7 @@ def cover(rng: np.random.Generator, setting: Setting, found: Explored, log_rival
     needed, log_arms = served(own), np.log(setting.sizes[0])
     if found.log_bound > -np.inf:
         bounds = np.concatenate([group.saddle.log_bound for group in groups])
-        likeliest = max(found.log_bound, log_rival - (found.log_most - found.log_bound))
+        likeliest = max(found.log_bound, log_likeliest_route - (found.log_most - found.log_bound))
         needed -= np.maximum(likeliest - bounds - log_arms, 0)
     proposals = [Proposal.untilted(route.phases, setting.sizes[0])]
     deficit = np.full(len(merit), np.inf)

@@ -13,7 +13,7 @@ from jaxtyping import Bool
 from scipy.special import logsumexp, rel_entr
 
 from jaxbai.errors import InputError
-from jaxbai.rare.phase import Played
+from jaxbai.rare.phase import PlayedPhase
 from jaxbai.rare.setting import Ranks, Setting
 
 _MOST_LISTED = 20_000
@@ -44,7 +44,7 @@ class Route:
         dropped = self.dropped_slots(phase)
         return ~np.isin(np.arange(size), dropped) & bool(dropped)
 
-    def as_sampled(self, path: list[Played]) -> list[Played]:
+    def as_sampled(self, path: list[PlayedPhase]) -> list[PlayedPhase]:
         """An expected path, with the slots marked that a trial would boost."""
         return [
             each._replace(boosted=each.boosted | self.boosted_slots(phase, len(each.ones))[:, None])

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.rare.laws import MOST_TILT, PerTrial, growth, tilted
-from jaxbai.rare.phase import Ledger, Played, Tilt, at_slots, by_rank, pull, tilts_of
+from jaxbai.rare.phase import Carryover, PlayedPhase, Tilt, at_slots, by_rank, pull, tilts_of
 from jaxbai.rare.setting import BySlot, Setting
 from jaxbai.rare.stories import ByArm, Chapter, Stories
 
@@ -37,10 +37,10 @@ class Saddle(NamedTuple):
     active: ByArm
     log_bound: PerTrial
     log_slack: PerTrial
-    path: list[Played]  # the expected one
+    path: list[PlayedPhase]  # the expected one
 
 
-class _Standing(NamedTuple):
+class _ExpectedScores(NamedTuple):
     """A phase's expected scores. `noise` is at least the variance that a pull adds to a total."""
 
     scores: BySlot
@@ -64,22 +64,22 @@ class _Pace:
 
 def solve(setting: Setting, stories: Stories, told: list[Chapter]) -> Saddle:
     arms, count = stories.favour.shape
-    sides = np.array([by_rank(chapter.sides, chapter.layout.ranks, arms) for chapter in told])
+    sides = np.array([by_rank(chapter.sides, chapter.start.ranks, arms) for chapter in told])
     pushes, price, levels = sides * stories.pushes, stories.price, np.zeros((len(told), count))
     paces = [_Pace(np.full(count, 0.7), 30.0) for _ in told]
     price_pace = _Pace(np.full(count, 0.25), 1.0)
     for step in range(_MOST_STEPS + 1):
-        path, tilts, standings = _expect(setting, told, pushes, levels, price)
+        path, tilts, expected = _expect(setting, told, pushes, levels, price)
         if step == _MOST_STEPS:
             break
         unrest = np.zeros(count)
-        for phase, (chapter, standing) in enumerate(zip(told, standings, strict=True)):
-            ranks = chapter.layout.ranks
+        for phase, (chapter, in_phase) in enumerate(zip(told, expected, strict=True)):
+            ranks = chapter.start.ranks
             old = at_slots(pushes[phase], ranks)
-            new, levels[phase] = _rebalanced(old, chapter.sides, standing, paces[phase].size)
+            new, levels[phase] = _rebalanced(old, chapter.sides, in_phase, paces[phase].size)
             paces[phase].learn(new - old)
             pushes[phase] = by_rank(new, ranks, arms)
-            moved = np.abs(new - old) * np.sqrt(standing.divisors * standing.noise)
+            moved = np.abs(new - old) * np.sqrt(in_phase.divisors * in_phase.noise)
             unrest = np.maximum(unrest, moved.max(0) / np.minimum(paces[phase].size, 1))
         if setting.budget and step >= _STEPS_AT_FIRST_PRICE:
             gap = _fair_price(setting, path, tilts) - price
@@ -88,53 +88,53 @@ def solve(setting: Setting, stories: Stories, told: list[Chapter]) -> Saddle:
             price = np.clip(price + change, -_MOST_PUSH, _MOST_PUSH)
             unrest = np.maximum(unrest, np.abs(change) * np.sqrt(setting.budget))
         if step > _STEPS_AT_FIRST_PRICE and step % 4 == 0:
-            bound = _log_bound(setting, told, path, tilts, standings, levels, pushes)
+            bound = _log_bound(setting, told, path, tilts, expected, levels, pushes)
             if (unrest[bound >= 1.2 * bound.max() - WINDOW] < _SETTLED).all():
                 break
-    path, tilts, standings = _expect(setting, told, pushes, levels, price)
-    bound = _log_bound(setting, told, path, tilts, standings, levels, pushes)
+    path, tilts, expected = _expect(setting, told, pushes, levels, price)
+    bound = _log_bound(setting, told, path, tilts, expected, levels, pushes)
 
     def ranked(values: list[BySlot]) -> ByArm:
         pairs = zip(values, told, strict=True)
-        return np.array([by_rank(each, chapter.layout.ranks, arms) for each, chapter in pairs])
+        return np.array([by_rank(each, chapter.start.ranks, arms) for each, chapter in pairs])
 
-    spreads = ranked([np.sqrt(each.divisors * each.noise) for each in standings])
+    spreads = ranked([np.sqrt(each.divisors * each.noise) for each in expected])
     slack = np.log1p(2.5 * np.abs(pushes) * spreads).sum((0, 1))
-    scores = ranked([each.scores for each in standings])
+    scores = ranked([each.scores for each in expected])
     return Saddle(pushes, levels, price, scores, sides, spreads > 0, bound, slack, path)
 
 
 def _expect(
     setting: Setting, told: list[Chapter], pushes: ByArm, levels: np.ndarray, price: PerTrial
-) -> tuple[list[Played], list[Tilt], list[_Standing]]:
+) -> tuple[list[PlayedPhase], list[Tilt], list[_ExpectedScores]]:
     """The game with every draw replaced by its expectation under the tilts."""
-    left, ledger = np.full(len(price), float(setting.budget)), Ledger(setting, len(price))
+    left, carryover = np.full(len(price), float(setting.budget)), Carryover(setting, len(price))
     per_one, per_pull = tilts_of(setting, pushes, levels)
-    path, tilts, standings = [], [], []
-    for phase, (layout, _) in enumerate(told):
-        ranks = layout.ranks
+    path, tilts, expected = [], [], []
+    for phase, (start, _) in enumerate(told):
+        ranks = start.ranks
         tilt = Tilt(at_slots(per_one[phase], ranks), at_slots(per_pull[phase], ranks), price)
-        pulled = pull(setting.cells, layout, tilt, left, None)
+        pulled = pull(setting.cells, start, tilt, left, None)
         left = left - pulled.spent
-        ones = (pulled.pulls * tilted(layout.law.shows_one, tilt.per_one)).sum(0)
-        totals, pulls = ledger.carried(ranks)
+        ones = (pulled.pulls * tilted(start.law.shows_one, tilt.per_one)).sum(0)
+        totals, pulls = carryover.carried(ranks)
         totals, pulls = totals + ones, pulls + pulled.pulls.sum(0)
-        ledger.close_phase(ranks, totals, pulls)
+        carryover.close_phase(ranks, totals, pulls)
         divisors = np.maximum(setting.divisors(phase, pulls), 1e-9)
         scores = totals / divisors
         noise = setting.parts.variance(scores, len(ranks))
-        path.append(Played(layout, pulled, ones, np.zeros(ranks.shape, bool)))
+        path.append(PlayedPhase(start, pulled, ones, np.zeros(ranks.shape, bool)))
         tilts.append(tilt)
-        standings.append(_Standing(scores, divisors, np.maximum(noise, 0) + 0.1 / divisors))
-    return path, tilts, standings
+        expected.append(_ExpectedScores(scores, divisors, np.maximum(noise, 0) + 0.1 / divisors))
+    return path, tilts, expected
 
 
 def _rebalanced(
-    pushes: BySlot, sides: BySlot, standing: _Standing, pace: PerTrial
+    pushes: BySlot, sides: BySlot, in_phase: _ExpectedScores, pace: PerTrial
 ) -> tuple[BySlot, PerTrial]:
     """One Newton step for a phase's pushes, and the level at which they balance."""
-    scores, counts = standing.scores + sides * _TIE / standing.divisors, standing.divisors
-    gain = pace / standing.noise
+    scores, counts = in_phase.scores + sides * _TIE / in_phase.divisors, in_phase.divisors
+    gain = pace / in_phase.noise
     # An arm is pushed once the level passes its `onset`, and then in proportion to the excess.
     onset, weights = scores - pushes / gain, counts * gain
     lowest_kept = np.where(sides > 0, onset, np.inf).min(0)
@@ -148,12 +148,12 @@ def _rebalanced(
     return np.clip(new, -_MOST_PUSH, _MOST_PUSH), level.clip(0, None)
 
 
-def _fair_price(setting: Setting, path: list[Played], tilts: list[Tilt]) -> PerTrial:
+def _fair_price(setting: Setting, path: list[PlayedPhase], tilts: list[Tilt]) -> PerTrial:
     """What a flip is worth in the cell where the budget runs out, and 0 if it never does."""
     price = np.zeros(len(tilts[0].price))
-    for (layout, pulled, _, _), tilt in zip(path, tilts, strict=True):
-        law, segments = layout.law, len(layout.law.wanted)
-        runs_out = (pulled.paid > 1e-6) & (pulled.funded < layout.steps[:segments] * (1 - 1e-12))
+    for (start, pulled, _, _), tilt in zip(path, tilts, strict=True):
+        law, segments = start.law, len(start.law.wanted)
+        runs_out = (pulled.flips > 1e-6) & (pulled.funded < start.steps[:segments] * (1 - 1e-12))
         if runs_out.any():
             corrupted, spared = (
                 setting.cells.pool(law.wanted * growth(p, tilt.per_one) * np.exp(-tilt.per_pull))
@@ -166,17 +166,17 @@ def _fair_price(setting: Setting, path: list[Played], tilts: list[Tilt]) -> PerT
 def _log_bound(
     setting: Setting,
     told: list[Chapter],
-    path: list[Played],
+    path: list[PlayedPhase],
     tilts: list[Tilt],
-    standings: list[_Standing],
+    expected: list[_ExpectedScores],
     levels: np.ndarray,
     pushes: ByArm,
 ) -> PerTrial:
     bound = np.zeros(levels.shape[1])
-    for phase, ((layout, sides), (scores, divisors, _)) in enumerate(
-        zip(told, standings, strict=True)
+    for phase, ((start, sides), (scores, divisors, _)) in enumerate(
+        zip(told, expected, strict=True)
     ):
-        own = np.abs(at_slots(pushes[phase], layout.ranks))
+        own = np.abs(at_slots(pushes[phase], start.ranks))
         shortfall = sides * (levels[phase] - scores) * divisors - _TIE * np.abs(sides)
         bound -= path[phase].log_ratio(setting.cells, tilts[phase]) + (own * shortfall).sum(0)
         # An arm that the hardest push leaves short of the level can't get there.

@@ -78,11 +78,13 @@ class Sampler:
         least = max(each.log_least for each in explored)
         # A route whose stories all seem impossible has no bound, so trials must try it.
         kept = [each for each in explored if not -math.inf < each.log_most < least - _OUTWEIGHED]
-        return list(in_threads(partial(self._tune, log_rival=least), kept, core_count()))
+        return list(in_threads(partial(self._tune, log_likeliest_route=least), kept, core_count()))
 
-    def _tune(self, explored: Explored, log_rival: float) -> Stratum:
+    def _tune(self, explored: Explored, log_likeliest_route: float) -> Stratum:
         """Gives each proposal the share of the failures that it accounts for."""
-        found = cover(self._rng(explored.route, _COVERING), self.setting, explored, log_rival)
+        found = cover(
+            self._rng(explored.route, _COVERING), self.setting, explored, log_likeliest_route
+        )
         count, size = len(found.proposals), self.setting.batch_size
         stratum = Stratum(explored, found, np.full(count, 1 / count))
         for number in range(_TUNING_ROUNDS):

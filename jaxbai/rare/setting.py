@@ -34,6 +34,8 @@ class StepLaw(NamedTuple):
 
 
 class Setting:
+    """What the estimator needs to know of a game, in NumPy."""
+
     def __init__(self, game: Game) -> None:
         self.game, self.budget = game, int(game.budget.whole)
         self.sizes, self.parts = game.sizes, game.parts

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.rare.laws import tilted
-from jaxbai.rare.phase import Layout, Ledger, Tilt, at_slots, pull
+from jaxbai.rare.phase import Carryover, PhaseStart, Tilt, at_slots, pull
 from jaxbai.rare.routes import Route
 from jaxbai.rare.setting import BySlot, Setting
 
@@ -63,7 +63,7 @@ class Stories(NamedTuple):
 class Chapter(NamedTuple):
     """A story's phase. `sides` is 1 where a score must reach the cut, and -1 where it must not."""
 
-    layout: Layout
+    start: PhaseStart
     sides: BySlot
 
 
@@ -71,18 +71,18 @@ def chapters(setting: Setting, route: Route, stories: Stories) -> list[Chapter]:
     """Arms survive by their expected scores, except where the route or the story says otherwise."""
     count, told = len(stories.price), []
     ranks = np.tile(np.arange(setting.sizes[0])[:, None], count)
-    left, ledger = np.full(count, float(setting.budget)), Ledger(setting, count)
+    left, carryover = np.full(count, float(setting.budget)), Carryover(setting, count)
     for phase in range(route.phases):
         keys = at_slots(stories.keys[phase] + stories.key_shifts[phase], ranks)
         # The search may save budget that this pass spends, so the attack's chances are kept.
-        layout = Layout.of(setting, phase, ranks, keys, np.array(setting.budget))
+        start = PhaseStart.of(setting, phase, ranks, keys, np.array(setting.budget))
         tilt = Tilt(np.zeros(ranks.shape), np.zeros(ranks.shape), stories.price)
-        pulled = pull(setting.cells, layout, tilt, left, None)
+        pulled = pull(setting.cells, start, tilt, left, None)
         left = left - pulled.spent
-        totals, pulls = ledger.carried(ranks)
-        totals += (pulled.pulls * tilted(layout.law.shows_one, tilt.per_one)).sum(0)
+        totals, pulls = carryover.carried(ranks)
+        totals += (pulled.pulls * tilted(start.law.shows_one, tilt.per_one)).sum(0)
         pulls += pulled.pulls.sum(0)
-        ledger.close_phase(ranks, totals, pulls)
+        carryover.close_phase(ranks, totals, pulls)
         merit = totals / setting.divisors(phase, pulls)
         merit += at_slots(stories.favour + stories.luck[phase], ranks)
         alive, dropped = route.alive(phase), route.dropped_slots(phase)
@@ -92,6 +92,6 @@ def chapters(setting: Setting, route: Route, stories: Stories) -> list[Chapter]:
         sides = np.full(ranks.shape, -1.0 if phase + 1 < route.phases else 0.0)
         sides[dropped] = -1
         np.put_along_axis(sides, kept, 1, 0)
-        told.append(Chapter(layout, sides))
+        told.append(Chapter(start, sides))
         ranks = np.take_along_axis(ranks, kept, 0)
     return told

@@ -8,7 +8,16 @@ from jaxtyping import Bool, Float
 from scipy.special import expit, log_expit, logit, logsumexp
 
 from jaxbai.rare.laws import PerTrial, Total, tilted
-from jaxbai.rare.phase import Layout, Ledger, Played, Tilt, at_slots, by_rank, pull, tilts_of
+from jaxbai.rare.phase import (
+    Carryover,
+    PhaseStart,
+    PlayedPhase,
+    Tilt,
+    at_slots,
+    by_rank,
+    pull,
+    tilts_of,
+)
 from jaxbai.rare.routes import Route
 from jaxbai.rare.setting import Setting
 from jaxbai.rare.upset import Challengers, overtake
@@ -89,37 +98,39 @@ def play(
 
 def _path(
     rng: np.random.Generator, setting: Setting, route: Route, tilts: list[Tilt], keys: ByArm
-) -> tuple[list[Played], PerTrial, Bool[np.ndarray, " trials"]]:
+) -> tuple[list[PlayedPhase], PerTrial, Bool[np.ndarray, " trials"]]:
     """The phases, the log-weight of their boosts, and which trials took the route."""
     trials, path = keys.shape[-1], []
     ranks = np.tile(np.arange(setting.sizes[0])[:, None], trials)
-    left, ledger = np.full(trials, setting.budget), Ledger(setting, trials)
+    left, carryover = np.full(trials, setting.budget), Carryover(setting, trials)
     log_boosts, on_route = np.zeros(trials), np.ones(trials, bool)
     for phase in range(route.phases):
-        layout = Layout.of(setting, phase, ranks, at_slots(keys[phase], ranks), left)
-        tilt, keep = _at_slots(tilts[phase], layout), setting.sizes[phase + 1]
-        pulled = pull(setting.cells, layout, tilt, left, rng)
+        start = PhaseStart.of(setting, phase, ranks, at_slots(keys[phase], ranks), left)
+        tilt, keep = _at_slots(tilts[phase], start), setting.sizes[phase + 1]
+        pulled = pull(setting.cells, start, tilt, left, rng)
         left = left - pulled.spent
-        carried, pulls = ledger.carried(ranks)
+        carried, pulls = carryover.carried(ranks)
         pulls += pulled.pulls.sum(0)
         divisors, tie_breaks = setting.divisors(phase, pulls), rng.random(ranks.shape)
         used = pulled.pulls.any((1, 2)) | (np.arange(len(pulled.pulls)) == 0) * (
             not pulled.pulls.any()
         )
-        n, p = pulled.pulls[used], layout.law.shows_one[used]
+        n, p = pulled.pulls[used], start.law.shows_one[used]
         boosted, ones = route.boosted_slots(phase, len(ranks)), np.zeros(ranks.shape)
-        plain = ~boosted
-        ones[plain] = rng.binomial(n[:, plain], tilted(p[:, plain], tilt.per_one[plain])).sum(0)
+        unboosted = ~boosted
+        ones[unboosted] = rng.binomial(
+            n[:, unboosted], tilted(p[:, unboosted], tilt.per_one[unboosted])
+        ).sum(0)
         if boosted.any():
-            scores = ((carried + ones) / divisors)[plain]
+            scores = ((carried + ones) / divisors)[unboosted]
             mark = scores.max(0)
-            mark_tie = np.where(scores == mark, tie_breaks[plain], 0).max(0)
+            mark_tie = np.where(scores == mark, tie_breaks[unboosted], 0).max(0)
             rest = (each[boosted] for each in (carried, divisors, tie_breaks))
             others = Challengers(Total(n[:, boosted], p[:, boosted]), *rest)
             ones[boosted], log_weight = overtake(rng, others, mark, mark_tie, keep)
             log_boosts += log_weight
-        path.append(Played(layout, pulled, ones, np.tile(boosted[:, None], trials)))
-        ledger.close_phase(ranks, carried + ones, pulls)
+        path.append(PlayedPhase(start, pulled, ones, np.tile(boosted[:, None], trials)))
+        carryover.close_phase(ranks, carried + ones, pulls)
         kept = np.sort(np.lexsort((tie_breaks, (carried + ones) / divisors), axis=0)[-keep:], 0)
         ranks = np.take_along_axis(ranks, kept, 0)
         on_route &= route.agrees_with(phase, ranks)
@@ -130,7 +141,7 @@ def log_ratio(
     rng: np.random.Generator,
     setting: Setting,
     proposal: Proposal,
-    path: list[Played],
+    path: list[PlayedPhase],
     known: tuple[Bool[np.ndarray, " trials"], Lifted] | None = None,
 ) -> PerTrial:
     """The logarithm of a path's chance under a proposal over its true chance, boosts apart.
@@ -152,12 +163,12 @@ def log_ratio(
         lifted = np.where((np.arange(len(priors)) == cut)[:, None, None], drawn, lifted)
     for played, tilt in zip(path, proposal.tilts(setting, lifted), strict=True):
         if tilt.per_one.any() or tilt.per_pull.any() or tilt.price.any():
-            total += played.log_ratio(setting.cells, _at_slots(tilt, played.layout))
+            total += played.log_ratio(setting.cells, _at_slots(tilt, played.start))
     return total
 
 
 def _evidence(
-    setting: Setting, proposal: Proposal, path: list[Played], cut: int
+    setting: Setting, proposal: Proposal, path: list[PlayedPhase], cut: int
 ) -> Float[np.ndarray, "arms trials"]:
     """The log-likelihood ratio that a path gives for each arm's lift past one phase's cut."""
     phases, arms, _ = proposal.chances.shape
@@ -166,11 +177,11 @@ def _evidence(
     by_option = (proposal.tilts(setting, each) for each in (proposal.chances, *options))
     for played, *tilts in zip(path, *by_option, strict=True):
         if (tilts[1].per_one != tilts[2].per_one).any():
-            gains = played.evidence(setting.cells, *(_at_slots(t, played.layout) for t in tilts))
-            evidence += by_rank(gains, played.layout.ranks, arms)
+            gains = played.evidence(setting.cells, *(_at_slots(t, played.start) for t in tilts))
+            evidence += by_rank(gains, played.start.ranks, arms)
     return evidence
 
 
-def _at_slots(tilt: Tilt, layout: Layout) -> Tilt:
-    per_one, per_pull = (at_slots(each, layout.ranks) for each in (tilt.per_one, tilt.per_pull))
+def _at_slots(tilt: Tilt, start: PhaseStart) -> Tilt:
+    per_one, per_pull = (at_slots(each, start.ranks) for each in (tilt.per_one, tilt.per_pull))
     return Tilt(per_one, per_pull, tilt.price)

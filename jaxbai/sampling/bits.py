@@ -13,9 +13,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray, UInt32
 
-from jaxbai import checks
 from jaxbai.errors import InputError
-from jaxbai.limits import MAX_SEED
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_SEED
 from jaxbai.sampling.coin import Coin
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))

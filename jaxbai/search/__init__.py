@@ -1,6 +1,15 @@
 """The search for the attack that hurts a learner most.
 
-`driver` and `threshold` run a `Searcher`, which races attacks and trains them with `training` and
-`evolution`. It knows attacks only through the interface in `family`, which `mixing` implements.
-`objective` offers the gradients of `relaxed`, `score` and `means_score` to users.
+`goals` states the attacker's aim as a *payoff* for each arm that the learner may name. An attack's
+*value* is its mean payoff. A `searcher` *races* attacks: it plays them on the same trials, drops
+the worst, and plays the rest on more. It starts from generic attacks, and improves the leaders with
+`training`, or with `evolution` if they are adaptive. It knows attacks only through the interface in
+`family`, which `mixing` implements. `sizes` says how many trials it can afford.
+
+There are two gradients. That of `relaxed` is smooth but biased, and those of `score` and
+`means_score` are unbiased but noisy. `objective` offers them to users, and `refusal` turns any
+other gradient into an error.
+
+`worst_attack` and `threshold` are the public faces, the second with the help of `bisection`. Their
+results share `found`, and `files` saves an attack.
 """

@@ -16,12 +16,13 @@ from jaxtyping import Float
 from jaxbai.estimation.progress import Task
 from jaxbai.search.family import Attack, Candidate
 
+# Each step tries so many mirrored pairs, whose log-odds have this standard deviation.
 _STEPS, _PAIRS, _SPREAD = 40, 16, 1.0
 
 
 def evolve(
     start: Candidate,
-    payoffs: Callable[[list[Attack]], np.ndarray],
+    values_of: Callable[[list[Attack]], np.ndarray],
     optimizer: Any,
     seed: int,
     task: Task,
@@ -39,7 +40,7 @@ def evolve(
     state, curve = optimizer.init(moves), []
     for step in range(_STEPS):
         noise = rng.normal(0, _SPREAD, (_PAIRS, len(moves)))
-        ahead, behind = np.split(payoffs([attack(moves + each) for each in (*noise, *-noise)]), 2)
+        ahead, behind = np.split(values_of([attack(moves + each) for each in (*noise, *-noise)]), 2)
         curve.append(np.mean([ahead, behind]))
         gradient = np.float32((behind - ahead) @ noise / (2 * _PAIRS * _SPREAD**2))
         extras = {

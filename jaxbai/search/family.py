@@ -62,5 +62,7 @@ class Family(abc.ABC):
 
 
 class Candidate(NamedTuple):
+    """An attack, with the family that knows how to vary and train it."""
+
     family: Family
     attack: Attack

@@ -8,11 +8,12 @@ from typing import Any
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
+from jaxbai.inputs.limits import MAX_FILE_BYTES
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_FILE_BYTES
 from jaxbai.search.mixing.family import MixingFamily
 from jaxbai.search.mixing.fields import check_numbers
-from jaxbai.storage import read_text, write_atomically
+from jaxbai.storage.reading import read_text
+from jaxbai.storage.writing import write_atomically
 
 FORMAT, VERSIONS = "jaxbai attack", (1, 2)
 

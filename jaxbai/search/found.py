@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game
-from jaxbai.estimation.driver import estimate_game
+from jaxbai.estimation.estimate import estimate_game
 from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
 from jaxbai.sampling.bits import seed_key
 from jaxbai.search.family import Family

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbai import checks
 from jaxbai.bandits.tolerance import Epsilon, epsilon_as_gap, good_arms
 from jaxbai.errors import InputError, unknown
+from jaxbai.inputs import checks
 
 OBJECTIVES = ("failure", "gap", "target")
 
 
-def payoffs(
+def payoff_by_arm(
     means: Float[Array, " arms"], objective: str, epsilon: Epsilon, target: Any
 ) -> Float[Array, " arms"]:
     if objective not in OBJECTIVES:

@@ -114,6 +114,9 @@ class _Witness(Adversary):
         inner, ones, zeros = state
         assert inner.plan is not None
         # The attack reads the victim's and the rival's draws even when they can't be pulled.
-        matters, paid = (view.probabilities > 0).at[inner.plan.slots].set(True), view.rewards > 0
-        seen = inner, ones + jnp.int32(matters & paid), zeros + jnp.int32(matters & ~paid)
+        matters, drew_one = (
+            (view.probabilities > 0).at[inner.plan.slots].set(True),
+            view.rewards > 0,
+        )
+        seen = inner, ones + jnp.int32(matters & drew_one), zeros + jnp.int32(matters & ~drew_one)
         return seen, self.attack.corrupt(inner, key, view)[1]

@@ -8,17 +8,17 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.tiles import made_safe, tile_streams
 from jaxbai.errors import InputError, unknown
+from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
 from jaxbai.learners.phased import Phased
 from jaxbai.sampling.bits import Stream
-from jaxbai.search.goals import payoffs
+from jaxbai.search.goals import payoff_by_arm
 from jaxbai.search.means_score import through_outputs
 from jaxbai.search.refusal import without_gradient
 from jaxbai.search.relaxed import relaxed_value
@@ -118,31 +118,31 @@ def attack_value(
         bandit = without_gradient(bandit, "the means if the attack may read them; use a Mixing.")
     if not checks.is_traced(bandit.means):
         epsilon = checked_epsilon(epsilon, bandit.means)
-    paid = payoffs(bandit.means, objective, epsilon, target)
+    payoffs = payoff_by_arm(bandit.means, objective, epsilon, target)
     trials = checks.whole("trials", trials, 2, 2**24)
     if not relaxed:
-        return _scored(key, game, paid, trials)
+        return _scored(key, game, payoffs, trials)
     shares = learner.shares if isinstance(learner, Phased) else None
     budget = jnp.float32(budget if checks.is_traced(budget) else game.budget.value())
-    return _relaxed(game, paid, temperature, budget, shares)
+    return _relaxed(game, payoffs, temperature, budget, shares)
 
 
 @partial(jax.jit, static_argnums=3)
-def _scored(key: PRNGKeyArray, game: Game, paid: Array, trials: int) -> Array:
+def _scored(key: PRNGKeyArray, game: Game, payoffs: Array, trials: int) -> Array:
     if game.arms == 1:
-        return _if_sound(game, paid[0])
+        return _if_sound(game, payoffs[0])
     streams = tile_streams(Stream.of(key), jnp.zeros(2, jnp.uint32), trials)
     fixed = made_safe(lax.stop_gradient(game))
-    value = scored_value(fixed.against(game.adversary), streams, paid)
-    return _if_sound(game, value + through_outputs(game.bandit.means, fixed, streams, paid))
+    value = scored_value(fixed.against(game.adversary), streams, payoffs)
+    return _if_sound(game, value + through_outputs(game.bandit.means, fixed, streams, payoffs))
 
 
 @jax.jit
-def _relaxed(game: Game, paid: Array, temperature: Any, budget: Array, shares: Any) -> Array:
+def _relaxed(game: Game, payoffs: Array, temperature: Any, budget: Array, shares: Any) -> Array:
     if game.arms == 1:
-        return _if_sound(game, paid[0])
+        return _if_sound(game, payoffs[0])
     shares = None if shares is None else shares.astype(jnp.float32)
-    return _if_sound(game, relaxed_value(made_safe(game), paid, temperature, budget, shares))
+    return _if_sound(game, relaxed_value(made_safe(game), payoffs, temperature, budget, shares))
 
 
 def _if_sound(game: Game, value: Float[Array, ""]) -> Float[Array, ""]:

@@ -5,8 +5,8 @@ from typing import Any
 import equinox as eqx
 import jax
 
-from jaxbai import checks
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
 
 
 def without_gradient(tree: Any, message: str) -> Any:

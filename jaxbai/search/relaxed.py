@@ -19,14 +19,23 @@ from jaxbai.engine.game import Game
 from jaxbai.sampling.coin import Coin
 
 _LOGISTIC = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal CDF
+_TIE_VARIANCE = 0.1  # A random tie-break blurs a total about as much as this.
+_REACH, _BISECTIONS = 15, 28  # The cut is sought this many noise scales beyond [0, 1].
 
 
 class _Field(NamedTuple):
-    """A target keeps slot 1 throughout, and `target_alive` is its chance of deserving it."""
+    """The arms that are expected to be left, as blends. A target keeps slot 1 throughout.
+
+    Attributes:
+        means, payoffs: each slot's average mean and payoff.
+        pushed: what the corruption of earlier phases left in each slot's total.
+        target_alive: the chance that the target hasn't been dropped.
+        left: the budget that is left.
+    """
 
     means: Float[Array, " slots"]
     payoffs: Float[Array, " slots"]
-    pushed: Float[Array, " slots"]  # what earlier phases' corruption left in each total
+    pushed: Float[Array, " slots"]
     target_alive: Float[Array, ""]
     left: Float[Array, ""]
 
@@ -64,8 +73,8 @@ def relaxed_value(
         shown = jnp.clip(field.means + pushed / pulls, 0, 1)
         carried, variance = game.parts.score.carried(pushed), game.parts.variance(shown, size)
         field = field._replace(pushed=jnp.zeros_like(pushed) if carried is None else carried)
-        # An arm also moves the cut, which 1 - 1/size allows for.
-        spread = ((variance + 0.1 / pulls) / pulls + (temperature * least_gap) ** 2) * (
+        # An arm's own noise also moves the cut, which shrinks that of its margin by 1 - 1/size.
+        spread = ((variance + _TIE_VARIANCE / pulls) / pulls + (temperature * least_gap) ** 2) * (
             1 - 1 / jnp.maximum(size, 2)
         )
         kept = _survival(shown, jnp.sqrt(spread) / _LOGISTIC, clock)
@@ -101,12 +110,13 @@ def _corruption(
         share = weights[number] / weights.sum()
         steps, size = share * length, clock.size.astype(jnp.float32)
         demand = steps * (wanted.sum() / size if pull_known else wanted[0]) + 1e-6
-        # The expected minimum of a random demand and the budget, smoothed further when hot.
+        # The spend is the expected minimum of a random demand and the budget. A higher temperature
+        # rounds that corner further.
         scale = jnp.sqrt(demand + (temperature * demand * left / (demand + left)) ** 2) / _LOGISTIC
-        paid = jnp.minimum(demand, left) - scale * (
+        spent = jnp.minimum(demand, left) - scale * (
             softplus(-jnp.abs(demand - left) / scale) - softplus(-(demand + left) / scale)
         )
-        return jnp.maximum(left - paid, 0), share * paid / demand * wanted * (corrupted - spared)
+        return jnp.maximum(left - spent, 0), share * spent / demand * wanted * (corrupted - spared)
 
     left, shifts = lax.scan(play_segment, field.left, jnp.arange(game.segments, dtype=jnp.int32))
     return shifts.sum(0), left
@@ -118,7 +128,9 @@ def _survival(shown: Array, scale: Array, clock: Clock) -> Float[Array, " slots"
     live, sign = slots < clock.size, jnp.where(slots < clock.keep, -1.0, 1.0)
 
     def excess(cut: Array, shown: Array, scale: Array) -> Array:
-        # Upsets one way less upsets the other: small terms, which a plain sum would round away.
+        # This is the expected number of survivors less `keep`. It is summed as the later slots'
+        # chances of staying less the first slots' chances of going. Those terms are all small,
+        # whereas chances near 1 would round them away.
         return jnp.where(live, sign * sigmoid(sign * (shown - cut) / scale), 0.0).sum()
 
     fixed = lax.stop_gradient((shown, scale))
@@ -128,9 +140,10 @@ def _survival(shown: Array, scale: Array, clock: Clock) -> Float[Array, " slots"
         too_low = excess(middle, *fixed) > 0
         return jnp.where(too_low, middle, bounds[0]), jnp.where(too_low, bounds[1], middle)
 
-    reach = 15 * fixed[1].max()
-    cut = lax.fori_loop(0, 28, halve, (-reach, 1 + reach))[0]
-    # A Newton step of no length gives the cut its implicit gradient.
+    reach = _REACH * fixed[1].max()
+    cut = lax.fori_loop(0, _BISECTIONS, halve, (-reach, 1 + reach))[0]
+    # Bisection has no gradient. This Newton step leaves the cut's value as it is, and gives it the
+    # gradient that keeps the excess at 0 when the scores move.
     error = excess(cut, shown, scale)
     cut -= (error - lax.stop_gradient(error)) / (jax.grad(excess)(cut, *fixed) - 1e-12)
     return jnp.where(live, sigmoid((shown - cut) / scale), 0.0)

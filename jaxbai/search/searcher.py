@@ -21,20 +21,30 @@ from jaxbai.search.training import train_relaxed, train_scored
 
 _RELAXED_RESTARTS, _RELAXED_STEPS = 16, 150
 _SCORED_RESTARTS, _SCORED_STEPS = 2, 100
-_RACE = ((1, 12), (6, 4), (32, 2))  # a round's trials in batches, and how many attacks go on
-_VARIED, _VARYING_ROUNDS = 3, 4  # how many of the best attacks are varied, and how often at most
-_LATER_BATCHES = 12 * 6 + 7 * 6 + 4 * 32  # in the rounds that follow the first
-_GRADIENT_COST = 2  # of a trial with its gradient, in plain trials
-_CLEAR = 0.01  # an outcome this far from certain gives true trials a usable gradient
-_VISIBLE = 1e-3
+# Each round of a race plays so many batches of trials, and keeps so many attacks.
+_RACE = ((1, 12), (6, 4), (32, 2))
+_VARIED, _VARYING_ROUNDS = 3, 4  # So many of the best attacks are varied, at most so many times.
+_LATER_BATCHES = 12 * 6 + 7 * 6 + 4 * 32  # The rounds after the first play about this many.
+_GRADIENT_COST = 2  # A trial with its gradient costs as much as this many without.
+_CLEAR = 0.01  # An outcome this far from certain gives true trials a usable gradient.
+_VISIBLE = 1e-3  # A relaxed value below this share of the largest payoff is mostly rounding.
 
 
 @dataclass
 class Searcher:
-    """`game`'s own adversary is ignored. `curves` collects each stage's payoff by step."""
+    """The state of one search.
+
+    Attributes:
+        game: the game, whose own adversary is ignored.
+        payoffs: what the attacker gets if each arm is named.
+        target: the arm that should win, if the objective has one.
+        root: the stream from which every fresh set of trials comes.
+        optimizer, only, epsilon: as for `search_attack`.
+        curves: each stage of training's value by step, so far.
+    """
 
     game: Game
-    paid: Float[np.ndarray, " arms"]
+    payoffs: Float[np.ndarray, " arms"]
     target: int | None
     root: Stream
     optimizer: Any = None
@@ -46,7 +56,7 @@ class Searcher:
     @property
     def has_choice(self) -> bool:
         """Whether one attack can do better than another."""
-        return any(self.game.budget) and bool(np.ptp(self.paid))
+        return any(self.game.budget) and bool(np.ptp(self.payoffs))
 
     def fresh_stream(self) -> Stream:
         """Trials that nothing before has seen."""
@@ -55,7 +65,7 @@ class Searcher:
         return Stream(*words)
 
     def families(self) -> list[Family]:
-        return families_for(self.game, self.paid, self.target, self.only)
+        return families_for(self.game, self.payoffs, self.target, self.only)
 
     def starts(self) -> list[Candidate]:
         return _distinct([Candidate(f, start) for f in self.families() for start in f.starts()])
@@ -74,17 +84,17 @@ class Searcher:
         if not self.has_choice:
             return starts[:1]
         # The weights are rough shares of the time, compiling included.
-        varied = not is_one_victim(self.paid)
+        varied = not is_one_victim(self.payoffs)
         opening, second, varying, relaxing, polishing, closing = task.split(
             6 + 6 * varied, 1, 0.1 + 3 * varied, 0.1 + 4 * varied, 10, 2
         )
-        payoffs = self._payoffs(starts, 1, opening)
-        pool = self._race(_best(starts, payoffs, _RACE[0][1]), _RACE[1:2], second)
+        values = self._values(starts, 1, opening)
+        pool = self._race(_best(starts, values, _RACE[0][1]), _RACE[1:2], second)
         pool = self._vary(pool, starts, varying)
         # The relaxation finds a slope where true trials show none, and tries more restarts,
         # which matters when there is more to decide than how to drop one arm.
         if varied or self._signal(pool[0]) <= _CLEAR:
-            pool = self._relax(pool, starts, payoffs, relaxing)
+            pool = self._relax(pool, starts, values, relaxing)
         if self._signal(pool[0]) > 0:
             pool = pool[:3] + self._polish(pool, polishing)
         best = self._race(pool, _RACE[1:], closing)
@@ -99,12 +109,12 @@ class Searcher:
         [start] = self._race(starts, [(2, 3), (8, 1)], opening)
 
         def measure(attacks: list[Attack]) -> Float[np.ndarray, " attacks"]:
-            return self._payoffs([Candidate(family, each) for each in attacks], 1, Task())
+            return self._values([Candidate(family, each) for each in attacks], 1, Task())
 
         trained, self.curves["adaptive"] = evolve(start, measure, self.optimizer, seed, training)
         return self._race([fixed, start, trained], _RACE[2:], closing)
 
-    def _payoffs(
+    def _values(
         self, pool: list[Candidate], batches: int, task: Task
     ) -> Float[np.ndarray, " attacks"]:
         """Mean payoffs on fresh trials that the attacks share."""
@@ -114,13 +124,13 @@ class Searcher:
         tallies = dict(
             run_jobs(jobs, on_trials=lambda done: task.advance(done / trials / len(jobs)))
         )
-        return np.array([tallies[i].outputs @ self.paid / trials for i in range(len(games))])
+        return np.array([tallies[i].outputs @ self.payoffs / trials for i in range(len(games))])
 
     def _race(self, pool: list[Candidate], rounds: Any, task: Task) -> list[Candidate]:
         """Successive halving, best first."""
         pool = _distinct(pool)
         for batches, survivors in rounds:
-            pool = _best(pool, self._payoffs(pool, batches, task.part(1 / len(rounds))), survivors)
+            pool = _best(pool, self._values(pool, batches, task.part(1 / len(rounds))), survivors)
         return pool
 
     def _vary(self, pool: list[Candidate], tried: list[Candidate], task: Task) -> list[Candidate]:
@@ -148,33 +158,34 @@ class Searcher:
         """How far from certain the outcome is where training would start from an attack."""
         family, attack = candidate
         softened = Candidate(family, family.with_parameters(attack, family.parameters(attack)))
-        share = self._payoffs([softened], 1, Task())[0] / self.paid.max()
+        share = self._values([softened], 1, Task())[0] / self.payoffs.max()
         return min(share, 1 - share)
 
     def _relax(
-        self, pool: list[Candidate], starts: list[Candidate], payoffs: np.ndarray, task: Task
+        self, pool: list[Candidate], starts: list[Candidate], values: np.ndarray, task: Task
     ) -> list[Candidate]:
         """`pool`, raced against what the relaxation makes of the best starts that it can play."""
         playable = [f for f in dict.fromkeys(each.family for each in starts) if f.can_relax]
         own = {f: [i for i, each in enumerate(starts) if each.family is f] for f in playable}
-        top = {family: payoffs[indices].max() for family, indices in own.items()}
+        top = {family: values[indices].max() for family, indices in own.items()}
         leading = [family for family in playable if top[family] == max(top.values())]
         ends: list[Candidate] = []
         curves: list[np.ndarray] = []
         for family in leading:
-            ranked = sorted(own[family], key=lambda index: -payoffs[index])
+            ranked = sorted(own[family], key=lambda index: -values[index])
             # Ties can leave more starts than restarts, so take them evenly.
-            tied = [i for i in ranked if payoffs[i] >= payoffs[ranked[: _RACE[0][1]][-1]]]
+            tied = [i for i in ranked if values[i] >= values[ranked[: _RACE[0][1]][-1]]]
             places = np.linspace(0, len(tied) - 1, _RELAXED_RESTARTS).round().astype(int)
             chosen = [starts[tied[place]].attack for place in places]
-            training = self.game, self.paid, self.optimizer, _RELAXED_STEPS
+            training = self.game, self.payoffs, self.optimizer, _RELAXED_STEPS
             more, curve = train_relaxed(family, chosen, *training, task.part(0.8 / len(leading)))
             ends, curves = ends + more, [*curves, *curve]
         if not ends:
             return pool
         by_step = self.curves["relaxed"] = np.array(curves)
-        # Far below the critical budget every cold payoff is 0, so rank by the last that shows.
-        visible = np.flatnonzero(by_step.max(0) > _VISIBLE * self.paid.max())
+        # Far below the critical budget, every value vanishes as the temperature falls. The restarts
+        # are then ranked at the last step where any could be told from 0.
+        visible = np.flatnonzero(by_step.max(0) > _VISIBLE * self.payoffs.max())
         ends = _best(ends, by_step[:, visible.max(initial=0)], len(ends))
         return self._race(_with_rounded(ends) + pool, _RACE[:2], task.part(0.2))
 
@@ -183,7 +194,14 @@ class Searcher:
         family = pool[0].family
         starts = [attack for kind, attack in pool if kind is family][:_SCORED_RESTARTS]
         trials = training_trials(self.game.against(starts[0]))
-        training = self.game, self.paid, self.fresh_stream(), self.optimizer, _SCORED_STEPS, trials
+        training = (
+            self.game,
+            self.payoffs,
+            self.fresh_stream(),
+            self.optimizer,
+            _SCORED_STEPS,
+            trials,
+        )
         ends, self.curves["score"] = train_scored(family, starts, *training, task)
         return _with_rounded(ends)
 
@@ -192,9 +210,9 @@ def _with_rounded(trained: list[Candidate]) -> list[Candidate]:
     return [Candidate(f, each) for f, attack in trained for each in (f.rounded(attack), attack)]
 
 
-def _best(pool: list[Candidate], payoffs: np.ndarray, count: int) -> list[Candidate]:
+def _best(pool: list[Candidate], values: np.ndarray, count: int) -> list[Candidate]:
     """Earlier attacks win ties."""
-    return [pool[index] for index in np.argsort(-payoffs, kind="stable")[:count]]
+    return [pool[index] for index in np.argsort(-values, kind="stable")[:count]]
 
 
 def _content(candidate: Candidate) -> tuple[bytes, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from jaxbai import checks, theory
+from jaxbai import theory
 from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
@@ -19,15 +19,16 @@ from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, run_jobs
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_BUDGET, MAX_TRIALS
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_BUDGET, MAX_TRIALS
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.bisection import least_whole
-from jaxbai.search.driver import searcher_for
 from jaxbai.search.family import Candidate
 from jaxbai.search.found import Found
 from jaxbai.search.searcher import Searcher
 from jaxbai.search.sizes import affordable
+from jaxbai.search.worst_attack import searcher_for
 
 _ROUNDS = 2
 _BISECTION_STEPS = 60  # about, in all; it serves only to forecast the time

@@ -22,7 +22,7 @@ from jaxbai.search.relaxed import relaxed_value
 from jaxbai.search.score import scored_value
 
 _HOT, _COLD = 0.4, 0.03  # the relaxation's temperature at the first step and the last
-_FAINT = 1e-6
+_FAINT = 1e-6  # This keeps the log-odds of a certain outcome finite.
 _RELAXED_OPTIMIZER = optax.adam(0.2, b2=0.99, eps=1e-12)
 _SCORED_OPTIMIZER = optax.adam(0.12, b2=0.99, eps=1e-12)
 _STEPS_A_CALL = 5  # after which the host can show progress
@@ -33,42 +33,42 @@ Position = tuple[Parameters, Any]  # with the optimizer's state
 Loss = Callable[..., tuple[Array, Array]]
 
 
-def _relaxed_loss(steps: int, game: Game, number: Array, paid: Array) -> tuple[Array, Array]:
+def _relaxed_loss(steps: int, game: Game, number: Array, payoffs: Array) -> tuple[Array, Array]:
     temperature = _HOT * (_COLD / _HOT) ** (number.astype(jnp.float32) / steps)
-    value = relaxed_value(game, paid, temperature)
-    share = jnp.clip(value / paid.max(), 0, 1)
+    value = relaxed_value(game, payoffs, temperature)
+    share = jnp.clip(value / payoffs.max(), 0, 1)
     # As log-odds the signal stays alive where the probability is nearly flat.
     odds = jnp.log(1 + _FAINT - share) - jnp.log(share + _FAINT)
-    # Any fainter it is rounding error, which Adam would follow at full speed.
+    # A smaller value has only rounding error for a gradient, which Adam would follow at full speed.
     return jnp.where(share > 10 * _FAINT, odds, lax.stop_gradient(odds)), value
 
 
 def _scored_loss(
-    trials: int, game: Game, number: Array, paid: Array, root: Stream
+    trials: int, game: Game, number: Array, payoffs: Array, root: Stream
 ) -> tuple[Array, Array]:
     streams = tile_streams(root, jnp.array([number, 0], jnp.uint32), trials)
-    value = scored_value(game, streams, paid)
-    return -value / paid.max(), value
+    value = scored_value(game, streams, payoffs)
+    return -value / payoffs.max(), value
 
 
 def train_relaxed(
     family: Family,
     starts: list[Attack],
     game: Game,
-    paid: Any,
+    payoffs: Any,
     optimizer: Any,
     steps: int,
     task: Task,
 ) -> Trained:
     loss, optimizer = (_relaxed_loss, steps), optimizer or _RELAXED_OPTIMIZER
-    return _train(family, starts, game, loss, (paid,), optimizer, steps, True, task)
+    return _train(family, starts, game, loss, (payoffs,), optimizer, steps, True, task)
 
 
 def train_scored(
     family: Family,
     starts: list[Attack],
     game: Game,
-    paid: Any,
+    payoffs: Any,
     root: Stream,
     optimizer: Any,
     steps: int,
@@ -77,7 +77,9 @@ def train_scored(
 ) -> Trained:
     """Every restart sees the same trials. A CPU uses threads, as vmap would undo its branches."""
     loss, optimizer = (_scored_loss, trials), optimizer or _SCORED_OPTIMIZER
-    return _train(family, starts, game, loss, (paid, root), optimizer, steps, not game.on_cpu, task)
+    return _train(
+        family, starts, game, loss, (payoffs, root), optimizer, steps, not game.on_cpu, task
+    )
 
 
 def _train(
@@ -106,8 +108,8 @@ def _train(
     def finish(run: tuple[Position, Attack]) -> tuple[Parameters, np.ndarray]:
         (position, start), curve = run, []
         for first in range(0, steps, _STEPS_A_CALL):
-            position, payoffs = compiled(position, start, np.int32(first), *shared)
-            curve.append(np.asarray(payoffs))
+            position, values = compiled(position, start, np.int32(first), *shared)
+            curve.append(np.asarray(values))
             task.advance(0.5 * _STEPS_A_CALL / steps / len(runs))
         return jax.device_get(position[0]), np.concatenate(curve, -1)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxbai import checks
 from jaxbai.errors import InputError, unknown
-from jaxbai.limits import MAX_CELLS
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_CELLS
 
 
 def check_keys(table: Any, known: Iterable[str], place: str) -> None:

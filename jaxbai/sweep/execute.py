@@ -16,10 +16,10 @@ from jaxbai.estimation.progress import Task, progress_bar
 from jaxbai.estimation.result import summarise
 from jaxbai.estimation.runner import Job, draws_per_trial, host_stream, partial_tallies, run_jobs
 from jaxbai.estimation.tally import Tally
-from jaxbai.rare.driver import weighted_estimate
+from jaxbai.rare.estimator import weighted_estimate
 from jaxbai.sampling.bits import seed_key
-from jaxbai.search.driver import best_attack, searcher_for
 from jaxbai.search.files import attack_fields, attack_from
+from jaxbai.search.worst_attack import best_attack, searcher_for
 from jaxbai.sweep.cells import Cell
 from jaxbai.sweep.cluster import Cluster
 from jaxbai.sweep.journal import Journal
@@ -59,10 +59,10 @@ class Execution:
         self._each_cell(cluster, _GUARANTEE, certified, Cell.guarantee)
         rare = [index for index, cell in enumerate(self.cells) if cell.rare_trials]
         with self._rare_meanwhile(rare if cluster.size == 1 else []) as measure_rare:
-            self._plain(cluster, on_work)
+            self._play_missing(cluster, on_work)
             self._each_cell(cluster, self._rare_kind, rare, measure_rare)
 
-    def _plain(self, cluster: Cluster, on_work: Callable[[], object]) -> None:
+    def _play_missing(self, cluster: Cluster, on_work: Callable[[], object]) -> None:
         while spans := cluster.decide(self.missing):
             trials = sum(stop - start for _, start, stop in spans)
             with progress_bar(trials, self._shown(cluster)) as bar:

@@ -12,10 +12,11 @@ import jax
 from filelock import FileLock, Timeout
 
 from jaxbai import __version__
+from jaxbai.catalogue.names import attack_named, is_saved_attack
 from jaxbai.errors import InputError
-from jaxbai.limits import MAX_FILE_BYTES
-from jaxbai.names import attack_named, is_saved_attack
-from jaxbai.storage import check_folder, read_text, write_atomically
+from jaxbai.inputs.limits import MAX_FILE_BYTES
+from jaxbai.storage.reading import read_text
+from jaxbai.storage.writing import check_folder, write_atomically
 from jaxbai.sweep.fingerprint import fingerprint
 from jaxbai.sweep.spec import Spec
 from jaxbai.sweep.table import RESULTS_FILE

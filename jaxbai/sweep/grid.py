@@ -14,15 +14,15 @@ from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import checked_epsilon
+from jaxbai.catalogue.names import attack_named, search_options
 from jaxbai.engine.game import make_game
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
 from jaxbai.learners.pss import PSS
 from jaxbai.learners.sh import SH
-from jaxbai.names import attack_named, search_options
-from jaxbai.rare.driver import check_applies
+from jaxbai.rare.estimator import check_applies
 from jaxbai.sampling.bits import seed_key
-from jaxbai.search.driver import searcher_for
+from jaxbai.search.worst_attack import searcher_for
 from jaxbai.sweep.cells import Cell
 from jaxbai.sweep.spec import Spec
 

@@ -12,15 +12,15 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import epsilon_as_gap
+from jaxbai.catalogue.names import canonical, learner_named, name_of
 from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_CELL_ARMS, MAX_CELLS, MAX_FILE_BYTES, MAX_SEED, MAX_TRIALS
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_CELL_ARMS, MAX_CELLS, MAX_FILE_BYTES, MAX_SEED, MAX_TRIALS
-from jaxbai.names import canonical, learner_named, name_of
-from jaxbai.storage import read_text
+from jaxbai.storage.reading import read_text
 from jaxbai.sweep import bandits
 from jaxbai.sweep.axes import axis, check_keys
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from jaxbai.errors import InputError
-from jaxbai.storage import write_atomically
-from jaxbai.typed import as_spreadsheet_text
+from jaxbai.inputs.typed import as_spreadsheet_text
+from jaxbai.storage.writing import write_atomically
 
 RESULTS_FILE = "results.csv"
 _TEXT = ("bandit", "learner", "attack", "best_label", "top_label", "doubts")

@@ -21,7 +21,8 @@ from jaxbai.sampling.bits import Stream, Use, Words, below
 from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.rows import Band, over_rows, put, row_numbers, shuffled_rows, stack
 
-SAME_PULLS = True  # in every trial, for an arm that the attack leaves alone
+# This says whether an arm that the attack leaves alone has the same pulls in every trial.
+SAME_PULLS = True
 
 
 def _order_words(streams: Stream, clock: Clock) -> Callable[[Any], Words]:
@@ -54,6 +55,7 @@ def _block_order(segment: Segment) -> tuple[Int[Array, "rows trials"], Int[Array
 
 
 def draw_reached(segment: Segment) -> Drawn:
+    """A segment's totals for the arms that the plan reaches, one block after another."""
     clock, (rows, trials) = segment.clock, segment.reach.shape
     order, blocks = _block_order(segment)
 

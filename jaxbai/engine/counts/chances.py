@@ -20,8 +20,8 @@ from jaxbai.sampling import elementary, form
 from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.rows import Band, choose, over_rows, pick
 
-_LOG_NEVER = -80.0
-_LONGEST_SUM = 64
+_LOG_NEVER = -80.0  # This stands for log 0, which would turn a difference into NaN.
+_LONGEST_SUM = 64  # A float32 sum of this many terms doesn't drift.
 _DRAWS = (0, 1)
 
 ByDraw = list[Any]  # one entry for a draw of 0, and one for a draw of 1
@@ -38,8 +38,15 @@ class Chances(NamedTuple):
 
 
 class _Arm(NamedTuple):
-    draw: ByDraw  # the chance of the draw
-    flip: ByDraw  # the chance of a flip, if the attack acts
+    """One arm on one step.
+
+    Attributes:
+        draw: the chance that it draws 0, and that it draws 1.
+        flip: the chance that each of those draws is flipped, if the attack acts.
+    """
+
+    draw: ByDraw
+    flip: ByDraw
 
     @staticmethod
     def of(mean: Coin, flips: Flips) -> "_Arm":
@@ -47,10 +54,16 @@ class _Arm(NamedTuple):
 
 
 class _Elsewhere(NamedTuple):
-    """Given one arm's draw, the chances of what the attack does to the other arms."""
+    """Given one arm's draw, the chances of what the attack does to the other arms.
 
-    rests: ByDraw  # It doesn't act.
-    flips_none: ByDraw  # It acts, and flips none of them.
+    Attributes:
+        rests: the attack doesn't act on this step.
+        flips_none: it acts, and flips none of them.
+        flips_some: it acts, and flips at least one of them.
+    """
+
+    rests: ByDraw
+    flips_none: ByDraw
     flips_some: ByDraw
 
     def with_more_arms(self, log_unflipped: Array) -> "_Elsewhere":
@@ -74,6 +87,7 @@ def _weights(arm: _Arm, elsewhere: _Elsewhere) -> Chances:
     (draw, flip), (rests, flips_none, flips_some) = arm, elsewhere
     unwanted = [draw[y] * (rests[y] + flips_none[y] * (1 - flip[y])) for y in _DRAWS]
     flipped = [draw[y] * (flips_none[y] + flips_some[y]) * flip[y] for y in _DRAWS]
+    # On these steps the arm is left alone, but another is flipped, so the step is still wanted.
     passed = [draw[y] * flips_some[y] * (1 - flip[y]) for y in _DRAWS]
     wanted = [flipped[y] + passed[y] for y in _DRAWS]
     return Chances(
@@ -110,15 +124,26 @@ class Reach(NamedTuple):
 
     A row's chances are worked out when they are asked for, so that empty slots cost nothing. If
     the pull is known, they are for the steps that pull its arm, on which no other is flipped.
+
+    Attributes:
+        plan: the segment's plan.
+        arms: each row's arm, as whatever `means_of` takes. For the engine that is a rank.
+        lead_arms: the same for the victim and the rival.
+        means_of: a function from those arms to their means.
+        elsewhere: what the attack does to the other arms, as seen by the victim, by the rival, and
+            by any further arm.
+        log_unflipped: the log-chance that each row isn't flipped when the attack acts. It is 0 for
+            a lead, which `elsewhere` covers.
+        log_none_flipped: the sum of those.
     """
 
     plan: Plan
-    arms: Any  # by row, whatever `means_of` takes
+    arms: Any
     lead_arms: Any
     means_of: Callable[[Any], Coin]
-    elsewhere: list[_Elsewhere]  # for the victim, the rival, and any other arm
-    log_unflipped: Float[Array, "rows trials"] | None  # each row's, and 0 for a lead
-    log_none_flipped: Float[Array, "1 trials"] | None  # their sum
+    elsewhere: list[_Elsewhere]
+    log_unflipped: Float[Array, "rows trials"] | None
+    log_none_flipped: Float[Array, "1 trials"] | None
 
     @staticmethod
     def of(

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxbai.adversaries.base import Clock
 from jaxbai.adversaries.planned import Flips, Plan, Standing
-from jaxbai.amount import Amount
+from jaxbai.bandits.amount import Amount
 from jaxbai.engine.counts import block_pulls, random_pulls
 from jaxbai.engine.counts.chances import Reach
 from jaxbai.engine.counts.ranking import Ranking
@@ -34,7 +34,15 @@ _NUMERICS = {RandomPulls: random_pulls, Blocks: block_pulls}
 
 
 class Field(NamedTuple):
-    """The trials' state. The active arms fill the first slots, by falling true mean."""
+    """The arms that are still in each trial. The active ones fill the first slots.
+
+    Attributes:
+        ranks: the rank of the arm in each slot. Slots past the active arms mean nothing.
+        totals: the 1s that each slot's score counts so far.
+        pulls: the pulls that it counts, if the score needs them.
+        flips_left: the whole part of the budget that is left.
+        log_likelihood: that of the draws so far, if a gradient is wanted.
+    """
 
     ranks: Int[Array, "slots trials"]
     totals: Int[Array, "slots trials"]

@@ -35,9 +35,11 @@ from jaxbai.sampling.rows import Band, both_words, over_rows, over_rows_with_wor
 
 Counts = Int[Array, "rows trials"]
 
-SAME_PULLS = False  # in every trial, for an arm that the attack leaves alone
+# This says whether an arm that the attack leaves alone has the same pulls in every trial.
+SAME_PULLS = False
 
-_FEW_CELLS = 32  # Over these, rounding moves a count by a tiny share of its noise, even at T = 2e9.
+# Up to this many cells, rounding moves a count by a tiny share of its noise, even at T = 2e9.
+_FEW_CELLS = 32
 
 
 class Urn(NamedTuple):
@@ -95,6 +97,7 @@ def _lane_words(segment: Segment, kind: Array) -> Callable[[Array], Words]:
 
 
 def draw_reached(segment: Segment) -> Drawn:
+    """A segment's totals for the arms that the plan reaches, one class of step after another."""
     clock, apart = segment.clock, segment.needs_pulls or segment.pull_known
     any_wanted, pull_weights = _pull_weights(segment)
     steps, word = clock.stop - clock.start, segment.streams.word(Use.WANTED, segment.time)

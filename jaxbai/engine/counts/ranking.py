@@ -16,9 +16,14 @@ from jaxbai.sampling.rows import look_up, pick
 
 
 class Ranking(NamedTuple):
-    """Arms of equal mean share a run of ranks, and take them in a random order in each trial.
+    """The arms by falling mean. Equal arms share a run of ranks, in a random order each trial.
 
-    `nudges` are zeros that are added to the means, to give each trial its own gradient in them.
+    Attributes:
+        arms: the user's number for the arm at each rank, before equal arms are shuffled.
+        means: the mean at each rank.
+        target: the rank of the attack's target, or -1.
+        run_start: for each rank, the first rank that has the same mean.
+        nudges: zeros that are added to the means, to give each trial its own gradient in them.
     """
 
     arms: Int[Array, " ranks"]

@@ -18,18 +18,31 @@ DrawArms = Callable[[Words, Coin, Array, Any], tuple[Int[Array, "height trials"]
 
 
 class Segment(NamedTuple):
-    """Its rows are those of `reach`."""
+    """All that is needed to draw one segment of a phase. Its rows are those of `reach`.
 
-    streams: Stream  # of shape (1, trials)
+    Attributes:
+        streams: each trial's random stream, in the shape (1, trials).
+        clock: where the segment lies in the game.
+        time: its number, counted over the whole trial.
+        is_whole_phase: whether the phase has no other segment.
+        reach: the arms that the plan can flip, and their chances.
+        scored: the same with its gradient, if a log-likelihood is wanted.
+        needs_pulls: whether the score needs each arm's pulls.
+        pull_known: whether the adversary knows each pull, and so pays only for the pulled arm.
+        flips_left: the whole part of the budget that is left.
+        earlier: the rows' totals and pulls to add to, each None if it isn't kept.
+    """
+
+    streams: Stream
     clock: Clock
-    time: Int[Array, ""]  # counts segments over the whole trial
+    time: Int[Array, ""]
     is_whole_phase: bool
     reach: Reach
-    scored: Reach | None  # the same with its gradient, if a log-likelihood is wanted
+    scored: Reach | None
     needs_pulls: bool
     pull_known: bool
     flips_left: Int[Array, "1 trials"]
-    earlier: tuple[Any, Any]  # the rows' ones and pulls to add to, each None if it isn't kept
+    earlier: tuple[Any, Any]
 
     def hashed(self, number: Array, kind: Int[Array, ""]) -> Stream:
         """Two random words for a class of step, and a row or a pair of rows."""
@@ -37,10 +50,20 @@ class Segment(NamedTuple):
 
 
 class Drawn(NamedTuple):
+    """What was drawn for a segment.
+
+    Attributes:
+        ones: each row's total, with `Segment.earlier` added.
+        unreached_steps: how many random pulls fell on an arm outside the rows.
+        flips_left: the budget that is then left.
+        log_likelihood: that of the draws, up to terms that don't depend on the attack.
+        pulls: each row's pulls, if they were drawn.
+    """
+
     ones: Int[Array, "rows trials"]
-    unreached_steps: Int[Array, "1 trials"]  # random pulls that fell on an arm outside the rows
+    unreached_steps: Int[Array, "1 trials"]
     flips_left: Int[Array, "1 trials"]
-    log_likelihood: Float[Array, " trials"] | None  # up to terms that don't depend on the attack
+    log_likelihood: Float[Array, " trials"] | None
     pulls: Int[Array, "rows trials"] | None = None
 
 

@@ -11,10 +11,15 @@ from jaxbai.adversaries.features import FEATURES
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.search.mixing.family import MixingFamily, with_tables
 
-_CERTAIN = 14.0  # log-odds that are as good as certain, and that weights can still overcome
+_CERTAIN = 14.0  # These log-odds are as good as certain, and yet weights can overcome them.
 _BLOCK_SEGMENTS = 16  # With up to eight active arms, this gives a decision inside each block.
-_STRIKE, _CAN_WAIT = 0, 11  # the features that the starts go by
-_THRESHOLDS = (0.5, 1.0, 1.5, 2.25, 3.0, 3.6)  # of the strike's worth, which runs from 0 to 4
+# The starts read two of `FEATURES`. The first is a strike's worth, where a strike is to spend the
+# budget on the victim now. The second says whether there is time to do so later.
+_STRIKE, _CAN_WAIT = 0, 11
+_THRESHOLDS = (0.5, 1.0, 1.5, 2.25, 3.0, 3.6)  # A start strikes above such a worth, out of 4.
+# Against random pulls, segments are measured in thousandths of a phase. Each of the last two is
+# long enough for 0.6 of the budget, within these limits.
+_PHASE, _BUDGET_SHARE, _LATE_LENGTHS = 1_000, 0.6, (5, 400)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,7 @@ class AdaptiveFamily(MixingFamily):
             for table in (self.fixed.act, self.fixed.down, self.fixed.up)
         )
         options = {"segments": segments, "target": self.fixed.target, "tiers": self.fixed.tiers}
+        # A chance of exactly 0 or 1 could never move, so each is brought within reach.
         act = np.clip(act, expit(-2 * _CERTAIN), expit(_CERTAIN))
         starts: list[Mixing] = [Adaptive(act, down, up, np.zeros(len(FEATURES)), **options)]
         down[:-1], up[:-1] = self.sides(self.layout.first_depths[:1])[0]
@@ -81,5 +87,6 @@ class AdaptiveFamily(MixingFamily):
             return (1,) * _BLOCK_SEGMENTS
         game = self.game
         ones = float(np.max(np.asarray(game.bandit.means))) * int(game.horizon) / game.phases
-        half = int(np.clip(round(600 * int(game.budget.whole) / max(ones, 1)), 5, 400))
-        return 1_000 - 2 * half, half, half
+        length = _PHASE * _BUDGET_SHARE * int(game.budget.whole) / max(ones, 1)
+        late = int(np.clip(round(length), *_LATE_LENGTHS))
+        return _PHASE - 2 * late, late, late

@@ -11,15 +11,21 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import expit, logit
 
-from jaxbai import checks
 from jaxbai.adversaries.mixing import DIRECTIONS, Mixing
 from jaxbai.engine.game import Game
+from jaxbai.inputs import checks
 from jaxbai.search.family import Family
 from jaxbai.search.mixing import fields, words
 from jaxbai.search.mixing.layouts import Layout, evenly, layouts_for
 
-_STARTING_PERIODS, _MOST_PERIODS, _MOST_DEPTHS = 32, 128, 12
+# The starts try so many times at which to begin spending, and the variations try so many.
+_STARTING_PERIODS, _MOST_PERIODS = 32, 128
+_MOST_DEPTHS = 12  # The variations try so many choices of how many arms to lower.
 _UNPHASED_SEGMENTS = 8
+_EVEN_PACES = (8, 32)  # These multiples of the slow rate spread the budget over most of a game.
+# Training starts with chances no nearer to 0 or 1 than this, so that they have a gradient.
+_SOFT_FLIPS, _SOFT_ACT = (0.02, 0.98), 0.95
+_NEARLY_NEVER, _NEARLY_ALWAYS = 0.15, 0.85  # Past these, a trained chance is rounded.
 _PATTERNS = (  # when to act, by the victim's draw and then the rival's
     np.ones((2, 2)),
     np.array([[0.0, 0.0], [1.0, 0.0]]),
@@ -29,9 +35,9 @@ Sides = tuple[Bool[np.ndarray, " columns"], Bool[np.ndarray, " columns"]]  # low
 
 
 def families_for(
-    game: Game, paid: Float[np.ndarray, " arms"], target: int | None, only: str | None
+    game: Game, payoffs: Float[np.ndarray, " arms"], target: int | None, only: str | None
 ) -> list[Family]:
-    layouts = layouts_for(game, paid, target, only)
+    layouts = layouts_for(game, payoffs, target, only)
     periods = _STARTING_PERIODS if len(layouts) == 1 else _STARTING_PERIODS // 4
     return [MixingFamily(game, layout, only, periods) for layout in layouts]
 
@@ -82,8 +88,8 @@ class MixingFamily(Family):
         ]
 
     def parameters(self, attack: Mixing) -> dict[str, np.ndarray]:
-        """Log-odds. Certainties are softened to have a gradient, though little budget is wasted."""
-        ranges = {"act": (self._slow_rate / 8, 0.95), "down": (0.02, 0.98), "up": (0.02, 0.98)}
+        """The tables' log-odds. Where the attack rested, it now acts too rarely to waste much."""
+        ranges = {"act": (self._slow_rate / 8, _SOFT_ACT), "down": _SOFT_FLIPS, "up": _SOFT_FLIPS}
         return {
             name: logit(np.clip(np.asarray(getattr(attack, name)), *ranges[name])).astype(
                 np.float32
@@ -98,9 +104,10 @@ class MixingFamily(Family):
 
     def rounded(self, attack: Mixing) -> Mixing:
         tables = {}
-        for name, floor in {"act": self._slow_rate, "down": 0.15, "up": 0.15}.items():
+        floors = {"act": self._slow_rate, "down": _NEARLY_NEVER, "up": _NEARLY_NEVER}
+        for name, floor in floors.items():
             table = np.asarray(getattr(attack, name))
-            tables[name] = np.where(table < floor, 0, np.where(table > 0.85, 1, table))
+            tables[name] = np.where(table < floor, 0, np.where(table > _NEARLY_ALWAYS, 1, table))
         return with_tables(attack, tables)
 
     def adaptive(self, attack: Mixing) -> Family:
@@ -129,13 +136,15 @@ class MixingFamily(Family):
 
     @property
     def _slow_rate(self) -> float:
-        """A rate of acting that would spend a small share of the budget over the whole game."""
+        """A rate of acting that would spend at most a quarter of the budget over the game."""
         return float(np.clip(0.25 * self.game.budget.whole / self.game.horizon, 1e-9, 0.05))
 
     def _timings(self, most: int) -> list[Float[np.ndarray, "phases segments 1 1"]]:
         periods = np.arange(np.prod(self._periods)).reshape(*self._periods, 1, 1)
         waits = [periods >= first for first in evenly(list(range(periods.size)), most)]
-        return waits + [np.full(periods.shape, min(1, pace * self._slow_rate)) for pace in (8, 32)]
+        return waits + [
+            np.full(periods.shape, min(1, pace * self._slow_rate)) for pace in _EVEN_PACES
+        ]
 
     def _blank(self) -> Mixing:
         none = np.zeros(self.layout.columns)

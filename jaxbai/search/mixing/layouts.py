@@ -31,9 +31,9 @@ class Layout(NamedTuple):
 
 
 def layouts_for(
-    game: Game, paid: Float[np.ndarray, " arms"], target: int | None, only: str | None
+    game: Game, payoffs: Float[np.ndarray, " arms"], target: int | None, only: str | None
 ) -> list[Layout]:
-    """`paid` is what the attacker gets if each arm is named."""
+    """`payoffs` is what the attacker gets if each arm is named."""
     means = np.asarray(game.bandit.means)
     if target is not None:
         ahead = int((means >= means[target]).sum())  # counting the target
@@ -41,10 +41,10 @@ def layouts_for(
         tiers = _tiers(means, means[target])
         depth = int((tiers.cumsum() <= ahead).sum())
         return [slots, Layout(_TIERS + 1, [depth, _TIERS], [target], [target], tiers)]
-    if is_one_victim(paid):
+    if is_one_victim(payoffs):
         return _against_one_victim(game, only)
-    good, targets = int((paid == 0).sum()), _worthwhile_targets(means, paid)
-    if len(np.unique(paid)) <= 2:
+    good, targets = int((payoffs == 0).sum()), _worthwhile_targets(means, payoffs)
+    if len(np.unique(payoffs)) <= 2:
         columns, tiers = _capped(game, good + 2), np.array([good, game.arms - good])
         return [
             Layout(columns, [good], [None], [None]),
@@ -53,8 +53,8 @@ def layouts_for(
         ]
     # The payoff grows with the gap, so the best target is the worst that the budget can carry.
     columns = _capped(game, max(good + 2, _MOST_GRADED_COLUMNS))
-    levels = np.linspace(0, paid.max(), _FIRST_TARGETS + 1)[1:]
-    nearest = np.abs(paid[targets][:, None] - levels).argmin(0)
+    levels = np.linspace(0, payoffs.max(), _FIRST_TARGETS + 1)[1:]
+    nearest = np.abs(payoffs[targets][:, None] - levels).argmin(0)
     first = [targets[index] for index in np.unique(nearest)]
     return [
         Layout(columns, [good, *(4**power for power in range(1, 4))], [None], [None]),
@@ -63,9 +63,9 @@ def layouts_for(
     ]
 
 
-def is_one_victim(paid: Float[np.ndarray, " arms"]) -> bool:
+def is_one_victim(payoffs: Float[np.ndarray, " arms"]) -> bool:
     """Whether all that matters is to stop one arm from being named."""
-    return (paid < paid.max()).sum() <= 1
+    return (payoffs < payoffs.max()).sum() <= 1
 
 
 def _against_one_victim(game: Game, only: str | None) -> list[Layout]:
@@ -88,9 +88,9 @@ def _capped(game: Game, columns: int) -> int:
     return min(game.arms, max(3, columns), max(_LEAST_CAP, _MOST_ENTRIES // max(1, game.phases)))
 
 
-def _worthwhile_targets(means: Float[np.ndarray, " arms"], paid: np.ndarray) -> list:
+def _worthwhile_targets(means: Float[np.ndarray, " arms"], payoffs: np.ndarray) -> list:
     """One arm for each mean that pays, the highest first."""
-    paying = np.flatnonzero(paid > 0)
+    paying = np.flatnonzero(payoffs > 0)
     distinct = paying[np.unique(-means[paying], return_index=True)[1]]
     return evenly(distinct.tolist(), _MOST_TARGETS)
 

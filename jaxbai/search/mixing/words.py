@@ -10,7 +10,7 @@ from jaxbai.adversaries.adaptive import Adaptive
 from jaxbai.adversaries.features import FEATURES
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
-from jaxbai.typed import one_line
+from jaxbai.inputs.typed import one_line
 
 _MOST_LINES, _MOST_NAMES, _LONGEST_LABEL = 12, 4, 40
 _ALIKE = 0.1  # the largest difference between chances that are told as one

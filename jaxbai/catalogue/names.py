@@ -14,7 +14,6 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxbai import checks, typed
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack, Ones, Zeros
 from jaxbai.adversaries.contamination import Contamination
@@ -22,8 +21,10 @@ from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.inflate import Inflate
 from jaxbai.adversaries.shifts import Drag, Promote
 from jaxbai.bandits.base import Bandit
-from jaxbai.conformance import check_adversary, check_learner
+from jaxbai.catalogue.conformance import check_adversary, check_learner
+from jaxbai.catalogue.plugins import import_class
 from jaxbai.errors import InputError, unknown
+from jaxbai.inputs import checks, typed
 from jaxbai.learners.base import Learner
 from jaxbai.learners.cr import CR
 from jaxbai.learners.funnel import Funnel
@@ -35,7 +36,6 @@ from jaxbai.learners.sr import SR
 from jaxbai.learners.ucbe import UCBE
 from jaxbai.learners.ugape import UGapEb
 from jaxbai.learners.up import UP
-from jaxbai.plugins import import_class
 from jaxbai.search.files import load_attack
 
 _LONGEST_LIST = 64  # in a name

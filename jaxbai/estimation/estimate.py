@@ -4,7 +4,6 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
@@ -13,8 +12,9 @@ from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_TRIALS
 
 
 def estimate(

@@ -8,17 +8,17 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 from scipy.special import logsumexp
 
-from jaxbai import checks
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
 from jaxbai.engine.game import Game, make_game
 from jaxbai.errors import InputError
-from jaxbai.estimation.driver import estimate_game
+from jaxbai.estimation.estimate import estimate_game
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.runner import host_stream
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_TRIALS
 from jaxbai.rare import doubts
 from jaxbai.rare.routes import check_listable, likely_routes
 from jaxbai.rare.sampler import Sampler, Stratum

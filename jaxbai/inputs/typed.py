@@ -11,11 +11,11 @@ _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.IGNORE
 
 def number(text: str, name: str) -> int | Fraction:
     """The exact value of text such as 12.5, 1e6 or 2_000."""
-    plain = text.strip()
-    if len(plain) > 200 or not _NUMBER.fullmatch(plain):
+    stripped = text.strip()
+    if len(stripped) > 200 or not _NUMBER.fullmatch(stripped):
         hint = ", without commas" * ("," in text)
         raise InputError(f"{name} is {text!r:.80}; give a number such as 12.5 or 1e6{hint}.")
-    value = Fraction(plain)
+    value = Fraction(stripped)
     return int(value) if value.denominator == 1 else value
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import equinox as eqx
 import numpy as np
 
-from jaxbai import checks
+from jaxbai.inputs import checks
 
 _MOST_SHOWN = 8  # A longer list is cut short, and a larger table shows only its shape.
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from jaxbai import checks
 from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.mixing import Mixing, check_direction
 from jaxbai.bandits.base import Bandit
@@ -17,11 +16,12 @@ from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
-from jaxbai.limits import MAX_TRIALS
 from jaxbai.search.family import Candidate
 from jaxbai.search.found import Found
-from jaxbai.search.goals import payoffs
+from jaxbai.search.goals import payoff_by_arm
 from jaxbai.search.searcher import Searcher
 from jaxbai.search.sizes import affordable
 
@@ -145,7 +145,7 @@ def found_attack(
     found, coupling, none = (
         summarise(tallies[number], each, searcher.epsilon) for number, each in enumerate(games)
     )
-    value = float(found.arm_counts @ searcher.paid.astype(float) / count)
+    value = float(found.arm_counts @ searcher.payoffs.astype(float) / count)
     results = attack, found, coupling, none, objective, value, searcher.curves
     return FoundAttack(*results, bandit=bandit, _game=attacked, _family=family, _searcher=searcher)
 
@@ -170,9 +170,9 @@ def searcher_for(
             "chooses pull by pull; search without."
         )
     gap = checked_epsilon(epsilon, game.bandit.means)
-    paid = np.asarray(payoffs(game.bandit.means, objective, gap, target))
+    payoffs = np.asarray(payoff_by_arm(game.bandit.means, objective, gap, target))
     target = None if target is None else int(target)
-    searcher = Searcher(game, paid, target, host_stream(key), optimizer, only, gap)
+    searcher = Searcher(game, payoffs, target, host_stream(key), optimizer, only, gap)
     if game.needs_counts:
         game.against(searcher.starts()[0].attack)  # refuses now if these attacks need steps
     return searcher

@@ -10,12 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbai import checks
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
-from jaxbai.limits import MAX_TRIALS
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.search.files import fields_json
-from jaxbai.storage import write_atomically
+from jaxbai.storage.writing import write_atomically
 from jaxbai.sweep import folder as folders
 from jaxbai.sweep.cluster import Cluster
 from jaxbai.sweep.execute import Execution

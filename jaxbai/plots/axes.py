@@ -1,0 +1,47 @@
+"""The axes of a sweep's table: which of them vary, and on what scale to draw them."""
+
+import numpy as np
+import pandas as pd
+
+from jaxbai.errors import InputError, unknown
+
+AXES = {
+    "horizon": "Horizon T",
+    "budget": "Budget C",
+    "cps": "Corruption per step C/T",
+    "u": "u",
+    "arms": "Arms L",
+    "bandit": "Bandit",
+    "learner": "Learner",
+    "attack": "Attack",
+}
+
+
+def spending_axis(table: pd.DataFrame) -> str:
+    """Whichever of "budget" and "cps" the grid was laid out in."""
+    return "cps" if table.cps.nunique() < table.budget.nunique() else "budget"
+
+
+def varying(table: pd.DataFrame, besides: list[str]) -> list[str]:
+    """The axes that still tell rows apart once the columns `besides` are fixed."""
+    for name in besides:
+        if name not in AXES:
+            raise unknown("axis", name, AXES)
+    if table.empty:
+        raise InputError("The table has no rows; check what it was filtered by.")
+    names: list[str] = []
+    for name in ("bandit", "learner", "attack", "horizon", spending_axis(table)):
+        fixed = besides + names
+        groups = table.groupby(fixed, dropna=False)[name] if fixed else table[name]
+        if name not in besides and np.max(groups.nunique()) > 1:
+            names.append(name)
+    return names
+
+
+def scale_of(values: pd.Series | pd.Index) -> str:
+    return "log" if values.min() > 0 and values.max() > 20 * values.min() else "linear"
+
+
+def groups_of(table: pd.DataFrame, names: list[str]) -> list[pd.DataFrame]:
+    """The rows for each setting of these axes, in the table's order."""
+    return [rows for _, rows in table.groupby(names, sort=False)] if names else [table]

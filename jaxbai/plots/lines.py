@@ -1,0 +1,166 @@
+"""Curves along one axis of a sweep's table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from jaxbai.errors import InputError
+from jaxbai.plots.axes import groups_of, scale_of, varying
+from jaxbai.plots.bands import BRACKET, band, bracket
+from jaxbai.plots.captions import Labels, axis_title, caption, rate_title, value_title
+from jaxbai.plots.style import axes_or_new, legend, line_style, literal, tidy
+from jaxbai.plots.theorem_lines import mark_on_curves
+from jaxbai.rare.exponent import error_exponent
+
+MOST_LEGEND_ENTRIES = 16
+_MOST_NAMED_TICKS = 8
+
+
+def curves(
+    table: pd.DataFrame,
+    x: str,
+    ax: Axes | None = None,
+    *,
+    thresholds: bool = True,
+    failure: bool = False,
+    labels: Labels = None,
+) -> Axes:
+    """Draw success along one axis, with a curve and its 95% band for each setting of the others.
+
+    Args:
+        table: a sweep's table, or some of its rows.
+        x: "horizon", "budget", "cps", "u", "arms", "learner", "attack" or "bandit".
+        ax: the axes to draw on. By default, those of a new figure.
+        thresholds: mark the budgets of the paper's theorems.
+        failure: draw failure on a log scale, which tells apart curves that merge near 1. Where no
+            trial failed, a hollow triangle marks the upper end of the interval.
+        labels: your own words for a learner, an attack, a bandit or an axis, such as
+            {"pss:u=3": "Ours", "horizon": "Impressions"}.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: if `x` isn't an axis, or the table is empty.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> spec = dict(learners=["up"], horizon=[20, 200], bandits=[dict(means=[0.6, 0.4])])
+        >>> jb.plots.curves(jb.run_sweep(spec), "horizon").get_xlabel()
+        'Horizon T'
+    """
+    varying(table, [x])
+    ax = axes_or_new(ax)
+    draw_curves(ax, table, x, {}, thresholds, failure, labels)
+    if handles := ax.get_legend_handles_labels()[0][:MOST_LEGEND_ENTRIES]:
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22)}
+        legend(ax, handles=handles, ncols=2, fontsize=7, **below)
+    return ax
+
+
+def draw_curves(
+    ax: Axes,
+    table: pd.DataFrame,
+    x: str,
+    numbers: dict[str, int],
+    thresholds: bool,
+    failure: bool,
+    labels: Labels,
+) -> None:
+    """`numbers` gives each curve its style. Panels that share it can share a legend."""
+    table = table.dropna(subset=x)
+    others, is_numeric = varying(table, [x]), pd.api.types.is_numeric_dtype(table[x])
+    if not is_numeric:
+        table = table.assign(**{x: [literal(value_title(x, each, labels)) for each in table[x]]})
+    groups, colours = groups_of(table, others), []
+    for rows in groups:
+        label = literal(caption(rows.iloc[0], others, labels))
+        number = numbers.setdefault(caption(rows.iloc[0], others, None), len(numbers))
+        style = line_style(number, number // 8)
+        colours.append(style["color"])
+        _draw_curve(ax, rows, x, label, failure, style)
+    pairs = zip(groups, colours, strict=True)
+    shaded = [bracket(ax, rows, x, colour, failure) for rows, colour in pairs]
+    if failure:
+        ax.set(yscale="log")
+        # The guarantee and the lower ends of the intervals may lie far outside the estimates.
+        shown = (1 - table.success).where(table.success < 1, 1 - table.low)
+        ax.set(ylim=(shown.min() / 2, 1.5 * (1 - table.low).max()))
+    else:
+        ax.set(ylim=(-0.03, 1.03))
+    if is_numeric:
+        ax.set(xscale=scale_of(table[x]))
+        if ax.get_xscale() == "log" and len(values := np.unique(table[x])) <= _MOST_NAMED_TICKS:
+            ax.set_xticks(values, [f"{value:,.6g}" for value in values])
+    if thresholds and x in ("budget", "cps"):
+        mark_on_curves(ax, groups, x, colours)
+    if any(shaded):
+        ax.fill([], [], color="0.1", label="The worst case lies here", **BRACKET)
+    rate = rate_title("failure" if failure else "success", table, labels)
+    tidy(ax, literal(axis_title(x, labels)), literal(rate))
+
+
+def _draw_curve(
+    ax: Axes, rows: pd.DataFrame, x: str, label: str, failure: bool, style: dict[str, Any]
+) -> None:
+    if failure:
+        # A log scale has no place for 0, so such a point shows only its upper limit.
+        certain = rows.success == 1
+        ax.plot(
+            rows[x][certain], 1 - rows.low[certain], "v", color=style["color"], fillstyle="none"
+        )
+        rows = rows.assign(**{y: rows[y].mask(certain) for y in ("success", "low", "high")})
+    if pd.api.types.is_numeric_dtype(rows[x]):
+        return band(ax, rows, x, label, failure, **style)
+    errors = [rows.success - rows.low, rows.high - rows.success]
+    rate, errors = (1 - rows.success, errors[::-1]) if failure else (rows.success, errors)
+    style["linestyle"] = ""
+    ax.errorbar(rows[x], rate, errors, label=label, **style)
+
+
+def log_failure(table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels = None) -> Axes:
+    """Draw log₁₀ failure against the horizon, with each curve's fitted exponent.
+
+    A point that can't be trusted is crossed, and left out of the fit.
+
+    Args:
+        table: the table of a sweep with `rare = true`.
+        ax: the axes to draw on. By default, those of a new figure.
+        labels: your own words, as for `curves`.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: if the table has no rare-event estimates, or is empty.
+
+    Example:
+        >>> import jaxbai as jb
+        >>> spec = dict(learners=["up"], horizon=[20, 200], bandits=[dict(means=[0.6, 0.4])])
+        >>> table = jb.run_sweep(spec | dict(rare=True, trials=2_000))
+        >>> jb.plots.log_failure(table).get_ylabel()
+        'log₁₀ failure'
+    """
+    if "log10_failure" not in table:
+        raise InputError("The table has no log10_failure; run the sweep with rare = true.")
+    others, ax = varying(table, ["horizon"]), axes_or_new(ax)
+    groups = groups_of(table, others)
+    for number, rows in enumerate(groups):
+        rows = rows[np.isfinite(rows.log10_failure)].sort_values("horizon")
+        sound, style = rows[rows.trusted.astype(bool)], line_style(number, number // 8)
+        parts = [literal(caption(groups[number].iloc[0], others, labels))]
+        if sound.horizon.nunique() >= 3:
+            parts.append(f"exponent {error_exponent(sound.horizon, sound.log10_failure).rate:.3g}")
+        ax.plot(rows.horizon, rows.log10_failure, label=", ".join(filter(None, parts)), **style)
+        ends = rows.log10_failure_low, rows.log10_failure_high
+        ax.fill_between(rows.horizon, *ends, color=style["color"], alpha=0.2, linewidth=0)
+        ax.plot(*(rows.drop(sound.index)[name] for name in ("horizon", "log10_failure")), "rx")
+        if "certified_log10_failure" in rows:
+            ends = rows.log10_failure, rows.certified_log10_failure
+            ax.fill_between(rows.horizon, *ends, color=style["color"], **BRACKET)
+    if ax.get_legend_handles_labels()[1]:
+        legend(ax)
+    rate = rate_title("failure", table, labels).replace("Failure", "failure")
+    return tidy(ax, literal(axis_title("horizon", labels)), literal(f"log₁₀ {rate}"))

@@ -1,0 +1,99 @@
+"""Figures and LaTeX tables, from a made-up table of results."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import jaxbai as jb
+from jaxbai.estimation.result import rates
+from jaxbai.plots.captions import player_title
+from jaxbai.plots.overview import Look, overview
+from jaxbai.sweep.table import write_results
+
+
+def results(failures):
+    """`failures` lists those of 1,000 trials, and is repeated to fill the grid."""
+    axes = product(["pss", "sh:cumulative=true"], ["none", "search"], [100, 200], [0, 5])
+    table = pd.DataFrame(axes, columns=["learner", "attack", "horizon", "budget"])
+    success, low, high = rates(1_000 - np.resize(failures, len(table)), 1_000)
+    cps = table.budget / table.horizon
+    return table.assign(bandit="50% off_", cps=cps, success=success, low=low, high=high)
+
+
+def entries(legend):
+    return [text.get_text() for text in legend.get_texts()]
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("pss", "PSS(2)"),
+        ("pss:u=3,realised=true", "PSS(3), realised"),
+        ("ucbe:a=2", "UCB-E, a = 2"),
+        ("search:adaptive=true", "Searched attack, adaptive"),
+        ("mine.Greedy:explore=0.3", "mine.Greedy:explore=0.3"),
+    ],
+)
+def test_players_go_by_their_names_in_papers(name, title):
+    assert player_title(name) == title
+
+
+def test_a_figure_has_one_legend_and_one_colour_bar():
+    figures = dict(overview(results([100, 500]), None, None, Look({"pss": "Ours, $5"})))
+    [legend] = figures["along_budget"].legends
+    assert entries(legend) == [r"Ours, \$5", "SH, cumulative"]
+    assert not any(ax.get_legend() for ax in figures["along_budget"].axes)
+    assert [ax.get_label() for ax in figures["budget_by_horizon"].axes].count("<colorbar>") == 1
+
+
+def test_a_curve_keeps_its_colour_in_a_panel_that_lacks_another():
+    table = results([100]).query("horizon == 100")
+    third = table.query("learner == 'pss'").assign(learner="up")
+    table = pd.concat([table, third]).query("not (learner == 'pss' and attack == 'search')")
+    [(_, figure)] = overview(table, "budget", None, Look())
+    whole, partial = ({x.get_label(): x.get_color() for x in ax.lines} for ax in figure.axes)
+    assert len(partial) == 2 and partial.items() < whole.items()
+
+
+@pytest.mark.parametrize(("failures", "scale"), [([0, 2, 30], "log"), ([0, 400], "linear")])
+def test_curves_that_merge_near_1_show_failure_on_a_log_scale(failures, scale):
+    for _, figure in overview(results(failures), "budget", None, Look()):
+        assert {ax.get_yscale() for ax in figure.axes} == {scale}
+
+
+def test_a_point_with_no_failure_shows_its_upper_limit():
+    table = results([0, 30])[:2]
+    limit, curve = jb.plots.curves(table, "budget", failure=True).lines
+    np.testing.assert_allclose(limit.get_xydata(), [[0, 1 - 0.025**0.001]])
+    np.testing.assert_allclose(curve.get_ydata(), [np.nan, 0.03])
+
+
+def test_the_flags_of_plot(command, tmp_path):
+    write_results(tmp_path, results([100]))
+    flags = "--x learner --size 7,4 --show failure --no-theorems --label pss Ours --title"
+    assert command(f"plot {flags}", "", tmp_path)[0] == 0
+    with Image.open(tmp_path / "figures" / "along_learner.png") as picture:
+        assert picture.size == (7 * 180, 4 * 180)
+    for flags, message in (("--label ps Ours", "nothing called 'ps'"), ("--size 7", "a width")):
+        status, _, error = command(f"plot {flags}", tmp_path)
+        assert status == 2 and message in error
+
+
+def test_the_latex_table(command, tmp_path):
+    table = results([0, 277]).query("attack == 'none' and horizon == 100")
+    write_results(tmp_path, pd.concat([table, table[:1].assign(bandit=r"[\input{x}]")]))
+    lines = command("table --label pss A&B", tmp_path)[1].splitlines()
+    assert lines[0] == r"\begin{tabular}{llcc}"
+    assert lines[3] == r"Bandit & Budget C & A\&B & SH, cumulative \\"
+    assert lines[6] == r"50\% off\_ & 5 & 72.3 (69.4--75.1) & 72.3 (69.4--75.1) \\"
+    assert lines[7] == r"{[}\textbackslash{}input\{x\}] & 0 & 100.0 (99.6--100.0) &  \\"
+
+
+def test_the_latex_table_marks_a_rare_estimate_that_is_in_doubt():
+    ends = {"log10_failure_low": -30.234, "log10_failure_high": -30.016}
+    table = results([0])[:2].assign(log10_failure=-30.1, **ends, trusted=[True, False])
+    cells = "$-30.10$ ($-30.24$, $-30.01$) & $-30.10^\\dagger$ ($-30.24$, $-30.01$)"
+    assert cells in jb.plots.latex_table(table, "budget")
