@@ -71,13 +71,13 @@ def test_the_best_of_all_adversaries_on_one_pair(seeds):
         sizes = sorted(rng.choice(np.arange(2, 8), rng.integers(1, 4), replace=False))[::-1]
         lengths, rules = rng.integers(3, 90, len(sizes)), random_rules(rng)
         good = rng.uniform(0.2, 1)
-        rival, budget = good * rng.uniform(0, 0.6), rng.integers(17) / 2
+        challenger, budget = good * rng.uniform(0, 0.6), rng.integers(17) / 2
         players = jb.Bernoulli([0.5] * sizes[0]), jb.Phased(sizes[1:], lengths, cumulative=True)
         game = {"horizon": lengths.sum(), "budget": budget, "cost": rules["cost"]}
         setting = Setting.of(make_game(*players, jb.NoAttack(), **game), rules["only"])
-        pair = good, rival, len(sizes) - 1
+        pair = good, challenger, len(sizes) - 1
         [priced] = log_outranks(setting, Pairs(*(np.array([each]) for each in pair)))
-        worst = worst_upset(good, rival, sizes, lengths, budget, **rules)
+        worst = worst_upset(good, challenger, sizes, lengths, budget, **rules)
         assert math.log(worst) <= min(priced, sharp_bound(setting, *pair).log), seed
 
 

@@ -1,4 +1,4 @@
-"""The Mixing family: attacks that fix their probabilities for a segment at a time.
+"""Attacks that fix their probabilities for a segment at a time.
 
 Inside a segment the steps are then alike, which is what lets the counts engine skip them.
 """
@@ -32,7 +32,7 @@ class Standing(NamedTuple):
         target_rank: the rank of the attack's target, or -1.
         ranks: the rank of the arm in each slot.
         totals, pulls, places: as in `Progress`, by slot.
-        flips_left: the whole part of the budget that is left.
+        flips_left: how many more steps the budget can corrupt, however many arms each one flips.
     """
 
     clock: Clock

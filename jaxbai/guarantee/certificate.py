@@ -19,7 +19,7 @@ from jaxbai.inputs import checks
 from jaxbai.inputs.typed import rounded_up
 from jaxbai.learners.base import Learner
 
-_LAST_ROUNDING = 1e-9  # It covers the sums over rivals and phases, and the change of base.
+_LAST_ROUNDING = 1e-9  # It covers the sums over challengers and phases, and the change of base.
 _MOST_EXACT_MARGIN = 5e-5
 
 
@@ -129,13 +129,14 @@ def obstacle(game: Game) -> str | None:
 def certificate_of(game: Game, epsilon: float, only: str | None) -> Certificate:
     """For a game without an `obstacle`. Its own adversary is ignored."""
     arms = _ranked(game.bandit, epsilon)
-    if arms.good == game.arms:
+    if arms.good_count == game.arms:
         return Certificate(-math.inf, True, np.full(game.phases, -np.inf))
     setting = Setting.of(game, only)
     by_phase, is_attained = log_failure_by_phase(setting, arms)
     total = float(np.logaddexp.reduce(by_phase)) * (1 - _LAST_ROUNDING) + _LAST_ROUNDING
     if is_attained:
-        # Far in a tail, the margins for rounding can themselves reach the fourth digit.
+        # Far in a tail, the margins for rounding can themselves reach the fourth digit. They are
+        # measured against the same game, of one phase, with its means rounded the other way.
         apart = arms._replace(floors=arms.ceilings, ceilings=arms.floors)
         is_attained = bool(total - log_failure_by_phase(setting, apart)[0][0] < _MOST_EXACT_MARGIN)
     return Certificate(min(total, 0.0) / math.log(10), is_attained, by_phase / math.log(10))

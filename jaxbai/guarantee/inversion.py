@@ -18,19 +18,19 @@ _TIGHT = 1e-5  # the most relative slack of a bound that is called tight
 class Walk(NamedTuple):
     """`start`, plus a Poisson count of mean `jumps`, plus independent steps of -1, 0 or 1.
 
-    There are `counts[i]` steps that fall with chance `falls[i]` and rise with chance `rises[i]`.
+    There are `counts[i]` steps that go down with chance `downs[i]` and up with chance `ups[i]`.
     """
 
     counts: Float[np.ndarray, " kinds"]
-    falls: Float[np.ndarray, " kinds"]
-    rises: Float[np.ndarray, " kinds"]
+    downs: Float[np.ndarray, " kinds"]
+    ups: Float[np.ndarray, " kinds"]
     start: int = 0
     jumps: float = 0.0
 
     def log_moment(self, s: Any) -> Any:
         """log E[exp(s × the walk's end)], for real or complex s."""
         down, up = expm1(-s), expm1(s)
-        steps = log1p(np.multiply.outer(down, self.falls) + np.multiply.outer(up, self.rises))
+        steps = log1p(np.multiply.outer(down, self.downs) + np.multiply.outer(up, self.ups))
         return (steps * self.counts).sum(-1) + s * self.start + self.jumps * up
 
     def spread(self, tilt: float) -> tuple[float, float]:
@@ -38,7 +38,7 @@ class Walk(NamedTuple):
 
         At frequency ω, a moment is at most exp(-rate × (1 - cos ω)) times that at frequency 0.
         """
-        odds = self.falls / math.exp(tilt), 1 - self.falls - self.rises, self.rises * math.exp(tilt)
+        odds = self.downs / math.exp(tilt), 1 - self.downs - self.ups, self.ups * math.exp(tilt)
         fall, stay, rise = odds / np.sum(odds, 0)
         jumps, fading = self.jumps * math.exp(tilt), stay * (fall + rise)
         variance = self.counts @ (fading + 4 * fall * rise) + jumps
@@ -62,8 +62,8 @@ def log_hinge(walk: Walk, rounding: Callable[[Any], Any]) -> Bound:
     """E[max(0, 1 + end / h)], at the best of a few whole h."""
 
     def transform(s: np.ndarray, tilt: float) -> np.ndarray:
-        reach = np.ceil(np.array([[0.4], [0.6], [0.8], [1.0], [1.3]]) / tilt)
-        return np.exp(s * (reach - 1)) / expm1(-s) ** 2 / reach
+        widths = np.ceil(np.array([[0.4], [0.6], [0.8], [1.0], [1.3]]) / tilt)
+        return np.exp(s * (widths - 1)) / expm1(-s) ** 2 / widths
 
     return _inverted(walk, transform, rounding)
 

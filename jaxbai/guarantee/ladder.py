@@ -1,8 +1,11 @@
 """From pairs of arms to phases, and from phases to the game (Lemmas 7 and 8).
 
-A *rung* is the set of arms whose means are at least that of some good arm. A *fall* is the event
-that a phase starts with an active arm on one rung, and ends with none on that or a lower one.
-With one best arm and no ε there is one rung, and a fall is the loss of that arm.
+A *rung* is the set of arms whose means are at least that of some good arm, so a lower rung holds
+every higher one. Each phase is given a start rung and an end rung, which is the same or lower and
+is the next phase's start. Its *fall* is the event that it starts with an active arm on the first,
+and ends with none on the second. Every failure includes some phase's fall, whichever rungs are
+chosen, so they are chosen to make the sum least. The *challengers* of a fall are the arms below its
+end rung. With one best arm and no ε there is one rung, and a fall is the loss of that arm.
 """
 
 import math
@@ -21,7 +24,7 @@ _MOST_GROUPS, _MOST_PAIRS, _MOST_SHARPENED = 48, 6_000, 160
 
 
 class Ranked(NamedTuple):
-    """The arms by falling mean, of which the first `good` are a success.
+    """The arms by falling mean, of which the first `good_count` are a success.
 
     `floors[i]` is at most every mean up to arm i, and `ceilings[i]` at least every mean from it on.
     """
@@ -29,7 +32,7 @@ class Ranked(NamedTuple):
     means: Float[np.ndarray, " arms"]
     floors: Float[np.ndarray, " arms"]
     ceilings: Float[np.ndarray, " arms"]
-    good: int
+    good_count: int
 
     @property
     def level_ends(self) -> Int[np.ndarray, " levels"]:
@@ -38,17 +41,17 @@ class Ranked(NamedTuple):
 
 
 class _Falls(NamedTuple):
-    """Each fall's rivals, in groups by falling mean. A group's strongest stands for all of it."""
+    """Each fall's challengers, grouped by falling mean. A group's strongest stands for it all."""
 
     keep: Int[np.ndarray, " falls"]
-    stronger: Int[np.ndarray, "falls groups"]  # how many rivals come before each group
+    stronger: Int[np.ndarray, "falls groups"]  # how many challengers come before each group
     members: Int[np.ndarray, "falls groups"]
     pair: Int[np.ndarray, "falls groups"]
     champions: Int[np.ndarray, " falls"]  # how many good arms the bound must be summed over
     is_possible: Bool[np.ndarray, " falls"]
 
     def log_bounds(self, of_pairs: Float[np.ndarray, " pairs"]) -> Float[np.ndarray, " falls"]:
-        """Markov's inequality, after letting the strongest rivals through."""
+        """Markov's inequality, after letting the strongest challengers through."""
         with np.errstate(divide="ignore", invalid="ignore"):
             expected = np.log(self.members) + of_pairs[self.pair]
             from_here = np.logaddexp.accumulate(expected[:, ::-1], 1)[:, ::-1]
@@ -79,6 +82,7 @@ def log_failure_by_phase(
         counted = (falls.members > 0) & falls.is_possible[:, None]
         wanted = dict.fromkeys(falls.pair[worst_first][counted[worst_first]].tolist())
         for index in list(wanted)[:_MOST_SHARPENED]:
+            # Only a game of two arms can be tight, and that has just one pair.
             sharp = sharp_bound(setting, *(each[index] for each in pairs))
             of_pairs[index], is_attained = min(of_pairs[index], sharp.log), bool(sharp.is_tight)
     return falls.log_bounds(of_pairs)[path], is_attained
@@ -86,7 +90,7 @@ def log_failure_by_phase(
 
 def _rungs(arms: Ranked, phases: int) -> Int[np.ndarray, " rungs"]:
     """The number of arms on each rung. The rungs are about evenly spaced in mean."""
-    ends = arms.level_ends[arms.level_ends <= arms.good]
+    ends = arms.level_ends[arms.level_ends <= arms.good_count]
     most = int(np.clip(math.sqrt(2 * _MOST_FALLS / phases), 2, _MOST_RUNGS))
     if len(ends) <= most:
         return ends
@@ -104,32 +108,32 @@ def _falls(
 ) -> tuple[_Falls, Pairs]:
     """`on_start` and `on_end` count the arms on a fall's two rungs."""
     keep, below = setting.sizes[phase + 1], len(arms.means) - on_end
-    active_rivals = np.minimum(below, setting.sizes[phase] - 1)
+    active_challengers = np.minimum(below, setting.sizes[phase] - 1)
     # Where scores carry over, surviving is itself luck, so no active set can be taken as given.
     remembers = setting.is_cumulative & (phase > 0)
-    rivals = np.where(remembers, below, active_rivals)
-    stronger = _group_starts(arms, on_end, rivals, keep)
-    members = np.diff(stronger, append=rivals[:, None])
+    challengers = np.where(remembers, below, active_challengers)
+    stronger = _group_starts(arms, on_end, challengers, keep)
+    members = np.diff(stronger, append=challengers[:, None])
     # Equal means share one pair, which is known by the first arm that has that mean.
-    rival = np.searchsorted(-arms.means, -arms.means[on_end[:, None] + stronger])
+    challenger = np.searchsorted(-arms.means, -arms.means[on_end[:, None] + stronger])
     shape = len(setting.lengths), len(arms.means), len(arms.means)
-    codes = np.ravel_multi_index((phase[:, None], on_start[:, None] - 1, rival), shape)
+    codes = np.ravel_multi_index((phase[:, None], on_start[:, None] - 1, challenger), shape)
     distinct, pair = np.unique(codes, return_inverse=True)
-    phases, goods, rivals = np.unravel_index(distinct, shape)
+    phases, goods, others = np.unravel_index(distinct, shape)
     champions, pair = np.where(remembers, on_start, 1), pair.reshape(codes.shape)
-    falls = _Falls(keep, stronger, members, pair, champions, keep <= active_rivals)
-    return falls, Pairs(arms.floors[goods], arms.ceilings[rivals], phases)
+    falls = _Falls(keep, stronger, members, pair, champions, keep <= active_challengers)
+    return falls, Pairs(arms.floors[goods], arms.ceilings[others], phases)
 
 
 def _group_starts(
     arms: Ranked,
     on_end: Int[np.ndarray, " falls"],
-    rivals: Int[np.ndarray, " falls"],
+    challengers: Int[np.ndarray, " falls"],
     keep: Int[np.ndarray, " falls"],
 ) -> Int[np.ndarray, "falls groups"]:
-    """Groups are finest at the strongest rivals, and around the weakest that must pass."""
+    """Groups are finest at the strongest challengers, and around the weakest that must pass."""
     quarter = int(np.clip(_MOST_PAIRS // len(keep), 4, _MOST_GROUPS)) // 4
-    last, ends = np.maximum(rivals - 1, 0)[:, None], arms.level_ends
+    last, ends = np.maximum(challengers - 1, 0)[:, None], arms.level_ends
     cut = np.minimum(keep[:, None] - 1, last)
 
     def widening(span: np.ndarray, count: int) -> np.ndarray:

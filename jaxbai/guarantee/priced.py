@@ -1,6 +1,6 @@
 """Chernoff bounds on a pair, with a price on the adversary's budget (Lemmas 3 and 4).
 
-The rival's *lead* adds `lean` × (reward - `centre`) for each of its pulls, and takes away
+The challenger's *margin* adds `lean` × (reward - `centre`) for each of its pulls, and takes away
 (reward - `centre`) for each pull of the good arm. For totals, `lean` is 1 and `centre` is 0.
 """
 
@@ -20,63 +20,73 @@ _LEAN_SCALES = np.array([[0.7], [1.0], [1.4]])  # These are tried around a Gauss
 _MOST_LOG_LEAN = 3.0
 _SPARE_EXPONENT = 3.0  # Uneven pulls are meant to be about exp(3) times rarer than the upset.
 
-Rewards = tuple[int, int]  # the good arm's, and the rival's
+Rewards = tuple[int, int]  # the good arm's, and the challenger's
 
 
 def log_outranks(setting: Setting, pairs: Pairs) -> Float[np.ndarray, " pairs"]:
-    """Bounds on the chance that each rival ends its phase level with the good arm, or above."""
+    """Bounds on the chance that each challenger ends its phase at or above the good arm."""
     if not setting.is_realised:
-        return _log_lead_reaches_zero(setting, pairs, 0.0, 1.0)
-    centre, pulls = (pairs.good + pairs.rival) / 2, setting.pulls[pairs.phase]
-    exponent = _SPARE_EXPONENT - _log_lead_reaches_zero(setting, pairs, centre, 1.0).clip(max=0)
+        return _log_margin_reaches_zero(setting, pairs, 0.0, 1.0)
+    centre, pulls = (pairs.good + pairs.challenger) / 2, setting.pulls[pairs.phase]
+    exponent = _SPARE_EXPONENT - _log_margin_reaches_zero(setting, pairs, centre, 1.0).clip(max=0)
     log_lean = np.minimum(_LEAN_SCALES * np.sqrt(4 * exponent / pulls), _MOST_LOG_LEAN)
     lean = np.exp(log_lean)
-    either_way = _log_lead_reaches_zero(setting, pairs, centre, np.stack([lean, 1 / lean]))
+    either_way = _log_margin_reaches_zero(setting, pairs, centre, np.stack([lean, 1 / lean]))
     # Otherwise one of the two arms has at least `lean` times the pulls of the other.
     tilt = log_lean / (1 + lean)
     uneven = pulls * (np.expm1(tilt) + np.expm1(-lean * tilt)) + setting.rounding(tilt)
     return np.logaddexp(np.logaddexp(*either_way), math.log(2) + uneven).min(0)
 
 
-def _log_lead_reaches_zero(setting: Setting, pairs: Pairs, centre: Any, lean: Any) -> np.ndarray:
+def _log_margin_reaches_zero(setting: Setting, pairs: Pairs, centre: Any, lean: Any) -> np.ndarray:
     def log_bound(tilt: Any) -> np.ndarray:
-        # These are what a pull that shows 0 or 1 multiplies exp(tilt × lead) by, less 1.
+        # These are what a pull that shows 0 or 1 multiplies exp(tilt × margin) by, less 1.
         of_good = [np.expm1(-tilt * (shown - centre)) for shown in (0, 1)]
-        of_rival = [np.expm1(tilt * lean * (shown - centre)) for shown in (0, 1)]
+        of_challenger = [np.expm1(tilt * lean * (shown - centre)) for shown in (0, 1)]
         if setting.pull_known:
             # At this price no shift is worth its cost, so the rewards are as if clean.
             price = tilt * np.maximum(lean, 1)
-            moment = _log_clean_moment(setting, pairs, of_good, of_rival) + price * setting.budget
+            moment = (
+                _log_clean_moment(setting, pairs, of_good, of_challenger) + price * setting.budget
+            )
         else:
-            moment = _log_priced_moment(setting, pairs, of_good, of_rival)
+            moment = _log_priced_moment(setting, pairs, of_good, of_challenger)
         return moment + setting.rounding(tilt)
 
     return best_tilt(log_bound)[1]
 
 
-def _log_clean_moment(setting: Setting, pairs: Pairs, of_good: list, of_rival: list) -> np.ndarray:
+def _log_clean_moment(
+    setting: Setting, pairs: Pairs, of_good: list, of_challenger: list
+) -> np.ndarray:
     good = (1 - pairs.good) * of_good[0] + pairs.good * of_good[1]
-    rival = (1 - pairs.rival) * of_rival[0] + pairs.rival * of_rival[1]
+    challenger = (1 - pairs.challenger) * of_challenger[0] + pairs.challenger * of_challenger[1]
     pulls = setting.pulls[pairs.phase]
     if setting.in_blocks:
-        return pulls * (np.log1p(good) + np.log1p(rival))
+        return pulls * (np.log1p(good) + np.log1p(challenger))
     steps, size = setting.lengths[pairs.phase], setting.sizes[pairs.phase]
-    return steps * np.log1p((good + rival) / size) + (pulls - steps / size) * (good + rival)
+    # The steps of earlier phases, which a cumulative score counts, use log(1 + x) ≤ x.
+    return steps * np.log1p((good + challenger) / size) + (pulls - steps / size) * (
+        good + challenger
+    )
 
 
-def _log_priced_moment(setting: Setting, pairs: Pairs, of_good: list, of_rival: list) -> np.ndarray:
+def _log_priced_moment(
+    setting: Setting, pairs: Pairs, of_good: list, of_challenger: list
+) -> np.ndarray:
     """For random pulls that the adversary doesn't see, at the best price found."""
     steps, size = setting.lengths[pairs.phase], setting.sizes[pairs.phase]
+    # As in Lemma 3, the good arm's reward is a and the challenger's is b.
     every = list(product((0, 1), (0, 1)))
-    effect = {(good, rival): of_good[good] + of_rival[rival] for good, rival in every}
+    effect = {(a, b): of_good[a] + of_challenger[b] for a, b in every}
     chance = {
-        (good, rival): (pairs.good if good else 1 - pairs.good)
-        * (pairs.rival if rival else 1 - pairs.rival)
-        for good, rival in every
+        (a, b): (pairs.good if a else 1 - pairs.good)
+        * (pairs.challenger if b else 1 - pairs.challenger)
+        for a, b in every
     }
 
     def growth(price: np.ndarray, size: np.ndarray) -> np.ndarray:
-        """The most that a step multiplies E[exp(tilt × lead - price × spend)] by, less 1."""
+        """The most that a step multiplies E[exp(tilt × margin - price × spend)] by, less 1."""
         total: Any = 0.0
         for drawn in every:
             best = effect[drawn] / size
@@ -90,6 +100,8 @@ def _log_priced_moment(setting: Setting, pairs: Pairs, of_good: list, of_rival: 
         moment = price * setting.budget + steps * np.log1p(growth(price, size))
         if not setting.is_cumulative:
             return moment
+        # Earlier steps use log(1 + x) ≤ x. For each expected pull, they grow most in the phase
+        # with the fewest arms, which is the one before this.
         earlier_size = setting.sizes[np.maximum(pairs.phase - 1, 0)]
         earlier_pulls = setting.pulls[pairs.phase] - steps / size
         return moment + earlier_pulls * earlier_size * growth(price, earlier_size)
@@ -107,12 +119,12 @@ def _log_priced_moment(setting: Setting, pairs: Pairs, of_good: list, of_rival: 
 
 
 def _moves(setting: Setting, drawn: Rewards) -> Iterator[tuple[Rewards, int]]:
-    """What the adversary can show instead, in the rival's favour, and at what cost."""
-    good, rival = drawn
-    lowers, raises = setting.may_lower and good == 1, setting.may_raise and rival == 0
+    """What the adversary can show instead, in the challenger's favour, and at what cost."""
+    a, b = drawn
+    lowers, raises = setting.may_lower and a == 1, setting.may_raise and b == 0
     if lowers:
-        yield (0, rival), 1
+        yield (0, b), 1
     if raises:
-        yield (good, 1), 1
+        yield (a, 1), 1
     if lowers and raises:
         yield (0, 1), 1 if setting.swaps_for_one else 2

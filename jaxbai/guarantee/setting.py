@@ -17,10 +17,10 @@ _STEP_ERROR = 2.0**-48  # This is 32 roundings of float64.
 
 
 class Pairs(NamedTuple):
-    """The means of good arms and of their rivals, and the phases that compare them, from 0."""
+    """The means of good arms and of their challengers, and the phases that compare them, from 0."""
 
     good: Float[np.ndarray, " pairs"]
-    rival: Float[np.ndarray, " pairs"]
+    challenger: Float[np.ndarray, " pairs"]
     phase: Int[np.ndarray, " pairs"]
 
 
@@ -78,7 +78,7 @@ class Setting:
         return float(self.lengths.sum()) + self.budget + 1_000
 
     def rounding(self, tilt: Any) -> Any:
-        """More than the error that rounding leaves in the logarithm of E[exp(tilt × a lead)].
+        """More than the error that rounding leaves in the logarithm of E[exp(tilt × a margin)].
 
         A step's factor is at least exp(-tilt), so its logarithm magnifies an error that much.
         """

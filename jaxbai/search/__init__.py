@@ -2,9 +2,10 @@
 
 `goals` states the attacker's aim as a *payoff* for each arm that the learner may name. An attack's
 *value* is its mean payoff. A `searcher` *races* attacks: it plays them on the same trials, drops
-the worst, and plays the rest on more. It starts from generic attacks, and improves the leaders with
-`training`, or with `evolution` if they are adaptive. It knows attacks only through the interface in
-`family`, which `mixing` implements. `sizes` says how many trials it can afford.
+the worst, and plays the rest on more. `Searcher.fixed_attacks` lists the stages, which use
+`training`, and an adaptive attack then builds on the winner by `evolution`. A searcher knows
+attacks only through `family`, which `mixing` implements. `sizes` says how many trials it can
+afford.
 
 There are two gradients. That of `relaxed` is smooth but biased, and those of `score` and
 `means_score` are unbiased but noisy. `objective` offers them to users, and `refusal` turns any

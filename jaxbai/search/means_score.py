@@ -52,7 +52,7 @@ def _on_counts(game: Game, streams: Stream) -> _Scored:
 
     def log_likelihood(nudges: Float[Array, "ranks trials"]) -> tuple[Array, Array]:
         nudged = ranking._replace(nudges=nudges)
-        field, _ = phases.play_phases(game, nudged, streams, record=False, scored=True)
+        field, _ = phases.play_phases(game, nudged, streams, record=False, with_likelihood=True)
         return jnp.sum(field.log_likelihood), field.ranks[0]  # type: ignore[arg-type]
 
     none = jnp.zeros((game.arms, len(streams.high)), jnp.float32)

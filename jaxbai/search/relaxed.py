@@ -20,7 +20,7 @@ from jaxbai.sampling.coin import Coin
 
 _LOGISTIC = 1.702  # sigmoid(1.702 z) is within 0.01 of the normal CDF
 _TIE_VARIANCE = 0.1  # A random tie-break blurs a total about as much as this.
-_REACH, _BISECTIONS = 15, 28  # The cut is sought this many noise scales beyond [0, 1].
+_MARGIN, _BISECTIONS = 15, 28  # The cut is sought this many noise scales beyond [0, 1].
 
 
 class _Field(NamedTuple):
@@ -140,8 +140,8 @@ def _survival(shown: Array, scale: Array, clock: Clock) -> Float[Array, " slots"
         too_low = excess(middle, *fixed) > 0
         return jnp.where(too_low, middle, bounds[0]), jnp.where(too_low, bounds[1], middle)
 
-    reach = _REACH * fixed[1].max()
-    cut = lax.fori_loop(0, _BISECTIONS, halve, (-reach, 1 + reach))[0]
+    margin = _MARGIN * fixed[1].max()
+    cut = lax.fori_loop(0, _BISECTIONS, halve, (-margin, 1 + margin))[0]
     # Bisection has no gradient. This Newton step leaves the cut's value as it is, and gives it the
     # gradient that keeps the excess at 0 when the scores move.
     error = excess(cut, shown, scale)

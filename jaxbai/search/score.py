@@ -1,4 +1,8 @@
-"""The unbiased gradient: the true simulator's trials, each weighted by its score."""
+"""The unbiased gradient, by the score function (REINFORCE).
+
+Each true trial's payoff is weighted by the gradient of its log-likelihood. In this file and in
+`means_score` that gradient is the trial's *score*, which has nothing to do with an arm's.
+"""
 
 from typing import Any, NamedTuple
 
@@ -22,7 +26,7 @@ from jaxbai.sampling.coin import Coin
 def scored_value(game: Game, streams: Stream, payoffs: Float[Array, " arms"]) -> Float[Array, ""]:
     """The mean payoff. Its gradient is the score-function estimate."""
     if game.engine == "counts":
-        arm, _, _, log_likelihood = phases.play(game, streams, record=False, scored=True)
+        arm, _, _, log_likelihood = phases.play(game, streams, record=False, with_likelihood=True)
     else:
         arm, log_likelihood = _play_steps(game, streams)
     payoff = jnp.where(arm < 0, jnp.nan, payoffs[arm])

@@ -79,21 +79,35 @@ class Searcher:
         return game, (raced + climbed) * self.has_choice
 
     def fixed_attacks(self, task: Task, extra: Sequence[Candidate] = ()) -> list[Candidate]:
-        """Attacks that ignore history, best first."""
+        """Attacks that ignore history, best first.
+
+        1. The generic starts race.
+        2. The leaders are varied, one choice at a time.
+        3. If several arms must be beaten, or true trials show no slope, the best of the starts also
+        climb
+           the relaxation, and race the leaders.
+        4. Unless every trial ends alike, the two best climb the gradient of true trials.
+        5. A last race chooses among those and the leaders before them.
+        """
         starts = _distinct([*self.starts(), *extra])
         if not self.has_choice:
             return starts[:1]
         # The weights are rough shares of the time, compiling included.
-        varied = not is_one_victim(self.payoffs)
+        has_many_choices = not is_one_victim(self.payoffs)
         opening, second, varying, relaxing, polishing, closing = task.split(
-            6 + 6 * varied, 1, 0.1 + 3 * varied, 0.1 + 4 * varied, 10, 2
+            6 + 6 * has_many_choices,
+            1,
+            0.1 + 3 * has_many_choices,
+            0.1 + 4 * has_many_choices,
+            10,
+            2,
         )
         values = self._values(starts, 1, opening)
         pool = self._race(_best(starts, values, _RACE[0][1]), _RACE[1:2], second)
         pool = self._vary(pool, starts, varying)
         # The relaxation finds a slope where true trials show none, and tries more restarts,
         # which matters when there is more to decide than how to drop one arm.
-        if varied or self._signal(pool[0]) <= _CLEAR:
+        if has_many_choices or self._signal(pool[0]) <= _CLEAR:
             pool = self._relax(pool, starts, values, relaxing)
         if self._signal(pool[0]) > 0:
             pool = pool[:3] + self._polish(pool, polishing)

@@ -37,7 +37,7 @@ _RESOLUTION = 1e-5  # of a budget; attacks that are closer than this count as eq
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Threshold(Found):
-    """What `critical_budget` found. A better attack may exist, so the true threshold may be lower.
+    """What `critical_budget` found. A stronger attack may exist, and need less.
 
     Attributes:
         budget: the least whole budget at which `adversary` brings success down to `level`. It is 0
@@ -45,7 +45,8 @@ class Threshold(Found):
         low, high: the budgets at which the ends of the 95% interval cross the level. They cover
             sampling error only.
         level: the success rate that the attack had to reach.
-        guarantee: Theorem 4.1's budget NΔ/8, or None where the theorem doesn't apply.
+        guarantee: Theorem 4.1's budget NΔ/8, or None where the theorem doesn't apply. jaxbai's own
+            proof gives `certified_budget`.
         adversary: the attack.
         estimate: the success that it leaves at `budget`.
         bandit: the arms that were searched, with their labels.
@@ -124,7 +125,8 @@ def critical_budget(
         progress: show a progress bar. By default, only on a terminal.
 
     Returns:
-        The `budget` and its `adversary`, with a `certified_budget` below which no attack succeeds.
+        The `budget` and its `adversary`, with a `certified_budget` below which no attack gets
+        there.
 
     Raises:
         InputError: if the game or an option is invalid, or anything is traced.

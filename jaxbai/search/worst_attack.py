@@ -31,7 +31,7 @@ _ADAPTIVE_COST = 3  # about how many times as long its training takes as the res
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FoundAttack(Found):
-    """What `search_attack` found. A worse attack may exist, so its success is an upper bound.
+    """What `search_attack` found. A stronger attack may exist, and leave the learner less.
 
     The three estimates share fresh trials that played no part in the search.
 
@@ -78,7 +78,7 @@ def search_attack(
     sees_pull: bool = False,
     progress: bool | None = None,
 ) -> FoundAttack:
-    """Search the Mixing family for the attack that hurts `learner` most.
+    """Search for the `Mixing` attack that hurts `learner` most.
 
     Args:
         key: a JAX key.

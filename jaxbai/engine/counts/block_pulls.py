@@ -93,12 +93,16 @@ def draw_reached(segment: Segment) -> Drawn:
     if segment.reach.every_slot:
         each = jnp.maximum(clock.length // clock.size, 1)
         first, stop = clock.start // each, (clock.stop - 1) // each + 1
-    blank = None if segment.scored is None else [jnp.zeros((rows, CLASSES, trials), jnp.int32)] * 2
+    blank = (
+        None
+        if segment.differentiable_reach is None
+        else [jnp.zeros((rows, CLASSES, trials), jnp.int32)] * 2
+    )
     start = jnp.zeros_like(order), segment.flips_left, blank
     ones, flips_left, history = over_rows(rows, stop, draw_blocks, start, first)
     log_likelihood = None
-    if segment.scored is not None and history is not None:
-        (sizes, counts), (wanted, *by_class) = history, segment.scored.chances(order)
+    if segment.differentiable_reach is not None and history is not None:
+        (sizes, counts), (wanted, *by_class) = history, segment.differentiable_reach.chances(order)
         log_likelihood = log_coin(sizes[:, 1] + sizes[:, 2], sizes[:, 0], wanted).sum(0)
         for kind, coin in enumerate(by_class):
             log_likelihood += log_coin(counts[:, kind], (sizes - counts)[:, kind], coin).sum(0)

@@ -83,7 +83,7 @@ def coin_of(heads: Array, tails: Array) -> Coin:
 
 
 def _weights(arm: _Arm, elsewhere: _Elsewhere) -> Chances:
-    """The two sides of each coin, before they are scaled to sum to 1."""
+    """Each coin as a pair of weights, which `coin_of` then scales to sum to 1."""
     (draw, flip), (rests, flips_none, flips_some) = arm, elsewhere
     unwanted = [draw[y] * (rests[y] + flips_none[y] * (1 - flip[y])) for y in _DRAWS]
     flipped = [draw[y] * (flips_none[y] + flips_some[y]) * flip[y] for y in _DRAWS]
@@ -98,7 +98,7 @@ def _weights(arm: _Arm, elsewhere: _Elsewhere) -> Chances:
     )
 
 
-def _over(partner: _Arm, act: Array) -> _Elsewhere:
+def _seen_of_partner(partner: _Arm, act: Array) -> _Elsewhere:
     """What one lead sees of the other. `act` is indexed by its own draw, then the partner's."""
     draw, flip = partner
     return _Elsewhere(
@@ -108,7 +108,7 @@ def _over(partner: _Arm, act: Array) -> _Elsewhere:
     )
 
 
-def _over_both(victim: _Arm, seen_by_victim: _Elsewhere) -> _Elsewhere:
+def _seen_of_leads(victim: _Arm, seen_by_victim: _Elsewhere) -> _Elsewhere:
     """What any other arm sees of the two leads. Its own draw makes no difference."""
     (draw, flip), (rests, flips_none, flips_some) = victim, seen_by_victim
     parts = (
@@ -163,10 +163,10 @@ class Reach(NamedTuple):
         ]
         both, act = [*leads, _Arm([1.0, 0.0], [0.0, 0.0])][:2], plan.act[:, :, None]
         victim, rival = (arm._replace(flip=[0.0, 0.0]) if pull_known else arm for arm in both)
-        elsewhere = [_over(rival, act), _over(victim, act.swapaxes(0, 1))]
+        elsewhere = [_seen_of_partner(rival, act), _seen_of_partner(victim, act.swapaxes(0, 1))]
         if plan.others is None:
             return Reach(plan, lead_arms, lead_arms, means_of, elsewhere, None, None)
-        elsewhere.append(_over_both(victim, elsewhere[0]))
+        elsewhere.append(_seen_of_leads(victim, elsewhere[0]))
         reach = Reach(plan, arms, lead_arms, means_of, elsewhere, None, None)
         return reach if pull_known else reach._with_others_flips(size, differentiable)
 
@@ -178,8 +178,8 @@ class Reach(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return self.arms.shape
 
-    def fixed(self) -> "Reach":
-        """Without a gradient, which can't cross the loops that draw."""
+    def without_gradient(self) -> "Reach":
+        """A gradient can't cross the loops that draw."""
         fixed = lax.stop_gradient(self._replace(means_of=None))  # type: ignore[arg-type]
         return fixed._replace(means_of=lambda arms: lax.stop_gradient(self.means_of(arms)))
 

@@ -40,7 +40,7 @@ class Field(NamedTuple):
         ranks: the rank of the arm in each slot. Slots past the active arms mean nothing.
         totals: the 1s that each slot's score counts so far.
         pulls: the pulls that it counts, if the score needs them.
-        flips_left: the whole part of the budget that is left.
+        flips_left: how many more steps the budget can corrupt, however many arms each one flips.
         log_likelihood: that of the draws so far, if a gradient is wanted.
     """
 
@@ -51,10 +51,10 @@ class Field(NamedTuple):
     log_likelihood: Float[Array, " trials"] | None
 
     @staticmethod
-    def start(game: Game, slots: int, trials: int, scored: bool = False) -> "Field":
+    def start(game: Game, slots: int, trials: int, with_likelihood: bool = False) -> "Field":
         ranks = jnp.broadcast_to(jnp.minimum(row_numbers(slots), game.arms - 1), (slots, trials))
         flips = jnp.full((1, trials), game.budget.whole, jnp.int32)
-        log_likelihood = jnp.zeros(trials, jnp.float32) if scored else None
+        log_likelihood = jnp.zeros(trials, jnp.float32) if with_likelihood else None
         pulls = jnp.zeros_like(ranks) if game.parts.score.needs_pulls else None
         return Field(ranks, jnp.zeros_like(ranks), pulls, flips, log_likelihood)
 
@@ -63,10 +63,10 @@ class Field(NamedTuple):
         return self._replace(ranks=ranks, totals=totals, pulls=pulls)
 
 
-def play(game: Game, streams: Stream, record: bool, scored: bool = False) -> Played:
-    """One trial for each stream. If `scored`, `extra` is a differentiable log-likelihood."""
+def play(game: Game, streams: Stream, record: bool, with_likelihood: bool = False) -> Played:
+    """One trial for each stream. `with_likelihood` puts a differentiable one in `extra`."""
     ranking = Ranking.of(game)
-    field, entries = play_phases(game, ranking, streams, record, scored)
+    field, entries = play_phases(game, ranking, streams, record, with_likelihood)
     arm, kept = ranking.arm(streams, field.ranks[0]), None
     if record:
         by_phase = jax.tree.map(lambda *parts: jnp.concatenate(parts), *entries)
@@ -76,7 +76,7 @@ def play(game: Game, streams: Stream, record: bool, scored: bool = False) -> Pla
 
 
 def play_phases(
-    game: Game, ranking: Ranking, streams: Stream, record: bool, scored: bool
+    game: Game, ranking: Ranking, streams: Stream, record: bool, with_likelihood: bool
 ) -> tuple[Field, list[Any]]:
     """The last field, whose first slot holds the winner, and each stage's records."""
     stages = form.stages(game.sizes[:-1])
@@ -98,7 +98,7 @@ def play_phases(
         return lax.cond(is_over, lambda: (field, None), lambda: play_phase(field, phase))
 
     play_next = play_unless_over if game.parts.schedule.may_end_early else play_phase
-    field, entries = Field.start(game, stages[0].rows, len(streams.high), scored), []
+    field, entries = Field.start(game, stages[0].rows, len(streams.high), with_likelihood), []
     for phases, slots in stages:
         numbers = jnp.arange(phases.start, phases.stop, dtype=jnp.int32)
         field, entry = lax.scan(play_next, field.narrowed(slots), numbers)
@@ -119,6 +119,7 @@ def segment_plan(
     seen = field.ranks, field.totals, field.flips_left[0], field.pulls, places
     plan = jax.vmap(plan_one, -1, -1)(*seen)
     if plays_every_slot(game) and plan.others is None:
+        # The other arms must be drawn in this segment too, so they join with no flips.
         plan = plan._replace(others=Flips(*jnp.zeros((2, *field.ranks.shape), jnp.float32)))
     return plan
 
@@ -128,7 +129,7 @@ def draw_phase(
 ) -> Field:
     """The field at the end of a phase, before any arm is dropped."""
     score, numerics = game.parts.score, _NUMERICS[type(game.parts.allocation)]
-    every_slot, scored = plays_every_slot(game), field.log_likelihood is not None
+    every_slot, with_likelihood = plays_every_slot(game), field.log_likelihood is not None
     places = None
     if numerics is block_pulls and game.planned.reads_history(game.arms):
         places = block_pulls.places(streams, game.clock(phase, jnp.int32(0)), len(field.ranks))
@@ -144,15 +145,15 @@ def draw_phase(
             ranking.means_at,
             clock.size,
             pull_known=game.pull_known,
-            differentiable=scored,
+            differentiable=with_likelihood,
         )
         segment = Segment(
             streams=streams,
             clock=clock,
             time=time,
             is_whole_phase=game.segments == 1,
-            reach=reach.fixed(),
-            scored=reach if scored else None,
+            reach=reach.without_gradient(),
+            differentiable_reach=reach if with_likelihood else None,
             needs_pulls=score.needs_pulls,
             pull_known=game.pull_known,
             flips_left=field.flips_left,
@@ -160,7 +161,7 @@ def draw_phase(
         )
         drawn = numerics.draw_reached(segment)
         field = field._replace(flips_left=drawn.flips_left)
-        if scored:
+        if with_likelihood:
             field = field._replace(log_likelihood=field.log_likelihood + drawn.log_likelihood)
         if field.pulls is not None:
             field = field._replace(pulls=drawn.pulls)
@@ -233,9 +234,12 @@ def shrink(game: Game, ties: Stream, field: Field, phase: Int[Array, ""]) -> Fie
     ranks, carried = keep_top(
         scores, clock.size, clock.keep, lambda row: ties.lot(phase * game.arms + row), cargo
     )
-    # Where only the leads are reached, the next phase overwrites every live total.
-    blank = jax.tree.map(jnp.zeros_like, sums) if plays_every_slot(game) else sums
-    totals, pulls = carried or blank
+    if carried is not None:
+        totals, pulls = carried
+    elif plays_every_slot(game):
+        totals, pulls = jax.tree.map(jnp.zeros_like, sums)
+    else:  # The next phase overwrites every active arm's total, so clearing them would be wasted.
+        totals, pulls = sums
     return field._replace(ranks=ranks, totals=totals, pulls=pulls)
 
 

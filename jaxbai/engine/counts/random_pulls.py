@@ -98,7 +98,7 @@ def _lane_words(segment: Segment, kind: Array) -> Callable[[Array], Words]:
 
 def draw_reached(segment: Segment) -> Drawn:
     """A segment's totals for the arms that the plan reaches, one class of step after another."""
-    clock, apart = segment.clock, segment.needs_pulls or segment.pull_known
+    clock, pulls_first = segment.clock, segment.needs_pulls or segment.pull_known
     any_wanted, pull_weights = _pull_weights(segment)
     steps, word = clock.stop - clock.start, segment.streams.word(Use.WANTED, segment.time)
     classes = Classes.of(steps, binomial(word, steps, any_wanted), segment.flips_left)
@@ -106,24 +106,28 @@ def draw_reached(segment: Segment) -> Drawn:
     def add_class(before: Any, kind: Array) -> tuple[Any, Array | None]:
         steps = classes.size(kind)
         after: tuple[Counts, ...]
-        if apart:
+        if pulls_first:
             after = _add_pulls_then_ones(segment, kind, steps, pull_weights, *before)
         else:
             after = _add_ones(segment, kind, steps, *before)
-        if segment.scored is None:
+        if segment.differentiable_reach is None:
             return after, None
         counts = jax.tree.map(jnp.subtract, after, before)
-        likelihood = _of_pulls_and_ones if apart else _of_ones
+        likelihood = _of_pulls_and_ones if pulls_first else _of_ones
         return after, likelihood(segment, kind, steps, *counts)
 
     rows, trials = segment.reach.shape
     # Where only the leads are reached, `_add_ones` has one more row, for a pull of any other arm.
-    blank = jnp.zeros((rows + (not apart and not segment.reach.every_slot), trials), jnp.int32)
-    start = [blank if earlier is None else earlier for earlier in segment.earlier[: 1 + apart]]
+    blank = jnp.zeros(
+        (rows + (not pulls_first and not segment.reach.every_slot), trials), jnp.int32
+    )
+    start = [
+        blank if earlier is None else earlier for earlier in segment.earlier[: 1 + pulls_first]
+    ]
     (ones, *pulls), by_class = lax.scan(
         add_class, tuple(start), jnp.arange(CLASSES, dtype=jnp.int32)
     )
-    unreached_steps = steps - pulls[0].sum(0, dtype=jnp.int32)[None] if apart else ones[-1:]
+    unreached_steps = steps - pulls[0].sum(0, dtype=jnp.int32)[None] if pulls_first else ones[-1:]
     log_likelihood = None if by_class is None else by_class.sum(0)
     flips_left = segment.flips_left - classes.corrupted
     return Drawn(ones[:rows], unreached_steps, flips_left, log_likelihood, *pulls)
@@ -135,7 +139,11 @@ def _rows_to_draw(live: Array | int, steps: Int[Array, "1 trials"]) -> Int[Array
 
 
 def _add_ones(segment: Segment, kind: Array, steps: Array, ones: Counts) -> tuple[Counts]:
-    """Each row's cell is its arm being pulled and showing 1. Each arm's pull weighs 1 in all."""
+    """One multinomial, in which a row's cell is its arm being pulled and showing 1.
+
+    The urn weighs 1 for each active arm. A row's cell takes its chance of a 1 from that, and what
+    is never drawn is the pulls that show 0.
+    """
     reach, size, shows_one = segment.reach, segment.clock.size, segment.reach.shows_one(kind)
 
     def draw(band: Band, words: Words, carry: tuple[Array, Urn]) -> tuple[Array, Urn]:
@@ -160,13 +168,15 @@ def _cell_weights(segment: Segment, band: Band, shows_one: Coin) -> Float[Array,
 
 def _of_ones(segment: Segment, kind: Array, steps: Array, ones: Counts) -> Array:
     """The log-likelihood of one class."""
-    assert segment.scored is not None
+    assert segment.differentiable_reach is not None
     rows, size = segment.reach.shape[0], segment.clock.size.astype(jnp.float32)
     every_row = Band(jnp.int32(0), rows)
-    weights = _cell_weights(segment, every_row, segment.scored.shows_one(kind)(every_row))
+    weights = _cell_weights(
+        segment, every_row, segment.differentiable_reach.shows_one(kind)(every_row)
+    )
     zeros = steps[0] - ones.sum(0, dtype=jnp.int32)
     of_zeros = log_power(zeros, jnp.minimum(size, rows) - weights.sum(0))
-    wanted = segment.scored.any_wanted()
+    wanted = segment.differentiable_reach.any_wanted()
     of_class = log_power(steps, jnp.where(kind == 0, wanted.tails, wanted.heads))[0]
     return of_class + log_power(ones[:rows], weights).sum(0) + of_zeros
 
@@ -174,7 +184,7 @@ def _of_ones(segment: Segment, kind: Array, steps: Array, ones: Counts) -> Array
 class _PullWeights(NamedTuple):
     """How likely a step is to pull each row, a later row of its lane, and any row of each lane.
 
-    Heads is for a wanted step, and tails for an unwanted one.
+    Each `Coin` here is just a pair of weights: heads for a wanted step, and tails for an unwanted.
     """
 
     own: Coin
@@ -248,12 +258,13 @@ def _of_pulls_and_ones(
     segment: Segment, kind: Array, steps: Array, ones: Counts, pulls: Counts
 ) -> Array:
     """The log-likelihood of one class."""
-    assert segment.scored is not None
-    every_row, wanted = Band(jnp.int32(0), len(ones)), segment.scored.chances().wanted
+    assert segment.differentiable_reach is not None
+    every_row, wanted = Band(jnp.int32(0), len(ones)), segment.differentiable_reach.chances().wanted
     of_class = log_power(pulls, jnp.where(kind == 0, wanted.tails, wanted.heads))
-    return (of_class + log_coin(ones, pulls - ones, segment.scored.shows_one(kind)(every_row))).sum(
-        0
-    )
+    return (
+        of_class
+        + log_coin(ones, pulls - ones, segment.differentiable_reach.shows_one(kind)(every_row))
+    ).sum(0)
 
 
 def unreached(

@@ -26,10 +26,10 @@ class Segment(NamedTuple):
         time: its number, counted over the whole trial.
         is_whole_phase: whether the phase has no other segment.
         reach: the arms that the plan can flip, and their chances.
-        scored: the same with its gradient, if a log-likelihood is wanted.
+        differentiable_reach: the same with its gradient, if a log-likelihood is wanted.
         needs_pulls: whether the score needs each arm's pulls.
         pull_known: whether the adversary knows each pull, and so pays only for the pulled arm.
-        flips_left: the whole part of the budget that is left.
+        flips_left: how many more steps the budget can corrupt, however many arms each one flips.
         earlier: the rows' totals and pulls to add to, each None if it isn't kept.
     """
 
@@ -38,7 +38,7 @@ class Segment(NamedTuple):
     time: Int[Array, ""]
     is_whole_phase: bool
     reach: Reach
-    scored: Reach | None
+    differentiable_reach: Reach | None
     needs_pulls: bool
     pull_known: bool
     flips_left: Int[Array, "1 trials"]

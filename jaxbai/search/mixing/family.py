@@ -120,9 +120,9 @@ class MixingFamily(Family):
         column, found = np.arange(self.layout.columns), {}
         is_rival = column == self.layout.rival_column
         # A target is never lowered, and nor is the rival when it has the only column.
-        spared = is_rival & (self.layout.targets != [None] or self.layout.tiers is not None)
+        never_lowered = is_rival & (self.layout.targets != [None] or self.layout.tiers is not None)
         for depth in depths:
-            best = (np.cumsum(~spared) <= depth) & ~spared
+            best = (np.cumsum(~never_lowered) <= depth) & ~never_lowered
             none = np.zeros_like(best)
             for raised, lowered in product((~best, none, is_rival & ~best), (best, none)):
                 lowered, raised = lowered & (self.only != "up"), raised & (self.only != "down")

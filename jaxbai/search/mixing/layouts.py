@@ -36,6 +36,8 @@ def layouts_for(
     """`payoffs` is what the attacker gets if each arm is named."""
     means = np.asarray(game.bandit.means)
     if target is not None:
+        # The attack starts by lowering the arms ahead of the target, or all the others. It can
+        # tell them apart by their places among the active arms, or by tiers of the means.
         ahead = int((means >= means[target]).sum())  # counting the target
         slots = Layout(_capped(game, ahead + 1), [ahead - 1, game.arms], [target], [target])
         tiers = _tiers(means, means[target])
@@ -45,6 +47,8 @@ def layouts_for(
         return _against_one_victim(game, only)
     good, targets = int((payoffs == 0).sum()), _worthwhile_targets(means, payoffs)
     if len(np.unique(payoffs)) <= 2:
+        # Every bad arm pays the same. The attack lowers the good arms and raises the next active
+        # one, or a target. The tiers keep good and bad arms apart after some have been dropped.
         columns, tiers = _capped(game, good + 2), np.array([good, game.arms - good])
         return [
             Layout(columns, [good], [None], [None]),
@@ -75,11 +79,13 @@ def _against_one_victim(game: Game, only: str | None) -> list[Layout]:
         return Layout(min(columns, game.arms), [1], [None], [None])
 
     if game.pull_known:
-        # Each flip is paid for, and none helps more than one of the victim's, if those are allowed.
+        # Each flip is paid for, and lowering the victim is the best buy. Where that isn't allowed,
+        # the attack needs a third column, to raise all the other arms.
         return [untargeted(3 if only == "up" else 2)]
     if game.cost == "max":
         return [untargeted(3)]
     # Flipping two arms costs as much as two steps, and one arm keeps to the counts engine.
+    # With no tiers, the only column is the rival's.
     victim, rival = untargeted(1), untargeted(1)._replace(tiers=np.zeros(0))
     return {"down": [victim], "up": [rival], None: [victim, rival]}[only]
 
