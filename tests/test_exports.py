@@ -123,6 +123,7 @@ def test_subtotals_between_arms_are_left_out(load):
     ("text", "options", "expected"),
     [
         (DAYS + ",A Total,1000,100\n,B Total,1000,200", BY_AD, {"A": 0.1, "B": 0.2}),
+        ("CTR,ad,state\n5%,A,on\n4%,B,on\n4.3%,--,Total", BY_RATE, {"A": 0.05, "B": 0.04}),
         (RATES + "Total général,4.33%", BY_RATE, {"A": 0.05, "B": 0.04}),
         (RATES + "Total all campaigns,4.33%", BY_RATE, {"A": 0.05, "B": 0.04}),
         ("red,blue,Total\n0,1,1\n1,0,1\n0,1,1\n0,0,0", {"wide": True}, {"red": 0.25, "blue": 0.5}),
@@ -154,6 +155,7 @@ def test_a_stated_total_settles_a_row_that_sums_the_others(load):
         ((CASES / "event_log.csv").read_text(), {"mean": "click"}, "a log.*group='item'"),
         ("click\n" + "0\n1\n" * 20, {"mean": "click"}, "looks like a log"),
         ("ad,click\nRed,1\nred,0", {"mean": "click", "group": "ad"}, "line 3.*'Red'"),
+        ("ad,click\ncaf\xe9,1\ncafe\u0301,0", {"mean": "click", "group": "ad"}, "spell them alike"),
         ("ad,click\nred,1\n,0", {"mean": "click", "group": "ad"}, "line 3.*needs its arm"),
         ("ad,n\nred,5\nred,0", {"successes": "n", "group": "ad"}, "give total"),
         ("rate\n75\n60", {"mean": "rate"}, "option percent"),
@@ -201,7 +203,7 @@ def test_rates_are_pooled_by_their_views_and_ratings_by_their_counts(load):
 
 
 def test_a_wide_table_may_have_gaps_an_index_and_percent_signs_in_its_names(load):
-    text = ",10% off,free\n0,1,TRUE\n1,0,\n2,,false\n3,0,NA\n4,0,\n"
+    text = ",10% off,free\n0,1,n/a\n1,0,TRUE\n2,,false\n3,0,NA\n4,0,\n"
     assert reading(load(text, wide=True)) == {"10% off": 0.25, "free": 0.5}
 
 

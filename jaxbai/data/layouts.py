@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.data import numerals
-from jaxbai.data.sheet import Column, Sheet, name_key
+from jaxbai.data.sheet import MISSING, Column, Sheet, name_key
 from jaxbai.data.summaries import (
     arms_of_header,
     refuse_average,
@@ -18,10 +18,10 @@ from jaxbai.data.summaries import (
 )
 from jaxbai.errors import InputError, InputWarning
 from jaxbai.inputs.limits import MAX_ARMS
+from jaxbai.inputs.typed import loose
 
 _TIMES = ("day", "date", "week", "month", "hour", "time", "timestamp")
 _LEAST_LOG_ROWS, _LEAST_NAMELESS_LOG_ROWS = 4, 20
-_MISSING = ("", "na", "n/a", "nan", "null")
 _NO_VIEWS = "an arm with no observations has no mean; remove it, or give the option shrink"
 
 
@@ -116,7 +116,7 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
         )
     spellings: dict[str, str] = {}
     for name in number:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
+        if (other := spellings.setdefault(loose(name), name)) != name:
             raise group.error_at(name, f"another row has {other!r}, so spell them alike or apart")
     arm = np.fromiter(map(number.__getitem__, group.cells), int, len(group.cells))
     firsts = np.unique(arm, return_index=True)[1]
@@ -180,7 +180,7 @@ def from_columns(sheet: Sheet, names: Sequence[str], percent: bool) -> Observed:
     columns = [sheet.column(name) for name in names or arms_of_header(sheet)]
     fix = "give rewards from 0 to 1, or the option percent if they are out of 100"
     fix += ". If this column isn't an arm, list those that are in the option wide" * (not names)
-    rewards = np.array([numerals.means(column, percent, _MISSING, fix) for column in columns])
+    rewards = np.array([numerals.means(column, percent, MISSING, fix) for column in columns])
     views = np.isfinite(rewards).sum(1).astype(float)
     lacks_views = None if views.all() else columns[views.argmin()].error(0, _NO_VIEWS)
     labels = [column.name for column in columns]

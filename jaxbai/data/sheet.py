@@ -16,6 +16,7 @@ from jaxbai.storage.reading import read_text
 
 _SEPARATORS = ";\t,|"  # in a one-column file a comma is a decimal comma, so ; comes first
 _MOST_TITLE_ROWS = 50
+MISSING = ("", "na", "n/a", "nan", "null")  # These leave a gap in a wide table.
 _REWARD = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?\s*%?|true|false|yes|no|", re.IGNORECASE)
 
 Row = tuple[int, tuple[str, ...]]  # its first line, and its cells
@@ -197,7 +198,8 @@ def _wide_header(path: Path, tops: dict[str, list[Row]]) -> Header:
         for (line, row), (_, under) in pairwise(rows):
             named = [pair for pair in zip(row, under, strict=False) if name_key(pair[0])]
             is_header = len(named) > 1 and not all(_is_reward(name) for name, _ in named)
-            if is_header and all(_REWARD.fullmatch(cell.strip()) for _, cell in named):
+            cells = (cell.strip().casefold() for _, cell in named)
+            if is_header and all(cell in MISSING or _REWARD.fullmatch(cell) for cell in cells):
                 found.append((separator, line, row))
     if not found:
         raise InputError(

@@ -19,6 +19,7 @@ _MAY_SUMMARISE = re.compile(
     re.I,
 )
 _RATE_ROUNDING = 0.02  # A rate that is shown to two digits may be off by about this share.
+_NO_NAME = "-–— "
 _MOST_NAMED = 6
 _LEAST_TELLING_SUM = 100  # Smaller counts may add up by chance.
 
@@ -32,6 +33,10 @@ def without_totals(
     """The rows that are arms. `counts_of` reads the counts, by which a total can also be told."""
     firsts = [next(cell for cell in row if cell.strip()).strip() for row in sheet.rows]
     labels = firsts if label_place is None else sheet.column_at(label_place).cells
+    for row in (row for row, label in enumerate(labels) if not label.strip(_NO_NAME)):
+        # A row without a name may say in any column that it is a total.
+        cells = map(str.strip, sheet.rows[row])
+        firsts[row] = next(filter(_SAYS_TOTAL.fullmatch, cells), firsts[row])
     texts = {*firsts, *labels}
     # A spreadsheet calls the subtotal of "Video" "Video Total".
     totals = {each for each in texts if each[-6:].lower() == " total" and each[:-6] in texts}
@@ -92,7 +97,7 @@ def refuse_average(
             if _sums_the_others(totals, views)[row]:
                 raise _in_doubt(sheet, row, "has the others' views and their average rate")
         elif labels and others.min() < totals[row] < others.max():
-            nameless = [number for number, label in enumerate(labels) if not label.strip("-–— ")]
+            nameless = [number for number, label in enumerate(labels) if not label.strip(_NO_NAME)]
             if nameless == [row]:
                 raise _in_doubt(sheet, row, "is the only row without a name")
 

@@ -1,6 +1,7 @@
 """Numbers and text as users type and read them."""
 
 import re
+import unicodedata
 from decimal import MIN_EMIN, ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 
@@ -54,3 +55,8 @@ def as_spreadsheet_text(text: str) -> str:
 def one_line(text: object) -> str:
     """Users' text for a terminal or a figure, with no line break or control character."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text)).split())
+
+
+def loose(name: str) -> str:
+    """One spelling for names that differ only in letter case, spacing or their Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -10,17 +10,16 @@ from jaxbai.bandits.amount import ONE
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_ARMS
+from jaxbai.inputs.typed import loose
 
 _MOST_LISTED = 20
 
 
-def arm_key(name: str) -> str:
-    """Letter case and spacing don't tell arms apart, since a spreadsheet's user may change them."""
-    return " ".join(name.casefold().split())
-
-
 class Arms:
-    """`count` arms, which go by their numbers from 0 and by their `labels`, if they have any."""
+    """`count` arms, which go by their numbers from 0 and by their `labels`, if they have any.
+
+    Letter case and spacing don't tell labels apart, since a spreadsheet's user may change them.
+    """
 
     def __init__(self, arms: int | Sequence[str]) -> None:
         self.labels = tuple(arms) if np.ndim(arms) == 1 else None  # type: ignore[arg-type]
@@ -31,7 +30,7 @@ class Arms:
         for number, name in enumerate(self.names):
             if not isinstance(name, str) or not name.strip():
                 raise InputError(f"Arm {number} is called {name!r:.60}; give its name as text.")
-            if self._numbers.setdefault(arm_key(name), number) != number:
+            if self._numbers.setdefault(loose(name), number) != number:
                 raise InputError(f"Two arms are called {name!r:.60}; give each its own name.")
 
     @property
@@ -44,10 +43,10 @@ class Arms:
     def number(self, arm: Any) -> int:
         if not isinstance(arm, str):
             return checks.whole("arm", arm, 0, self.count - 1)
-        if arm_key(arm) not in self._numbers:
+        if loose(arm) not in self._numbers:
             more = "..." * (self.count > _MOST_LISTED)
             raise unknown("arm", str(arm), self.names[:_MOST_LISTED], more)
-        return self._numbers[arm_key(arm)]
+        return self._numbers[loose(arm)]
 
     def numbers(self, arms: Any) -> Int[np.ndarray, " pulls"]:
         listed = np.asarray(arms, None if hasattr(arms, "dtype") else object)

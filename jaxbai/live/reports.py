@@ -15,8 +15,8 @@ from jaxbai.bandits.amount import ONE
 from jaxbai.data import numerals
 from jaxbai.data.sheet import Column, Sheet, UnknownColumn, read_sheet
 from jaxbai.errors import InputError
-from jaxbai.inputs.typed import as_spreadsheet_text
-from jaxbai.live.arms import Arms, arm_key, reward_units
+from jaxbai.inputs.typed import as_spreadsheet_text, loose
+from jaxbai.live.arms import Arms, reward_units
 
 _SKIPPED, _SKIPPED_RESULT = "skipped", -1
 _COLUMNS = "the columns arm and reward, with a row for each pull, or else arm, pulls and total"
@@ -111,11 +111,11 @@ def _arm_numbers(column: Column, arms: Arms) -> Int[np.ndarray, " rows"]:
         for name in arms.names
         if name.isdigit() and shortened[name.lstrip("0")] == 1 and name.lstrip("0")
     }
-    as_written |= {arm_key(as_spreadsheet_text(name)): name for name in arms.names}
+    as_written |= {loose(as_spreadsheet_text(name)): name for name in arms.names}
     numbers = {}
     for cell in dict.fromkeys(column.cells):
         try:
-            numbers[cell] = arms.number(as_written.get(arm_key(cell), cell))
+            numbers[cell] = arms.number(as_written.get(loose(cell), cell))
         except InputError as error:
             place = column.sheet.where(column.cells.index(cell))
             raise InputError(f"{column.sheet.source}, {place}: {error}") from None
