@@ -36,7 +36,8 @@ def evolve(
         return family.with_parameters(start.attack, moved)
 
     optimizer = optax.with_extra_args_support(optimizer or optax.adam(0.25, b1=0.8, eps=1e-12))
-    rng, moves = np.random.default_rng(seed), np.zeros(len(origin), np.float32)
+    rng = np.random.default_rng(seed)
+    moves: np.ndarray = np.zeros(len(origin), np.float32)
     state, curve = optimizer.init(moves), []
     for step in range(_STEPS):
         noise = rng.normal(0, _SPREAD, (_PAIRS, len(moves)))
