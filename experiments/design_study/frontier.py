@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 import jaxbai as jb
 from jaxbai.catalogue.names import name_of
-from jaxbai.plots.style import colour, legend, panels, tidy
+from jaxbai.plots.style import colour, panels, tidy
 
 KEY, ARMS, FIGURE = jax.random.key(0), 8, "design_frontier.png"
 INSTANCES = {
@@ -37,8 +37,9 @@ def _draw_instance(ax: Axes, bandit: jb.Bernoulli, horizon: int) -> None:
     for number, (name, points) in enumerate(series.items()):
         ax.plot(*np.transpose(points), marker="osv*D"[number], color=colour(number), label=name)
     notes = [*(f"u = {u}" for u in RATES), f"for C = {budget}"]
-    for note, point in zip(notes, pss + series["Designed"], strict=True):
-        ax.annotate(note, point, xytext=(5, -9), textcoords="offset points", fontsize=8)
+    for number, (note, point) in enumerate(zip(notes, pss + series["Designed"], strict=True)):
+        offset = (0, -14 if number % 2 else 7)  # Neighbours' notes would collide on one side.
+        ax.annotate(note, point, xytext=offset, textcoords="offset points", fontsize=8, ha="center")
     ax.set_yscale("log")
     ax.margins(0.15)
     ax.set_xlim(left=0)
@@ -50,5 +51,6 @@ def draw() -> None:
         print(f"{name}: critical budget, failure with no attack, learner")
         _draw_instance(ax, bandit, horizon)
         tidy(ax, "Critical budget", "Failure with no attack", f"{name}, T = {horizon:,}")
-    legend(axes[0])
+    entries = axes[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(FIGURE, dpi=130)
