@@ -154,8 +154,13 @@ def _from_file(path: Path, names: Sequence[str], encoding: str | None, most: int
     separator, line, header = (
         _named_header(path, tops, names) if names else _wide_header(path, tops)
     )
-    rows = list(islice(dropwhile(lambda row: row[0] <= line, _rows(path, text, separator)), most))
-    return Sheet(str(path), separator, header, [row[0] for row in rows], [row[1] for row in rows])
+    body = dropwhile(lambda row: row[0] <= line, _rows(path, text, separator))
+    lines, rows = [], []
+    # Keeping the pairs of a long log would give the garbage collector a million more to walk.
+    for first_line, cells in islice(body, most):
+        lines.append(first_line)
+        rows.append(cells)
+    return Sheet(str(path), separator, header, lines, rows)
 
 
 def _rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[Row]:
