@@ -13,8 +13,9 @@ from timing.clock import rates
 def long_log() -> None:
     """The time to pool a log of 1e6 impressions of 80 ads, over that for 1e5."""
 
-    def load(path: Path, _: int) -> None:
-        jb.load_bandit(path, mean="click", group="ad", shrink=True)
+    def load(path: Path, times: int) -> None:
+        for _ in range(times):
+            jb.load_bandit(path, mean="click", group="ad", shrink=True)
 
     rng = np.random.default_rng(0)
     ads = rng.integers(80, size=10**6)
@@ -27,7 +28,9 @@ def long_log() -> None:
         paths = {size: Path(folder) / f"{size}.csv" for size in (10**5, 10**6)}
         for size, path in paths.items():
             path.write_text("".join(["event,ad,click\n", *rows[:size]]))
-        short, long = (1 / x for x in rates(*((partial(load, path), 1) for path in paths.values())))
+        # The short log is read ten times, so that both timings see as much of the machine's noise.
+        contenders = [(partial(load, path), 10**6 // size) for size, path in paths.items()]
+        short, long = (1 / rate for rate in rates(*contenders))
     print(f"1e5 rows {short:.2f} s, 1e6 rows {long:.2f} s, ratio {long / short:.1f}")
 
 
