@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from jaxbai.paper.settings import FIGURE_A1, LEARNERS
 from jaxbai.plots.bands import band
-from jaxbai.plots.style import colour, legend, line_style, panels, tidy
+from jaxbai.plots.style import colour, line_style, panels, tidy, with_legend
 
 _SUCCESS = "Probability of the best arm"
 
@@ -20,11 +20,10 @@ def figure_3(tables: dict[str, pd.DataFrame]) -> Figure:
     for ax, part, x in ((c, "figure_3c", "arms"), (d, "figure_3d", "horizon")):
         for variant, (lam, rows) in enumerate(tables[part].groupby("lam")):
             _curves(ax, rows, x, f", λ = {lam}", variant)
-        ax.set(xticks=sorted(set(tables[part][x])), ylim=(0, 1.25), yticks=np.linspace(0, 1, 6))
-        legend(ax, ncols=2, loc="upper center")
+        ax.set(xticks=sorted(set(tables[part][x])), ylim=(0, 1.03))
     tidy(c, "Arms L", _SUCCESS, "(c) (w*, w′) = (0.4, 0.2), T = 2,000")
     tidy(d, "Horizon T", _SUCCESS, "(d) (w*, w′) = (0.4, 0.2), L = 32")
-    return figure
+    return with_legend(figure)
 
 
 def figure_a1(tables: dict[str, pd.DataFrame]) -> Figure:
@@ -32,14 +31,14 @@ def figure_a1(tables: dict[str, pd.DataFrame]) -> Figure:
     for ax, letter, (arms, lam) in zip(axes, "abc", FIGURE_A1.items(), strict=True):
         _over_horizons(ax, tables["figure_a1"].query(f"arms == {arms}"))
         ax.set_title(f"({letter}) L = {arms}, λ = {lam}", fontsize=10)
-    return figure
+    return with_legend(figure)
 
 
 def figure_a1_printed_budget(tables: dict[str, pd.DataFrame]) -> Figure:
     figure, [ax] = panels()
     _over_horizons(ax, tables["figure_a1_printed_budget"])
     ax.set_title("L = 32, λ = 9, with the printed budget (D.1)", fontsize=10)
-    return figure
+    return with_legend(figure)
 
 
 def _bars(ax: Axes, table: pd.DataFrame) -> None:
@@ -52,8 +51,7 @@ def _bars(ax: Axes, table: pd.DataFrame) -> None:
         ax.plot(places, rows.published / 100, "kx", markersize=5, label=label)
     pairs = [f"({best}, {rest})" for best, rest in zip(rows.w_best, rows.w_rest, strict=True)]
     ax.set_xticks(range(len(pairs)), pairs)
-    ax.set(ylim=(0, 1.12), yticks=np.linspace(0, 1, 6))
-    legend(ax, ncols=4, loc="upper center", columnspacing=0.9, handletextpad=0.3)
+    ax.set(ylim=(0, 1.03))
 
 
 def _curves(ax: Axes, table: pd.DataFrame, x: str, suffix: str = "", variant: int = 0) -> None:
@@ -64,4 +62,4 @@ def _curves(ax: Axes, table: pd.DataFrame, x: str, suffix: str = "", variant: in
 def _over_horizons(ax: Axes, table: pd.DataFrame) -> None:
     _curves(ax, table, "horizon")
     ax.set(xscale="log", ylim=(-0.03, 1.03))
-    legend(tidy(ax, "Horizon T", _SUCCESS))
+    tidy(ax, "Horizon T", _SUCCESS)

@@ -10,14 +10,14 @@ from matplotlib.figure import Figure
 from jaxbai.paper.settings import LEARNERS
 from jaxbai.paper.theorems import LAM, TRADE_OFF_HORIZON
 from jaxbai.plots.bands import band
-from jaxbai.plots.style import colour, legend, line_style, panels, tidy
+from jaxbai.plots.style import colour, line_style, panels, tidy, with_legend
 
 Tables = dict[str, pd.DataFrame]
 _BOUND: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.2}
 
 
 def theorem_4_1(tables: Tables) -> Figure:
-    figure, [ax] = panels(width=5.6)
+    figure, [ax] = panels(width=5.6, height=4.4)
     rows = tables["theorem_4_1"]
     seen = rows[rows.success < 1]
     label = "PSS(2) under Coupling, by importance sampling"
@@ -31,8 +31,8 @@ def theorem_4_1(tables: Tables) -> Figure:
     ax.set_yscale("symlog", linthresh=1, linscale=0.5)
     ax.set_ylim(top=10)
     title = "Theorem 4.1, C = NΔ/16"
-    legend(tidy(ax, "Horizon T", "log₁₀ P[gap > 8C/N]", title), loc="lower left")
-    return figure
+    tidy(ax, "Horizon T", "log₁₀ P[gap > 8C/N]", title)
+    return with_legend(figure)
 
 
 def theorem_4_1_u(tables: Tables) -> Figure:
@@ -48,8 +48,7 @@ def theorem_4_1_u(tables: Tables) -> Figure:
     tidy(right, "Budget C", "Failure probability", title)
     for ax in (left, right):
         ax.set(xscale="log", ylim=(-0.03, 1.03))
-        legend(ax)
-    return figure
+    return with_legend(figure)
 
 
 def theorem_4_2(tables: Tables) -> Figure:
@@ -59,17 +58,17 @@ def theorem_4_2(tables: Tables) -> Figure:
         for number, (learner, name) in enumerate(LEARNERS.items()):
             rows, style = both[both.learner == learner], line_style(number, 2 * variant)
             band(left, rows, "horizon", f"{name} on {instance}", failure=True, **style)
-    left.plot(rows.horizon, rows.bound, label="Lower bound on the worse", **_BOUND)
-    left.set(xscale="log", ylim=(-0.3, 1.03), yticks=[0, 0.25, 0.5, 0.75, 1])
-    tidy(left, "Horizon T", "Failure probability", f"Theorem 4.2, λ = {LAM}")
-    legend(left, ncols=3, loc="lower center", fontsize=6.5, columnspacing=0.8)
-    band(right, pair.assign(success=pair.same_arm), "horizon", "PSS(2)", **line_style(0))
+    left.plot(rows.horizon, rows.bound, label="Lower bound", **_BOUND)
+    left.set(xscale="log", ylim=(-0.03, 1.03))
+    title = f"Theorem 4.2 bounds the worse of I and I′, λ = {LAM}"
+    tidy(left, "Horizon T", "Failure probability", title)
+    band(right, pair.assign(success=pair.same_arm), "horizon", "PSS(2) on both", **line_style(3))
     right.plot(pair.horizon, pair.bound, label="Lower bound", **_BOUND)
     right.set(xscale="log")
-    legend(tidy(right, "Horizon T", "P[same arm on I and I′]", "The coupled pair"))
+    tidy(right, "Horizon T", "P[same arm on I and I′]", "The coupled pair")
     for ax in (left, right):
         _label_horizons(ax, pair.horizon[::2])
-    return figure
+    return with_legend(figure)
 
 
 def theorem_4_3(tables: Tables) -> Figure:
@@ -80,8 +79,8 @@ def theorem_4_3(tables: Tables) -> Figure:
         band(ax, rows, "horizon", LEARNERS[learner], failure=True, **line_style(number))
     _lower_bound(ax, rows, "Lower bound for SH")
     title = f"Theorem 4.3: Coupling in phase 1, λ = {LAM}"
-    legend(tidy(ax, "Horizon T", "Failure probability", title), loc=(0.33, 0.5), frameon=True)
-    return figure
+    tidy(ax, "Horizon T", "Failure probability", title)
+    return with_legend(figure)
 
 
 def theorem_4_4(tables: Tables) -> Figure:
@@ -92,9 +91,9 @@ def theorem_4_4(tables: Tables) -> Figure:
         band(ax, rows, "horizon", "PSS(2)", failure=True, **line_style(0))
         _lower_bound(ax, rows, "Lower bound")
         title = f"Theorem 4.4: {str(attack).title()}, λ = {LAM}"
-        legend(tidy(ax, "Horizon T", "P[gap > ε]", title), loc="lower right")
+        tidy(ax, "Horizon T", "P[gap > ε]", title)
         _label_horizons(ax, rows.horizon)
-    return figure
+    return with_legend(figure)
 
 
 def _label_horizons(ax: Axes, horizons: pd.Series) -> None:

@@ -10,11 +10,10 @@ from jaxbai.errors import InputError
 from jaxbai.plots.axes import groups_of, scale_of, varying
 from jaxbai.plots.bands import BRACKET, band, bracket
 from jaxbai.plots.captions import Labels, axis_title, caption, rate_title, value_title
-from jaxbai.plots.style import axes_or_new, legend, line_style, literal, tidy
+from jaxbai.plots.style import MOST_LEGEND_ENTRIES, axes_or_new, legend, line_style, literal, tidy
 from jaxbai.plots.theorem_lines import mark_on_curves
 from jaxbai.rare.exponent import error_exponent
 
-MOST_LEGEND_ENTRIES = 16
 _MOST_NAMED_TICKS = 8
 
 

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,14 +14,13 @@ from jaxbai.errors import InputError
 from jaxbai.plots.axes import groups_of, spending_axis, varying
 from jaxbai.plots.captions import Labels, caption, check_labels, rate_title
 from jaxbai.plots.heat import draw_heat_map
-from jaxbai.plots.lines import MOST_LEGEND_ENTRIES, draw_curves, log_failure
-from jaxbai.plots.style import literal, panels
+from jaxbai.plots.lines import draw_curves, log_failure
+from jaxbai.plots.style import literal, panels, with_legend
 
 _PANELS_PER_FIGURE = 9
 _MOST_SLICES = 3
 _PANEL_INCHES, _MARGIN_INCHES = (3.3, 2.7), (0.7, 0.9)
 _NEAR_ONE, _MERGED_SHARE = 0.95, 0.6  # Curves merge if this share of their points lie that high.
-_INCHES_A_LETTER = 0.062  # This is about the width of the legend's text.
 
 Figures = Iterator[tuple[str, Figure]]
 
@@ -73,7 +71,7 @@ def _heat_maps(table: pd.DataFrame, x: str, y: str, look: Look) -> Figures:
     for name, figure in _pages(f"{y}_by_{x}", table, varying(table, [x, y]), [x, y], draw, look):
         label = literal(rate_title("success", table, look.labels))
         figure.colorbar(figure.axes[0].collections[0], ax=figure.axes, label=label)
-        yield name, _with_legend(figure)
+        yield name, with_legend(figure)
 
 
 def _curves(table: pd.DataFrame, x: str, look: Look) -> Figures:
@@ -95,26 +93,12 @@ def _curves(table: pd.DataFrame, x: str, look: Look) -> Figures:
         ends = [ax.get_ylim() for ax in figure.axes]
         for ax in figure.axes:
             ax.set_ylim(np.min(ends), np.max(ends))
-        yield name, _with_legend(figure)
+        yield name, with_legend(figure)
 
 
 def _merge_near_one(table: pd.DataFrame) -> bool:
     """Points at which no trial failed would be no clearer on a log scale."""
     return bool(table.success.between(_NEAR_ONE, 1, "left").mean() >= _MERGED_SHARE)
-
-
-def _with_legend(figure: Figure) -> Figure:
-    entries: dict[str, Artist] = {}
-    for ax in figure.axes:
-        handles, labels = ax.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
-    if labels := list(entries)[:MOST_LEGEND_ENTRIES]:
-        room = figure.get_figwidth() / (0.7 + _INCHES_A_LETTER * max(map(len, labels)))
-        handles, columns = [entries[label] for label in labels], int(np.clip(room, 1, 6))
-        figure.legend(
-            handles, labels, loc="outside lower center", ncols=columns, fontsize=8, frameon=False
-        )
-    return figure
 
 
 def _pages(

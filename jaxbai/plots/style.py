@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,6 +17,8 @@ _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARK = "Drawn by jaxbai"
 _MARKERS = "os^Dv<>PX"
 _DASHES = ["-", "--", ":", "-."]
+_INCHES_A_LETTER = 0.062  # This is about the width of the legend's text.
+MOST_LEGEND_ENTRIES = 16
 
 
 def colour(number: int) -> str:
@@ -59,6 +63,21 @@ def tidy(ax: Axes, xlabel: str, ylabel: str, title: str | None = None) -> Axes:
 
 def legend(ax: Axes, **options: Any) -> None:
     ax.legend(**{"fontsize": 8, "frameon": False, **options})
+
+
+def with_legend(figure: Figure) -> Figure:
+    """One legend under all the panels, in which a label that they share stands once."""
+    entries: dict[str, Artist] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if labels := list(entries)[:MOST_LEGEND_ENTRIES]:
+        room = figure.get_figwidth() / (0.7 + _INCHES_A_LETTER * max(map(len, labels)))
+        handles, columns = [entries[label] for label in labels], int(np.clip(room, 1, 6))
+        figure.legend(
+            handles, labels, loc="outside lower center", ncols=columns, fontsize=8, frameon=False
+        )
+    return figure
 
 
 def files_of(stem: Path) -> list[Path]:
