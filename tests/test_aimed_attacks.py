@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import plain
@@ -11,6 +12,7 @@ from support import KEY, assert_close, assert_law, assert_same_law
 
 import jaxbai as jb
 from jaxbai.adversaries.features import FEATURES
+from jaxbai.search.mixing.words import describe
 
 MEANS = np.array([0.45, 0.7, 0.3, 0.6, 0.5])
 SIZES, GAME = [5, 3, 2, 1], {"horizon": 90, "budget": 14}
@@ -136,6 +138,16 @@ def test_a_threshold_names_and_draws_the_arms_by_their_labels(command, tmp_path)
     status, text, _ = command(line, table, "--out", out)
     assert status == 0 and 'at first "$5 off$"' in text and "raises the rival" in text
     assert out.with_suffix(".png").exists() and not np.any(jb.load_attack(out).down)
+
+
+def test_words_and_pictures_leave_out_arms_that_a_phase_lacks():
+    attack = jb.Mixing(np.ones((2, 1, 2, 2)), down=[1, 0, 0], up=[0, 1, 1])
+    bandit, spent, sizes = jb.Bernoulli([0.6, 0.5, 0.4]), np.array([5.0, 5.0]), (3, 2)
+    _, _, first, _, last = describe(attack, spent, sizes, bandit).splitlines()
+    assert first.endswith("raises the rival, other arms.") and last.endswith("raises the rival.")
+    found = SimpleNamespace(adversary=attack, bandit=bandit, phase_spent=spent, phase_sizes=sizes)
+    [mesh] = jb.plots.attack_flips(found).collections
+    assert mesh.get_array().tolist() == [[-1, -1], [1, 1], [1, None]]
 
 
 def test_an_attack_is_saved_in_the_oldest_format_that_holds_it(tmp_path):

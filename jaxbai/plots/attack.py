@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from jaxbai.inputs.limits import MAX_BUDGET
 from jaxbai.plots.bands import BRACKET
 from jaxbai.plots.style import axes_or_new, colour, legend, literal, panels, tidy
-from jaxbai.search.mixing.words import busy_phases, column_groups, segment_runs
+from jaxbai.search.mixing.words import busy_phases, column_groups, columns_in_play, segment_runs
 from jaxbai.search.threshold import Threshold
 from jaxbai.search.worst_attack import FoundAttack
 
@@ -45,7 +45,7 @@ def attack_spend(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes
 def attack_flips(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes:
     """Draw each arm's chance of being raised less that of being lowered, phase by phase.
 
-    A phase in which the attack spends little is left blank.
+    A phase in which the attack spends little is left blank, and so are arms that a phase lacks.
 
     Args:
         found: the result of `search_attack` or `critical_budget`.
@@ -66,16 +66,18 @@ def attack_flips(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes
     if len(push) == 1 and push.shape[1] > 1:
         runs = list(segment_runs(attack, 0))
         firsts = [run.start for run in runs]
-        axis, push = "Segments", push[0, firsts]
+        axis, push, sizes = "Segments", push[0, firsts], found.phase_sizes[:1] * len(runs)
         busy = np.asarray(attack.act)[0, firsts].max((1, 2)) > 0
         spans = [f"{run.start + 1}–{run.stop}" if len(run) > 1 else str(run.stop) for run in runs]
         ax.set_xticks(np.arange(len(runs)) + 1, spans)
     else:
-        axis, push = "Phase", push[:, -1]
+        axis, push, sizes = "Phase", push[:, -1], found.phase_sizes[: len(push)]
         busy = np.resize(busy_phases(found.phase_spent), len(push))
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    groups = column_groups(attack, found.bandit, push[busy].T)
-    by_group = np.where(busy[:, None], push, np.nan).T[[each.columns.start for each in groups]]
+    in_play = busy * np.array([columns_in_play(attack, size) for size in sizes])
+    groups = column_groups(attack, found.bandit, push[busy, : max(in_play.max(), 1)].T)
+    columns = np.array([each.columns.start for each in groups])
+    by_group = np.where(columns[:, None] < in_play, push.T[columns], np.nan)
     edges = np.arange(len(push) + 1) + 0.5, np.arange(len(groups) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, by_group, cmap="RdBu", vmin=-1, vmax=1)
     ax.figure.colorbar(mesh, ax=ax, ticks=[-1, 0, 1]).set_ticklabels(["1→0", "", "0→1"])
@@ -112,7 +114,7 @@ def training_curve(found: FoundAttack, ax: Axes | None = None) -> Axes:
     ax.axhline(found.value, color="black", linestyle="--", linewidth=1, label="Found, fresh trials")
     legend(ax)
     payoff = {"failure": "Failure probability", "gap": "Mean gap", "target": "P[target wins]"}
-    return tidy(ax, "Step", payoff[found.objective], "Training")
+    return tidy(ax, "Step of training", payoff[found.objective], "Training")
 
 
 def _success_by_budget(found: Threshold, ax: Axes) -> Axes:

@@ -47,8 +47,10 @@ class Family(abc.ABC):
 
     @staticmethod
     @abc.abstractmethod
-    def describe(attack: Attack, spent: Float[np.ndarray, " phases"], bandit: Bandit) -> str:
-        """What the attack does in words, given its mean spend in each phase."""
+    def describe(
+        attack: Attack, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Bandit
+    ) -> str:
+        """What the attack does in words, given each phase's mean spend and active arms."""
 
     @staticmethod
     @abc.abstractmethod

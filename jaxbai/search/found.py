@@ -44,10 +44,16 @@ class Found:
         recorded = estimate_game(seed_key(0), game, affordable(game, 8_192, 64), 0, record=True)
         return np.asarray(recorded.phase_spent)
 
+    @property
+    def phase_sizes(self) -> tuple[int, ...]:
+        """The number of active arms in each phase."""
+        return self._game.sizes[:-1]
+
     def describe(self) -> str:
         """Put the attack into words.
 
         Returns:
             A few lines that say when it spends, and on which arms.
         """
-        return self._family.describe(self._game.adversary, self.phase_spent, self.bandit)
+        attack = self._game.adversary
+        return self._family.describe(attack, self.phase_spent, self.phase_sizes, self.bandit)

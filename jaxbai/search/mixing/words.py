@@ -49,6 +49,12 @@ def busy_phases(spent: Float[np.ndarray, " phases"]) -> Bool[np.ndarray, " phase
     return ~(spent <= 0.01 * spent.sum())
 
 
+def columns_in_play(attack: Mixing, size: int) -> int:
+    """How many columns stand for an arm in a phase with `size` active arms."""
+    width = attack.down.shape[-1]
+    return min(size, width) if attack.tiers is None else width
+
+
 def column_groups(
     attack: Mixing, bandit: Bandit, chances: Float[np.ndarray, "columns ..."]
 ) -> list[Group]:
@@ -121,14 +127,16 @@ def _roles(attack: Mixing, bandit: Bandit) -> str:
     return f"The victim is the best active arm{at_first(0)}, and {rival}."
 
 
-def describe(attack: Mixing, spent: Float[np.ndarray, " phases"], bandit: Bandit) -> str:
+def describe(
+    attack: Mixing, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Bandit
+) -> str:
     lines, busy = [_roles(attack, bandit)], np.flatnonzero(busy_phases(spent))
     act, segments = np.asarray(attack.act), attack.act.shape[1]
     for phase in busy[:_MOST_LINES]:
         row = min(phase, len(act) - 1)
         lines.append(f"Phase {phase + 1}: spends {spent[phase]:,.1f} on average.")
         if isinstance(attack, Adaptive):
-            lines[-1] += f" When it acts, it {_flips(attack, bandit, row, -1)}."
+            lines[-1] += f" When it acts, it {_flips(attack, bandit, row, -1, sizes[phase])}."
             continue
         for run in (run for run in segment_runs(attack, row) if act[row, run.start].any()):
             span = (
@@ -137,7 +145,7 @@ def describe(attack: Mixing, spent: Float[np.ndarray, " phases"], bandit: Bandit
                 else f"segments {run.start + 1} to {run.stop}"
             )
             when = "It" if len(run) == segments else f"In {span} of {segments}, it"
-            flips = _flips(attack, bandit, row, run.start)
+            flips = _flips(attack, bandit, row, run.start, sizes[phase])
             lines.append(f"  {when} acts {_acts(act[row, run.start])}, and {flips}.")
     if len(busy) > _MOST_LINES:
         lines.append(f"It also spends in {len(busy) - _MOST_LINES} later phases.")
@@ -156,10 +164,10 @@ def _acts(act: Float[np.ndarray, "2 2"]) -> str:
     return f"on {' and '.join(cases)} draws of (victim, rival)"
 
 
-def _flips(attack: Mixing, bandit: Bandit, phase: int, segment: int) -> str:
+def _flips(attack: Mixing, bandit: Bandit, phase: int, segment: int, size: int) -> str:
     parts = []
     for verb, table in (("lowers", attack.down), ("raises", attack.up)):
-        chances = np.asarray(table)[phase, segment]
+        chances = np.asarray(table)[phase, segment, : columns_in_play(attack, size)]
         named = [(name, chances[at.start]) for name, at in column_groups(attack, bandit, chances)]
         arms = [f"{name} ({_percent(p)})" if p < 0.95 else name for name, p in named if p > 0.1]
         arms = arms if len(arms) <= _MOST_NAMES else [*arms[:2], "...", arms[-1]]
