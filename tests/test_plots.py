@@ -71,6 +71,15 @@ def test_a_point_with_no_failure_shows_its_upper_limit():
     np.testing.assert_allclose(curve.get_ydata(), [np.nan, 0.03])
 
 
+def test_ticks_stand_at_the_values_that_were_run_unless_they_would_collide():
+    table = results([100]).query("learner == 'pss' and attack == 'none'")
+    ax = jb.plots.heatmap(table.assign(horizon=table.horizon * 1_000), "horizon", "budget")
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["100,000", "200,000"]
+    assert list(ax.get_yticks()) == [0, 5]
+    crowded = table.assign(horizon=1_000, budget=[0, 1, 2, 100])
+    assert np.diff(jb.plots.curves(crowded, "budget").get_xticks()).min() >= 10
+
+
 def test_the_flags_of_plot(command, tmp_path):
     write_results(tmp_path, results([100]))
     flags = "--x learner --size 7,4 --show failure --no-theorems --label pss Ours --title"
@@ -90,6 +99,10 @@ def test_the_latex_table(command, tmp_path):
     assert lines[3] == r"Bandit & Budget C & A\&B & SH, cumulative \\"
     assert lines[6] == r"50\% off\_ & 5 & 72.3 (69.4--75.1) & 72.3 (69.4--75.1) \\"
     assert lines[7] == r"{[}\textbackslash{}input\{x\}] & 0 & 100.0 (99.6--100.0) &  \\"
+
+
+def test_the_latex_table_keeps_apart_signs_that_tex_would_join():
+    assert "a-{}-{}-b !{}`" in jb.plots.latex_table(results([0]), labels={"pss": "a---b !`"})
 
 
 def test_the_latex_table_marks_a_rare_estimate_that_is_in_doubt():

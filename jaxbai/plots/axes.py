@@ -1,7 +1,8 @@
-"""The axes of a sweep's table: which of them vary, and on what scale to draw them."""
+"""The axes of a sweep's table: which of them vary, and their scales and ticks."""
 
 import numpy as np
 import pandas as pd
+from matplotlib.axis import Axis
 
 from jaxbai.errors import InputError, unknown
 
@@ -15,6 +16,7 @@ AXES = {
     "learner": "Learner",
     "attack": "Attack",
 }
+_LETTERS_ALONG_AN_AXIS = 38  # About so many fit side by side under one panel.
 
 
 def spending_axis(table: pd.DataFrame) -> str:
@@ -40,6 +42,18 @@ def varying(table: pd.DataFrame, besides: list[str]) -> list[str]:
 
 def scale_of(values: pd.Series | pd.Index) -> str:
     return "log" if values.min() > 0 and values.max() > 20 * values.min() else "linear"
+
+
+def tick_the_values(axis: Axis, values: pd.Series | pd.Index) -> None:
+    """Put the ticks at the values that were run, if their labels have room."""
+    distinct = np.unique(values)
+    texts = [f"{value:,.10g}" for value in distinct]
+    place = axis.get_transform().transform
+    length = np.ptp(place(np.array(axis.get_view_interval())))
+    room = _LETTERS_ALONG_AN_AXIS * np.diff(place(distinct.astype(float))) / length
+    if (room >= max(map(len, texts), default=0) + 1).all():
+        axis.set_ticks(distinct, texts)
+        axis.set_ticks([], minor=True)
 
 
 def groups_of(table: pd.DataFrame, names: list[str]) -> list[pd.DataFrame]:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 
 from jaxbai.errors import InputError
-from jaxbai.plots.axes import scale_of, varying
+from jaxbai.plots.axes import scale_of, tick_the_values, varying
 from jaxbai.plots.captions import Labels, axis_title, rate_title, value_title
 from jaxbai.plots.style import axes_or_new, legend, literal, tidy
 from jaxbai.plots.theorem_lines import draw_on_heat_map
@@ -64,7 +64,9 @@ def draw_heat_map(
     mesh = ax.pcolormesh(across, up, grid, vmin=0, vmax=1, cmap="viridis", rasterized=True)
     ax.set(xscale=xscale, yscale=yscale, xlim=across[[0, -1]], ylim=up[[0, -1]])
     for name, axis, values in ((x, ax.xaxis, grid.columns), (y, ax.yaxis, grid.index)):
-        if not pd.api.types.is_numeric_dtype(values):
+        if pd.api.types.is_numeric_dtype(values):
+            tick_the_values(axis, values)
+        else:
             titles = [literal(value_title(name, value, labels)) for value in values]
             axis.set_ticks(range(len(values)), titles)
     if thresholds and (x in ("budget", "cps")) != (y in ("budget", "cps")):

@@ -10,6 +10,7 @@ from jaxbai.plots.axes import groups_of, varying
 from jaxbai.plots.captions import Labels, axis_title, check_labels, rate_title, value_title
 
 _SPECIAL = re.compile(r"[#$%&_{}\\^~<>|\[*]")
+_LIGATURE = re.compile(r"(?<=[-,'`!?])(?=[-,'`])")  # TeX would join these pairs into another sign.
 _COMMANDS = {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -103,4 +104,5 @@ def _cell(row: pd.Series, is_rare: bool) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _SPECIAL.sub(lambda match: _COMMANDS.get(match[0], "\\" + match[0]), one_line(text))
+    text = _SPECIAL.sub(lambda match: _COMMANDS.get(match[0], "\\" + match[0]), one_line(text))
+    return _LIGATURE.sub("{}", text)

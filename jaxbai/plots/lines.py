@@ -7,14 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxbai.errors import InputError
-from jaxbai.plots.axes import groups_of, scale_of, varying
+from jaxbai.plots.axes import groups_of, scale_of, tick_the_values, varying
 from jaxbai.plots.bands import BRACKET, band, bracket
 from jaxbai.plots.captions import Labels, axis_title, caption, rate_title, value_title
 from jaxbai.plots.style import MOST_LEGEND_ENTRIES, axes_or_new, legend, line_style, literal, tidy
 from jaxbai.plots.theorem_lines import mark_on_curves
 from jaxbai.rare.exponent import error_exponent
-
-_MOST_NAMED_TICKS = 8
 
 
 def curves(
@@ -91,8 +89,7 @@ def draw_curves(
         ax.set(ylim=(-0.03, 1.03))
     if is_numeric:
         ax.set(xscale=scale_of(table[x]))
-        if ax.get_xscale() == "log" and len(values := np.unique(table[x])) <= _MOST_NAMED_TICKS:
-            ax.set_xticks(values, [f"{value:,.6g}" for value in values])
+        tick_the_values(ax.xaxis, table[x])
     if thresholds and x in ("budget", "cps"):
         mark_on_curves(ax, groups, x, colours)
     if any(shaded):
@@ -159,6 +156,7 @@ def log_failure(table: pd.DataFrame, ax: Axes | None = None, *, labels: Labels =
         if "certified_log10_failure" in rows:
             ends = rows.log10_failure, rows.certified_log10_failure
             ax.fill_between(rows.horizon, *ends, color=style["color"], **BRACKET)
+    tick_the_values(ax.xaxis, table.horizon)
     if ax.get_legend_handles_labels()[1]:
         legend(ax)
     rate = rate_title("failure", table, labels).replace("Failure", "failure")
