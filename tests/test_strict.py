@@ -47,6 +47,7 @@ def test_every_attack_and_reward_law(name):
     attack = jb.Adaptive(*TABLES, [1] * 9, target=1) if name == "adaptive" else attack_named(name)
     for bandit in (BANDIT, jb.Beta([0.6, 0.4], 4), jb.Ratings([[1, 2], [2, 1]], [0, 0.5])):
         assert_traces(bandit, jb.SH(), attack)
+    jb.check_adversary(attack)
 
 
 @pytest.mark.parametrize(

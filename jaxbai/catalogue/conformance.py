@@ -88,7 +88,7 @@ def check_adversary(adversary: Adversary, *, run: bool = True) -> None:
     key, bandit = jax.random.key(0), Bernoulli([0.2, 1.0, 0.5, 0.0, 0.5])
 
     def view(key: PRNGKeyArray, step: Array) -> View:
-        left = jnp.maximum(_HORIZON / 2 - step, 0.0)
+        left = jnp.maximum(_HORIZON // 2 - step, 0).astype(jnp.float32)
         chances, last = jnp.full(_ARMS, 1 / _ARMS), jnp.where(step > 0, step % _ARMS, -1)
         return View(
             step, jnp.int32(_HORIZON), left, chances, last, jnp.float32(0), bandit, Stream.of(key)
