@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 import pytest
 from matplotlib.figure import Figure
@@ -76,6 +77,29 @@ def test_a_plot_replaces_only_plots(command, tmp_path):
     mine = tmp_path / "figures" / "along_horizon.png"
     mine.write_text("mine")
     assert command("plot", tmp_path)[0] == 2 and mine.read_text() == "mine"
+
+
+def into_a_closed_pipe(command, line, *more, buffering=1):
+    """The status and the errors. Closing the pipe fails, as at exit, if any output still waits."""
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w", buffering, encoding="utf-8") as pipe, redirect_stdout(pipe):
+        status, _, errors = command(line, *more)
+    return status, errors
+
+
+def test_a_closed_pipe_loses_no_attack(command, tmp_path):
+    assert into_a_closed_pipe(command, ATTACK, tmp_path / "found.json") == (141, "")
+    assert {path.name for path in tmp_path.iterdir()} == {"found.json", "found.png"}
+
+
+@pytest.mark.parametrize("buffering", [1, -1])
+def test_a_closed_pipe_loses_no_figure(command, tmp_path, buffering):
+    spec = dict(learners=["up"], horizon=[20, 40], budget=[0, 1], bandits=[dict(means=[0.6, 0.4])])
+    jb.run_sweep(spec | dict(trials=10), tmp_path)
+    assert into_a_closed_pipe(command, "plot", tmp_path, buffering=buffering) == (141, "")
+    drawn = {path.stem for path in (tmp_path / "figures").iterdir()}
+    assert drawn == {"along_horizon", "along_budget", "budget_by_horizon"}
 
 
 @pytest.mark.thorough

@@ -21,6 +21,7 @@ from jaxbai.cli.parser import parse
 from jaxbai.errors import InputError, InputWarning, SlowRun
 
 _NOTICES: dict[type[Warning], str] = {SlowRun: "jaxbai:", InputWarning: "jaxbai: warning:"}
+_CLOSED_PIPE_STATUS = 141  # Shells give it to any program whose reader has left.
 
 
 def _imported(name: str) -> ModuleType:
@@ -61,6 +62,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Commands load late, so that --help needn't import JAX.
         with _notices(), kept_compilations():
             _imported(f"jaxbai.cli.{arguments.command}").main(arguments)
+        print(end="", flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has left. Python would complain of it again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _CLOSED_PIPE_STATUS
     except InputError as error:
         print(f"jaxbai: error: {error}", file=sys.stderr)
         return 2

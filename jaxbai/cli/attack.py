@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from jaxbai.catalogue.names import learner_named
-from jaxbai.cli.attack_files import check_outputs, write_outputs
+from jaxbai.cli.attack_files import check_outputs, print_and_save
 from jaxbai.cli.game import (
     bandit_from,
     certificate_fields,
@@ -33,11 +33,8 @@ def main(arguments: Namespace) -> None:
         seed_key(arguments.seed), bandit, learner, **options, **rules_from(arguments)
     )
     fields = _fields(found)
-    # The result is printed first, so that a full disk doesn't lose it.
     text = json.dumps(fields) if arguments.json else _text(found) + model_note(arguments.sees_pull)
-    print(text, flush=True)
-    if arguments.out:
-        write_outputs(arguments, found, learner, {"budget": float(arguments.budget)} | fields)
+    print_and_save(arguments, text, found, learner, {"budget": float(arguments.budget)} | fields)
 
 
 def _fields(found: FoundAttack) -> dict[str, Any]:

@@ -33,7 +33,22 @@ def check_outputs(out: Path) -> None:
     )
 
 
-def write_outputs(
+def print_and_save(
+    arguments: Namespace,
+    text: str,
+    found: FoundAttack | Threshold,
+    learner: Learner,
+    notes: dict[str, Any],
+) -> None:
+    """Try both, so that neither a full disk nor a closed pipe loses the search."""
+    try:
+        print(text, flush=True)
+    finally:
+        if arguments.out:
+            _save(arguments, found, learner, notes)
+
+
+def _save(
     arguments: Namespace, found: FoundAttack | Threshold, learner: Learner, notes: dict[str, Any]
 ) -> None:
     from jaxbai.plots.attack import attack_figure

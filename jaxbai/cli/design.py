@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from jaxbai.cli.attack_files import check_outputs, write_outputs
+from jaxbai.cli.attack_files import check_outputs, print_and_save
 from jaxbai.cli.game import (
     bandits_from,
     certificate_fields,
@@ -28,10 +28,9 @@ def main(arguments: Namespace) -> None:
     design = design_learner(seed_key(arguments.seed), bandits, **options, **rules_from(arguments))
     baselines = {name: _fields(each, budgets) for name, each in design.baselines.items()}
     fields = _fields(design, budgets) | {"baselines": baselines, "meaning": _MEANING}
-    text = json.dumps(fields) if arguments.json else _text(design, budgets)
-    print(text + ("" if arguments.json else model_note(arguments.sees_pull)), flush=True)
-    if arguments.out:
-        write_outputs(arguments, design.worst, design.learner, fields)
+    note = model_note(arguments.sees_pull)
+    text = json.dumps(fields) if arguments.json else _text(design, budgets) + note
+    print_and_save(arguments, text, design.worst, design.learner, fields)
 
 
 def _fields(assessed: Assessment, budgets: list[float]) -> dict[str, Any]:

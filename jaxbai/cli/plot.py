@@ -21,8 +21,10 @@ def main(arguments: Namespace) -> None:
     for name in figures:
         check_savable(out / name)
     out.mkdir(parents=True, exist_ok=True)
-    for name, figure in figures.items():
-        print("Wrote", " and ".join(map(str, save(figure, out / name))))
+    # Every figure is saved before any is named, because a closed pipe ends the command.
+    saved = [save(figure, out / name) for name, figure in figures.items()]
+    for files in saved:
+        print("Wrote", " and ".join(map(str, files)))
 
 
 def _size(inches: list[Any] | None) -> tuple[float, float] | None:

@@ -5,7 +5,7 @@ import math
 from argparse import Namespace
 
 from jaxbai.catalogue.names import learner_named
-from jaxbai.cli.attack_files import check_outputs, write_outputs
+from jaxbai.cli.attack_files import check_outputs, print_and_save
 from jaxbai.cli.game import bandit_from, estimate_fields, finite_or_none, model_note, rules_from
 from jaxbai.sampling.bits import seed_key
 from jaxbai.search.threshold import Threshold, critical_budget
@@ -23,9 +23,7 @@ def main(arguments: Namespace) -> None:
     fields = {name: finite_or_none(getattr(found, name)) for name in budgets}
     fields |= {"level": found.level, "estimate": estimate_fields(found.estimate)}
     text = json.dumps(fields) if arguments.json else _text(found) + model_note(arguments.sees_pull)
-    print(text, flush=True)
-    if arguments.out:
-        write_outputs(arguments, found, learner, fields)
+    print_and_save(arguments, text, found, learner, fields)
 
 
 def _text(found: Threshold) -> str:
