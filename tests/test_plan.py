@@ -2,9 +2,13 @@
 
 import json
 import math
+from fractions import Fraction
+from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given, strategies as st
+from scipy import stats
 from support import KEY, REFERENCE, bandit_of
 
 import jaxbai as jb
@@ -80,3 +84,35 @@ def test_a_learner_with_no_guarantee_still_gets_a_horizon():
 def test_bad_input_is_refused(options, message):
     with pytest.raises(jb.InputError, match=message):
         jb.required_horizon(KEY, TWO, jb.UP(), **options)
+
+
+def certified_horizon(bandit, learner, success=0.95, **spending):
+    with mock.patch("jaxbai.design.horizon._LEAST_MEASURED_FAILURE", 1):  # which skips the search
+        need = jb.required_horizon(KEY, bandit, learner, success=success, **spending)
+    return need.certified_horizon
+
+
+def test_a_guaranteed_horizon_may_be_rounded_up():
+    """Against two blocks the worst attack spends its budget, and any fraction decides a tie."""
+
+    def worst_success(horizon):
+        ones, budget = np.arange(horizon // 2 + 1), Fraction(horizon, 20)
+        best, other = (stats.binom.pmf(ones, horizon // 2, mean) for mean in (0.6, 0.4))
+        return best @ (1 + np.sign(ones[:, None] - ones[None] - float(budget))) @ other / 2
+
+    last_short = max(horizon for horizon in range(200, 600) if worst_success(horizon) < 0.95)
+    assert last_short >= 262 and certified_horizon(TWO, jb.UP(), cps=0.05) == last_short + 1
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(16))
+def test_every_longer_horizon_is_guaranteed_on_random_games(seed):
+    rng = np.random.default_rng(seed)
+    means = np.append(rng.choice([0.7, 0.9, 1]), rng.choice([0, 0.1, 0.3], rng.integers(1, 4)))
+    players = jb.Bernoulli(means), [jb.UP(), jb.PSS(), jb.SH(), jb.SR()][seed % 4]
+    cps, budget = (Fraction(int(rng.integers(1, 30)), 1_000), 0) if seed < 10 else (None, seed - 10)
+    level = rng.choice([0.6, 0.9, 0.99])
+    least = certified_horizon(*players, level, cps=cps, budget=budget)
+    for horizon in [*range(least, least + 120), *(least * 10 ** rng.uniform(0, 4, 20)).astype(int)]:
+        proved = jb.certify(*players, horizon=horizon, budget=cps * horizon if cps else budget)
+        assert proved.success >= level, (least, horizon)

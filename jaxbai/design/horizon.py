@@ -35,6 +35,7 @@ _LONGEST_ON_STEPS = 1_000_000
 _TRIALS, _FAILURES = 400_000, 1_000  # The last bisection has this many of both, if it can.
 _ROUGHER = 32  # The earlier bisections have this many times fewer.
 _FIRST_GUESS = 1_000
+_ONE_BY_ONE = 24  # Right above the least horizon, ties and rounded phases can still undo a proof.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Requirement:
 
     Attributes:
         horizon: what the best attack found makes necessary, up to sampling error.
-        certified_horizon: one at which `certify` proves the level against every adversary.
+        certified_horizon: from this one on, `certify` proves the level against every adversary.
         success: the level.
         adversary: that attack.
         estimate: the success under it at `horizon`, or else at the longest horizon tried.
@@ -164,13 +165,23 @@ class _Planner:
         allowed = 1 - self.level
         log10_allowed = math.log10(allowed.numerator) - math.log10(allowed.denominator)
 
-        def is_enough(horizon: int) -> bool:
-            proved = certificate_of(
-                self.game_at(horizon), self.searcher.epsilon, self.searcher.only
-            )
+        @cache
+        def is_proved(first: int, last: int) -> bool:
+            """For the fewest pulls and the largest budget of a range of horizons."""
+            game = replace(self.game_at(first), budget=self.game_at(last).budget)
+            proved = certificate_of(game, self.searcher.epsilon, self.searcher.only)
             return proved.log10_failure <= log10_allowed
 
-        return self._least(is_enough, _FIRST_GUESS, MAX_HORIZON)
+        # Success doesn't simply rise with the horizon. It drops each time the budget gains a flip.
+        unproved: int | None = 0
+        while unproved is not None:
+
+            def is_enough(horizon: int, unproved: int = unproved) -> bool:
+                return horizon > unproved and is_proved(horizon, horizon)
+
+            least = self._least(is_enough, unproved or _FIRST_GUESS, MAX_HORIZON)
+            unproved = None if least == math.inf else _first_unproved(is_proved, int(least))
+        return least
 
     def _searched(self, certified: float, task: Task) -> tuple[Candidate, float, Estimate]:
         """Search near the horizon that the starting attacks call for, and then bisect afresh."""
@@ -234,6 +245,20 @@ class _Planner:
 
         index = least_whole(holds, _index(max(min(guess, longest), shortest)), _index(longest))
         return _round_number(int(index)) if index < math.inf else math.inf
+
+
+def _first_unproved(is_proved: Callable[[int, int], bool], start: int) -> int | None:
+    """The first horizon from `start` on that lacks a proof. It takes ever wider ranges at once."""
+    first, width = start, 1
+    while first <= MAX_HORIZON:
+        if is_proved(first, min(first + width - 1, MAX_HORIZON)):
+            first += width
+            width *= 1 if first < start + _ONE_BY_ONE else 4
+        elif width == 1:
+            return first
+        else:
+            width //= 2
+    return None
 
 
 def _round_number(index: int) -> int:

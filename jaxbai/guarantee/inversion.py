@@ -81,7 +81,8 @@ def _inverted(walk: Walk, transform: Transform, rounding: Callable[[Any], Any]) 
     kernels = transform(s, tilt)
     # A negative frequency gives the conjugate of a positive one.
     terms = kernels * np.exp(walk.log_moment(s) - scale) * np.where(frequencies, 2, 1) / period
-    slack = np.expm1(rounding(tilt)) * np.abs(terms).sum(1)
+    with np.errstate(over="ignore"):  # An infinite bound is still a bound.
+        slack = np.expm1(rounding(tilt)) * np.abs(terms).sum(1)
     if half > _MOST_FREQUENCIES:
         slack += np.abs(kernels[:, -1]) * math.exp(-2 * fading * math.sin(frequencies[-1] / 2) ** 2)
     values = terms.real.sum(1) + slack
