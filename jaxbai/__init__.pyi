@@ -28,8 +28,9 @@ from .engine.game import Record as Record
 from .engine.trials import Outcome as Outcome, run_trial as run_trial, simulate as simulate
 from .errors import InputError as InputError, InputWarning as InputWarning, SlowRun as SlowRun
 from .estimation.estimate import estimate as estimate
+from .estimation.interval import Rates as Rates
 from .estimation.paired import Comparison as Comparison, compare as compare
-from .estimation.result import Estimate as Estimate, Rates as Rates
+from .estimation.result import Estimate as Estimate
 from .guarantee.certificate import Certificate as Certificate, certify as certify
 from .learners.base import Learner as Learner
 from .learners.cr import CR as CR

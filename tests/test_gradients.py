@@ -1,6 +1,7 @@
 """Gradients of `attack_value` in the means, the budget and the shares, and its refusals."""
 
 import dataclasses
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -184,3 +185,48 @@ def test_a_target_can_be_replaced_and_stacked():
     others = (dataclasses.replace(attack, target=arm) for arm in (1, 0))
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), attack, *others)
     assert stacked.target.tolist() == [2, 1, 0] and attack.target.dtype == np.int32
+
+
+def gap_of(play, x, where):
+    class Leaning(jb.UCBE):
+        def recommend(self, state, key):
+            return jnp.int32(jax.random.uniform(key) < x)
+
+    players = {"bandit": jb.Bernoulli([0.6, 0.4]), "learner": jb.UP(), "adversary": jb.Zeros()}
+    changed = {
+        "means": {"bandit": jb.Bernoulli([x, 0.4])},
+        "learner": {"learner": jb.UCBE(x)},
+        "closure": {"learner": Leaning(1.0)},
+        "attack": {"adversary": jb.Mixing(np.ones((2, 2)), [x], [0])},
+        "budget": {"budget": 10 * x},
+    }
+    return play(KEY, **players | changed[where], horizon=100)
+
+
+@pytest.mark.parametrize("where", ["means", "learner", "closure", "attack", "budget"])
+@pytest.mark.parametrize("play", [jb.run_trial, partial(jb.simulate, trials=4)])
+def test_an_outcome_has_no_gradient(play, where):
+    def gap(x):
+        return gap_of(play, x, where).gap.mean()
+
+    for function in (gap, jax.jit(gap)) if where == "closure" else (gap,):
+        with pytest.raises(jb.InputError, match=r"no gradient.*attack_value"):
+            jax.eval_shape(jax.grad(function), 0.6)
+
+
+def test_an_outcome_that_is_held_fixed_may_stand_in_a_loss():
+    def loss(x):
+        return x * gap_of(jb.run_trial, jax.lax.stop_gradient(x), "closure").gap
+
+    assert jax.eval_shape(jax.grad(loss), 0.6).shape == ()
+
+
+def test_the_score_refuses_a_certain_flip():
+    def failure(attack):
+        return value_of(jb.Bernoulli([0.6, 0.4]), jb.UP(), attack, horizon=40, budget=40)
+
+    with pytest.raises(jb.InputError, match=r"exactly 0 or 1.*sigmoid"):
+        jax.grad(lambda down: failure(jb.Mixing(np.ones((2, 2)), [down], [0])))(0.0)
+    slopes = jax.grad(failure)(jb.Mixing([[1, 1], [1, 0.5]], [0.3], [0]))
+    assert np.isnan(slopes.act).ravel().tolist() == [True, True, True, False]
+    assert slopes.down > 0 and np.isnan(slopes.up)

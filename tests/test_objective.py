@@ -103,3 +103,22 @@ def test_the_engines_agree_on_the_gradient_when_pulls_are_drawn_apart(realised, 
     allowed = 1.15 * SIGMAS * np.sqrt((counts.var(0) + steps.var(0)) / 200)
     assert (np.abs(counts.mean(0) - steps.mean(0)) <= allowed).all()
     assert (np.abs(steps.mean(0)) > 2 * allowed).sum() >= 4
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("learner", [jb.UP(), jb.PSS()])
+def test_the_relaxation_has_its_one_sided_slope_at_0_and_1(learner):
+    @jax.jit
+    @jax.value_and_grad
+    def value(numbers):
+        attack = jb.Mixing(numbers[:4].reshape(2, 2), numbers[4:6], numbers[6:])
+        players = jb.Bernoulli([0.6, 0.4]), learner, attack
+        return jb.attack_value(KEY, *players, horizon=40, budget=30, estimator="relaxed")
+
+    rng, steepest = np.random.default_rng(0), 0
+    for numbers in np.float32(rng.choice([0, 0, 0.3, 1, 1], (30, 8))):
+        steps = np.float32(np.diag(np.where(numbers > 0.5, -5e-4, 5e-4)))
+        slopes = [(value(numbers + step)[0] - value(numbers)[0]) / step.sum() for step in steps]
+        np.testing.assert_allclose(value(numbers)[1], slopes, rtol=0.03, atol=5e-3)
+        steepest = max(steepest, np.abs(slopes).max())
+    assert steepest > 0.5

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import jaxbai as jb
-from jaxbai.estimation.result import rates
+from jaxbai.estimation.interval import rates
 from jaxbai.plots.captions import player_title
 from jaxbai.plots.overview import Look, overview
 from jaxbai.sweep.table import write_results

@@ -103,3 +103,45 @@ def test_a_budget_buys_the_same_flips_however_it_arrives(budget, flips):
     assert spent(budget) == jax.jit(spent)(np.float32(budget)) == flips
     spec = {"learners": "up", "attacks": "zeros", "bandits": {"means": [1, 1]}, "trials": 1}
     assert jb.run_sweep(spec | {"horizon": 10**7, "budget": budget}).max_spent[0] == flips
+
+
+@pytest.mark.parametrize("means", [(3e-10, 1e-10), (2.2e-9, 2e-9), (1, 1 - 1.3e-7)])
+def test_means_that_the_steps_engine_would_round_too_far_are_refused(means):
+    players, game = (jb.Bernoulli(means), jb.UP(), jb.NoAttack()), {"horizon": 2 * 10**9}
+    make_game(*players, **game, budget=0)
+    if means[0] == 1:  # These are rounded too, but the best arm wins all the same.
+        assert make_game(*players, **game, budget=0, engine="steps").rounding_effect() < 1e-9
+        return
+    with pytest.raises(jb.InputError, match=r"2\*\*-31.*counts engine"):
+        jb.estimate(KEY, *players, **game, engine="steps")
+
+    def is_sound(means):
+        traced = make_game(jb.Bernoulli(means), *players[1:], **game, budget=0, engine="steps")
+        return traced.is_sound()
+
+    assert not jax.jit(is_sound)(jnp.array(means)) and jax.jit(is_sound)(jnp.array([0.3, 1e-10]))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_game_of_tiny_means_is_right_or_refused(seed):
+    rng = np.random.default_rng(seed)
+    best, pulls = 10 ** rng.uniform(-10, -6), int(10 ** rng.uniform(6, 9))
+    means = np.float32([best, best * rng.uniform(0, 1)]).astype(float)
+    played = np.floor(means * 2**31) / 2**31
+    error = abs(more_zeros(pulls, *means) - more_zeros(pulls, *played))
+    players = jb.Bernoulli(means), jb.UP(), jb.NoAttack()
+    try:
+        game = make_game(*players, horizon=2 * pulls, budget=0, engine="steps")
+    except jb.InputError:
+        assert pulls * (means - played).sum() > 0.004
+    else:
+        assert error <= game.rounding_effect() + 1e-6 <= 0.002
+
+
+@pytest.mark.thorough
+def test_a_failure_of_three_in_a_million_is_measured():
+    """UP fails only if the best arm never pays, and then half of the time."""
+    players = jb.Bernoulli([0.0000121, 0]), jb.UP(), jb.NoAttack()
+    found = jb.estimate(KEY, *players, horizon=2 * 10**6, trials=10**9)
+    failure = (1 - 0.0000121) ** 10**6 / 2
+    assert_law(found.arm_counts, [1 - failure, failure])

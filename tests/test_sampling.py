@@ -6,13 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from device_check.rows import two_arm_success
 from hypothesis import given, strategies as st
 from jax.extend.core import Literal
 from jax.extend.random import threefry_2x32
 from scipy import stats
 from support import KEY, assert_law
 
+import jaxbai as jb
 from jaxbai.bandits.amount import ONE, Amount, from_units, to_units
+from jaxbai.estimation.interval import SAMPLER_BIAS
 from jaxbai.sampling import bits
 from jaxbai.sampling.arms import best_arm, fair_ranks
 from jaxbai.sampling.binomial import binomial, normal
@@ -66,6 +69,63 @@ def test_cdf_at_large_variance():
     cdf, _ = errors(*random_laws(np.random.default_rng(1), 300, 1e3, 5e8))
     print(f"large variance: CDF {cdf:.2g}")
     assert cdf <= 1e-5
+
+
+def test_far_tails_keep_their_digits(each_form):
+    """Rare failures come from the tails, where an error of 1e-6 in the CDF would be everything."""
+    n, p = random_laws(np.random.default_rng(3), 256, 0.01, 60)
+    law, counts = stats.binom(n.astype(np.int64), p.astype(float)), np.arange(-96, 96)[None]
+    counts = np.floor(law.mean()) + counts
+    tails, cdf = np.minimum(law.cdf(counts), law.sf(counts)), sampler_cdf(counts, n, p, binomial)
+    error, tails = np.maximum(abs(cdf - law.cdf(counts)) - 2**-30, 0), np.maximum(tails, 2**-32)
+    relative, by_deviation = (error / tails).max(), (error / np.sqrt(tails)).max()
+    print(f"tails: error over the tail {relative:.2g}, and over its root {by_deviation:.2g}")
+    assert relative <= 0.05 and by_deviation <= 3e-4
+
+
+def test_the_bias_that_intervals_allow_for_covers_random_races(each_form):
+    """The chance that one arm's total beats those of many others, by both CDFs."""
+    rng, games = np.random.default_rng(4), 1_024
+    mean = np.exp(rng.uniform(np.log(0.3), np.log(150), (games, 1)))
+    n = np.ceil(1.02 * mean * 1e4 ** rng.random((games, 1)) ** 2).astype(np.int32)
+    best = np.float32(mean / n)
+    deviations = 9 * rng.random((games, 1)) * rng.random((games, 1))
+    other = np.float32(np.maximum(best - deviations * np.sqrt(best * (1 - best) / n), 0))
+    counts = np.tile(np.arange(256), (games, 1))
+
+    def success(own, rivals, arms):
+        below = np.pad(rivals[:, :-1], ((0, 0), (1, 0)))
+        tied = np.maximum(rivals - below, 1e-9)
+        wins = np.where(tied > 1e-9, (rivals**arms - below**arms) / (arms * tied), rivals**arms)
+        return (np.diff(own, prepend=0) * wins).sum(1).clip(0, 1)
+
+    played = [sampler_cdf(counts, n, p, binomial) for p in (best, other)]
+    exact = [stats.binom.cdf(counts, n.astype(np.int64), p.astype(float)) for p in (best, other)]
+    for arms in (2, 4, 32, 1_000, 250_000):
+        truth, bias = success(*exact, arms), SAMPLER_BIAS * np.sqrt(arms)
+        # Even with no failure at all, an interval reaches out to 3.7 bias².
+        allowed = bias * np.sqrt(truth * (1 - truth)) + 3.7 * bias**2
+        worst = (abs(success(*played, arms) - truth) / allowed).max()
+        print(f"{arms} arms: {worst:.2f} of the allowance")
+        assert worst <= 1
+
+
+def test_no_coin_rests_on_the_sign_of_zero(accelerator_form, monkeypatch):
+    """A GPU may compute -x as 0 - x, which never gives -0.0."""
+    monkeypatch.setattr(jax.core.Tracer, "__neg__", lambda x: jnp.where(x == 0, 0, jax.lax.neg(x)))
+    jax.clear_caches()
+    certain = jax.jit(lambda p: binomial(np.uint32([0, 2**32 - 1]), np.int32(7), Coin.of(p)))
+    assert certain(1.0).tolist() == [7, 7] and certain(0.0).tolist() == [0, 0]
+    players = jb.Bernoulli([0.6, 0.4]), jb.PSS(), jb.Coupling()
+    found = jb.estimate(KEY, *players, horizon=200, budget=10, trials=20_000)
+    truth = two_arm_success(0.6, 0.4, 200, 10)
+    assert_law(found.arm_counts, [truth, 1 - truth])
+
+
+def test_no_result_rests_on_a_matrix_product():
+    """By default an accelerator keeps only about three digits in one."""
+    traced = jax.make_jaxpr(lambda counts: jb.Ratings(counts, [0, 0.3, 1]).means)(np.eye(3))
+    assert "dot_general" not in str(traced)
 
 
 def on_a_careless_device(function):

@@ -15,7 +15,7 @@ from jaxbai.adversaries.base import Clock
 from jaxbai.adversaries.planned import Standing
 from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.game import make_game
-from jaxbai.estimation.result import rates
+from jaxbai.estimation.interval import rates
 from jaxbai.estimation.runner import Job, host_stream, run_jobs, shape_of
 from jaxbai.sampling.coin import Coin
 
@@ -183,3 +183,22 @@ def test_importing_changes_no_jax_setting():
     script = "from jax import config as c\nwas = dict(c.values)\n"
     script += "from jaxbai import *\nassert was == c.values"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("trials", [10**8, 10**9, 10**12, 10**15])
+@pytest.mark.parametrize("count", [999, 1_000, 1_001])
+def test_a_few_of_very_many_trials_have_the_poisson_interval(count, trials):
+    expected = stats.chi2.ppf([0.025, 0.975], [2 * count, 2 * count + 2]) / 2 / trials
+    np.testing.assert_allclose(rates(count, trials)[1:], expected, rtol=1e-4)
+    mirrored = 1 - np.array(rates(trials - count, trials)[1:])[::-1]
+    np.testing.assert_allclose(mirrored, expected, rtol=1e-4, atol=3e-16)
+
+
+@pytest.mark.parametrize("truth", [1e-7, 3e-4, 0.5, 0.99])
+@pytest.mark.parametrize("trials", [10**5, 10**8, 10**11, 10**15])
+def test_an_interval_covers_the_truth_despite_the_engine_s_bias(truth, trials):
+    bias = 2e-5
+    for side in (-1, 1):
+        played = truth + side * bias * np.sqrt(truth * (1 - truth))
+        _, low, high = rates(np.random.default_rng(0).binomial(trials, played, 4_000), trials, bias)
+        assert np.mean((low <= truth) & (truth <= high)) >= 0.925

@@ -43,7 +43,7 @@ def of_chunk(mixed: bool) -> Cost:
 
     def play(leaves: list[jax.Array], tiles: Tile, count: jax.Array) -> Any:
         games = jax.tree.unflatten(jax.tree.structure(game(2_000)), leaves)
-        return chunk_kernel(tile_summer(False), True, not mixed)(games, tiles, count)
+        return chunk_kernel(tile_summer(False), (None,), True, not mixed)(games, tiles, count)
 
     counts = np.zeros(TRIALS[32] // tile_size(game(2_000)), np.int32)
     words = counts.astype(np.uint32)

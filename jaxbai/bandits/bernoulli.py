@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.rounding import chance_grid_effect
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_ARMS
@@ -40,6 +41,10 @@ class Bernoulli(Bandit):
 
     def draw(self, key: PRNGKeyArray, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
         return (words(key, arms) >> 1 < threshold(self.coins)[arms]).astype(jnp.float32)
+
+    def rounding_effect(self, pulls: int) -> float:
+        means = self.exact_means()
+        return float(chance_grid_effect(means, 1 - means, pulls))
 
 
 def three_level(arms: int, best: float, rest: float) -> Bernoulli:

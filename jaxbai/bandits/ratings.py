@@ -51,7 +51,8 @@ class Ratings(Bandit):
         running = table.cumsum(1)
         self.cumulative = checks.probabilities("counts", running / running[:, -1:])
         rewards = self.values if traced else checks.floats("values", values)
-        super().__init__((table @ rewards / running[:, -1]).clip(0, 1), labels)
+        # A matrix product would keep only three digits on an accelerator.
+        super().__init__(((table * rewards[None]).sum(1) / running[:, -1]).clip(0, 1), labels)
 
     def draw(self, key: PRNGKeyArray, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
         word, reward = words(key, arms), jnp.broadcast_to(self.values[-1], jnp.shape(arms))
@@ -63,7 +64,8 @@ class Ratings(Bandit):
 
     def rounding_effect(self, pulls: int) -> float:
         pair, values = top_two(self.exact_means()), rounding.rounded(np.asarray(self.values))
-        shares = np.diff(np.asarray(self.cumulative, np.float64)[pair], prepend=0)
+        cumulative = rounding.rounded_chances(np.asarray(self.cumulative, np.float64)[pair])
+        shares = np.diff(cumulative, prepend=0)
         shown = shares @ values
         variances = (shares * (np.asarray(self.values) - shown[:, None]) ** 2).sum(1)
         return rounding.moved_gap_effect(self.exact_means()[pair], shown, variances, pulls)

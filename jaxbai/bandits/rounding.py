@@ -1,8 +1,11 @@
-"""How far the engine's rounding of fractional rewards can move a comparison of two arms.
+"""How far the steps engine's rounding can move a comparison of two arms.
 
-Rewards are summed in whole units, so that decimals tie exactly. A law with finer detail than a
-unit loses it, and a game whose result would show the loss is refused.
+Rewards are summed in whole units, so that decimals tie exactly, and one pull's chances are
+multiples of 2**-31. A law with finer detail loses it, and a game whose result would show the loss
+is refused.
 """
+
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -18,6 +21,24 @@ _TERMS = 2_001
 
 def rounded(rewards: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
     return np.round(np.asarray(rewards, np.float64) * ONE) / ONE
+
+
+def rounded_chances(chances: Any) -> Any:
+    return chances * 2.0**31 // 1 / 2.0**31
+
+
+def chance_grid_effect(heads: Any, tails: Any, pulls: Any) -> Any:
+    """The effect of rounding Bernoulli means. It takes NumPy's arrays or JAX's."""
+    xp = heads.__array_namespace__()
+    pair = xp.stack([heads.argmax(), xp.where(heads < heads.max(), heads, -1).argmax()])
+    heads, tails = heads[pair], tails[pair]
+    rarer = xp.minimum(heads, tails)
+    gap = xp.where(heads[1] > 0.5, tails[1] - tails[0], heads[0] - heads[1])
+    shift = xp.where(gap > 0, (rarer - rounded_chances(rarer)).sum(), 0)
+    deviation = xp.sqrt((heads * tails).sum() / pulls) + 1e-30
+    nearest = xp.clip((gap - shift) / deviation, 0, 10)
+    # Where an arm seldom shows its rarer reward at all, only the changed pulls can matter.
+    return shift / 2 * xp.minimum(xp.exp(-(nearest**2) / 2) / deviation, pulls)
 
 
 def moved_gap_effect(means: Pair, rounded_means: Pair, variances: Pair, pulls: int) -> float:

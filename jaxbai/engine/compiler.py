@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import jax
+from jaxbai.sampling import form
 
 # A compilation for a CPU takes hundreds of memory mappings, and Linux aborts a process at 65,530.
 KEPT_COMPILATIONS = 32
@@ -20,4 +20,4 @@ _CPU_OPTIONS = {
 
 
 def compiler_options() -> dict[str, Any]:
-    return _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
+    return _CPU_OPTIONS if form.on_cpu() else {}

@@ -14,6 +14,7 @@ from jaxbai.adversaries.mixing import checked_weights
 from jaxbai.adversaries.planned import Planned
 from jaxbai.bandits.amount import ONE, Amount
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.rounding import chance_grid_effect
 from jaxbai.engine.resources import budget_amount, horizon_steps
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
@@ -148,6 +149,8 @@ class Game(eqx.Module):
             return game
         if self.needs_counts and (obstacle := game.counts_obstacle()):
             raise InputError(f"The counts engine doesn't apply: {obstacle}. Use engine 'steps'.")
+        if not checks.is_traced((self.bandit, self.horizon)):
+            _check_rounding(game)
         long = not checks.is_traced(self.horizon) and self.horizon > _SLOW_HORIZON
         return replace(game, slow_trials=bool(long and game.engine == "steps"))
 
@@ -171,7 +174,22 @@ class Game(eqx.Module):
         players = (
             self.bandit.is_sound() & self.learner.is_sound() & self.adversary.is_sound(self.arms)
         )
+        if self.bandit.binary and self.engine == "steps":
+            for pulls in self._pulls_compared(jnp.maximum(self.horizon, 1).astype(jnp.float32)):
+                players &= chance_grid_effect(*self.bandit.coins, pulls) <= 2 * _NOTICEABLE
         return fits(self.learner, self.arms, self.horizon) & (self.budget.whole >= 0) & players
+
+    def rounding_effect(self) -> float:
+        """About how far the steps engine's rounding can move this game's success rate."""
+        if self.engine == "counts":
+            return 0.0
+        pulls = {max(1, int(pulls)) for pulls in self._pulls_compared(int(self.horizon))}
+        return max(map(self.bandit.rounding_effect, pulls))
+
+    def _pulls_compared(self, horizon: Any) -> tuple[Any, Any]:
+        """About the fewest and the most pulls of each arm on which a learner compares two."""
+        length = horizon / max(1, self.phases)
+        return length / self.arms, length / 2
 
 
 def not_phased(learner: Learner) -> str:
@@ -218,19 +236,22 @@ def make_game(
         cost=cost,
         sees_pull=sees_pull,
     )
-    if not bandit.binary and not checks.is_traced((bandit, horizon)):
-        _check_rounding(game)
     return game.against(adversary)
 
 
 def _check_rounding(game: Game) -> None:
-    """Refuse a game whose result would depend on how fractional rewards are rounded."""
-    bandit, horizon, phases = game.bandit, int(game.horizon), max(1, game.phases)
-    fewest, most = max(1, horizon // phases // bandit.arms), max(1, horizon // phases // 2)
-    effect = max(bandit.rounding_effect(pulls) for pulls in {fewest, most})
-    if effect > _NOTICEABLE:
+    """Refuse a game whose result would depend on how the steps engine rounds."""
+    if (effect := game.rounding_effect()) <= _NOTICEABLE:
+        return
+    if game.bandit.binary:
+        obstacle = game.counts_obstacle()
         raise InputError(
-            f"Rewards are rounded to multiples of 1/{ONE:,}, and these {type(bandit).__name__} "
-            f"rewards are so fine that this could move a success rate by {effect:.1%}. Rescale "
-            "them away from 0 and 1, raise the concentration, or use Bernoulli arms."
+            "The steps engine rounds a mean to a multiple of 2**-31, and these means are so close "
+            f"to 0 or 1 that this could move a success rate by {effect:.1%}. Use the counts engine"
+            + (f", which doesn't apply as long as {obstacle}." if obstacle else ".")
         )
+    raise InputError(
+        f"Rewards are rounded to multiples of 1/{ONE:,}, and these {type(game.bandit).__name__} "
+        f"rewards are so fine that this could move a success rate by {effect:.1%}. Rescale "
+        "them away from 0 and 1, raise the concentration, or use Bernoulli arms."
+    )

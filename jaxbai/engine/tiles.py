@@ -5,6 +5,8 @@ the same way, however the work is chunked or shared between devices.
 """
 
 from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,22 +14,28 @@ from jaxtyping import Array, UInt32
 
 from jaxbai.bandits.amount import Amount
 from jaxbai.engine import steps
+from jaxbai.engine.compiler import KEPT_COMPILATIONS
 from jaxbai.engine.counts import phases
 from jaxbai.engine.game import Game, Played, Record
+from jaxbai.engine.memory import bytes_of, peak_bytes
+from jaxbai.inputs.user_code import user_code
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.devices import local_devices
 from jaxbai.sampling.rows import both_words
 
 _MOST_TRIALS, _MOST_SLOW_TRIALS = 2_048, 128
 _MOST_CACHED_TRIALS = 512  # for a learner that reads every arm at every step
-_MOST_ELEMENTS = 2**24
+_MOST_TILE_BYTES = 2**32  # by `_trial_bytes`, which leaves room to spare
 _ACCELERATOR_TRIALS = 2**21
-_BYTES_PER_ELEMENT = 256  # about four times what an arm of a trial takes under the widest attack
+_ARM_BYTES = 64  # about what an arm of a trial takes under the widest built-in attack
+_HEADROOM = 4  # for XLA's copies, a second chunk in flight, and the user's other arrays
+_MEASURED_TRIALS = 128
 
 
 def tile_size(game: Game, record: bool = False) -> int:
     """A power of two, so that a tile never straddles a 32-bit word of the trial number."""
-    fits = 1 << max(0, (_MOST_ELEMENTS // _elements(game, record)).bit_length() - 1)
+    fits = 1 << max(0, (_MOST_TILE_BYTES // _trial_bytes(game, record)).bit_length() - 1)
     if game.learner.plays_tiles and game.on_cpu:
         fits = min(fits, _MOST_CACHED_TRIALS)
     return min(_MOST_SLOW_TRIALS if game.slow_trials else _MOST_TRIALS, fits)
@@ -66,11 +74,27 @@ def tiles_abreast(game: Game, record: bool = False) -> int:
     """
     if form.on_cpu():
         return 1
-    memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
+    memory = (local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
     size = tile_size(game, record)
-    fits = memory // (_BYTES_PER_ELEMENT * size * _elements(game, record))
+    fits = memory // (size * _trial_bytes(game, record) + _HEADROOM * bytes_of(game))
     return max(1, min(fits, _ACCELERATOR_TRIALS // size))
 
 
-def _elements(game: Game, record: bool) -> int:
-    return game.arms * (max(1, game.phases) if record else 1)
+def _trial_bytes(game: Game, record: bool) -> int:
+    """The memory to set aside for a trial. What the user's own code holds has to be measured."""
+    held = _ARM_BYTES * game.arms * (max(1, game.phases) if record else 1)
+    # A CPU's counts engine is slow to trace, and calls such code only once in a segment.
+    if (game.engine == "steps" or not game.on_cpu) and any(user_code(game)):
+        leaves, structure = jax.tree.flatten(game)
+        shapes = (jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
+        held = max(held, _measured_bytes(structure, tuple(shapes)))
+    return _HEADROOM * held
+
+
+@lru_cache(maxsize=KEPT_COMPILATIONS)
+def _measured_bytes(structure: Any, shapes: tuple[jax.ShapeDtypeStruct, ...]) -> int:
+    def play_tile(leaves: Any, streams: Stream) -> Played:
+        return play(jax.tree.unflatten(structure, leaves), streams)
+
+    words: Any = jax.ShapeDtypeStruct((_MEASURED_TRIALS,), jnp.uint32)
+    return peak_bytes(play_tile, shapes, Stream(words, words)) // _MEASURED_TRIALS

@@ -16,10 +16,17 @@ from jaxbai.engine import tiles
 from jaxbai.engine.compiler import compiler_options
 from jaxbai.engine.game import Game, Record, make_game
 from jaxbai.inputs import checks
+from jaxbai.inputs.gradients import refuse_hidden_gradient, without_gradient
 from jaxbai.learners.base import Learner
+from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
 
 _MOST_SIMULATED = 2**31 - 1
+_NO_GRADIENT = (
+    "A trial's outcome has no gradient, because the arm that it names changes by jumps. "
+    "Differentiate jaxbai.attack_value instead, or hold this input fixed with "
+    "jax.lax.stop_gradient."
+)
 
 
 class Outcome(eqx.Module):
@@ -72,7 +79,8 @@ def run_trial(
         The `arm` that the learner named, its `gap`, and what the adversary `spent`.
 
     Raises:
-        InputError: if concrete input is invalid. Invalid traced input gives arm -1 instead.
+        InputError: if concrete input is invalid. Invalid traced input gives arm -1 instead. It
+            also raises under `jax.grad`, since an outcome has no gradient; use `attack_value`.
 
     Example:
         >>> import jax, jaxbai as jb
@@ -81,6 +89,9 @@ def run_trial(
         >>> int(outcome.arm), int(outcome.spent)
         (0, 10)
     """
+    bandit, learner, adversary, horizon, budget = without_gradient(
+        (bandit, learner, adversary, horizon, budget), _NO_GRADIENT
+    )
     game = make_game(
         bandit,
         learner,
@@ -91,7 +102,9 @@ def run_trial(
         cost=cost,
         sees_pull=sees_pull,
     )
-    return _run_trial(key, game, bool(record))
+    play = partial(_run_trial, key, game, bool(record))
+    refuse_hidden_gradient(game, play, _NO_GRADIENT)
+    return play()
 
 
 def simulate(
@@ -129,7 +142,8 @@ def simulate(
         The `arm`, `gap` and `spent` of `run_trial`, with one entry for each trial.
 
     Raises:
-        InputError: if concrete input is invalid. Invalid traced input gives arm -1 instead.
+        InputError: if concrete input is invalid. Invalid traced input gives arm -1 instead. It
+            also raises under `jax.grad`, since an outcome has no gradient; use `attack_value`.
 
     Example:
         >>> import jax, jaxbai as jb
@@ -137,6 +151,9 @@ def simulate(
         >>> jb.simulate(jax.random.key(0), *players, horizon=200, budget=10, trials=3).arm.tolist()
         [0, 0, 0]
     """
+    bandit, learner, adversary, horizon, budget = without_gradient(
+        (bandit, learner, adversary, horizon, budget), _NO_GRADIENT
+    )
     game = make_game(
         bandit,
         learner,
@@ -150,7 +167,9 @@ def simulate(
     # Only the outermost jit may set options.
     outermost = not (checks.is_traced((key, game)) or checks.under_jit())
     trials = checks.whole("trials", trials, 1, _MOST_SIMULATED)
-    return _simulator(outermost)(key, game, trials, bool(record))
+    play = partial(_simulator(outermost and form.on_cpu()), key, game, trials, bool(record))
+    refuse_hidden_gradient(game, play, _NO_GRADIENT)
+    return play()
 
 
 def _outcomes(game: Game, streams: Stream, record: bool) -> Outcome:
@@ -167,8 +186,8 @@ def _run_trial(key: PRNGKeyArray, game: Game, record: bool) -> Outcome:
 
 
 @cache
-def _simulator(outermost: bool) -> Callable[..., Outcome]:
-    options = compiler_options() if outermost else None
+def _simulator(with_options: bool) -> Callable[..., Outcome]:
+    options = compiler_options() if with_options else None
     return jax.jit(_simulate, static_argnums=(2, 3), compiler_options=options)
 
 

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from jaxbai.engine.game import Game
@@ -15,6 +14,7 @@ from jaxbai.errors import InputError, SlowRun
 from jaxbai.estimation.runner import Job, core_count, draws_per_trial, run_jobs, shape_of
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.devices import local_devices
 
 _LONG_SECONDS = 60
 _PROBE_SECONDS, _FIRST_PROBE_STEPS = 0.3, 64
@@ -46,7 +46,7 @@ def warn_if_long(work: Iterable[tuple[Game, int]], processes: int = 1) -> None:
 
 def _seconds_per_draw(game: Game, most_trials: int) -> float:
     """From a sample that grows, in steps and then in trials, until a call's overhead is small."""
-    busy = core_count() if form.on_cpu() else jax.local_device_count() * tiles_abreast(game)
+    busy = core_count() if form.on_cpu() else len(local_devices()) * tiles_abreast(game)
     trials, horizon = max(1, min(busy * tile_size(game), most_trials)), int(game.horizon)
     steps = max(_FIRST_PROBE_STEPS, game.learner.least_horizon(game.arms))
     steps = min(steps, horizon) if game.engine == "steps" else horizon

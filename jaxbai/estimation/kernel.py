@@ -16,7 +16,11 @@ from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
 
 @lru_cache(maxsize=KEPT_COMPILATIONS)
 def chunk_kernel(
-    sum_tile: Callable[[Any, Any], Any], side_by_side: bool, one_game: bool, shape: Hashable = None
+    sum_tile: Callable[[Any, Any], Any],
+    devices: tuple[Any, ...],
+    side_by_side: bool,
+    one_game: bool,
+    shape: Hashable = None,
 ) -> Callable[..., Any]:
     """A function of games, tiles and each device's count of tiles that gives each tile's sums.
 
@@ -43,7 +47,6 @@ def chunk_kernel(
         blank = jax.tree.map(lambda leaf: jnp.zeros((room, *leaf.shape), leaf.dtype), shapes)
         return lax.fori_loop(jnp.int32(0), count[0], add, blank)
 
-    devices = jax.local_devices()
     if len(devices) == 1:
         return jax.jit(on_device, compiler_options=compiler_options())
     split = PartitionSpec("devices")

@@ -19,13 +19,14 @@ from jaxbai.engine.tiles import tile_size, tiles_abreast
 from jaxbai.engine.trials import outcomes_from
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
+from jaxbai.estimation.interval import Rates, engine_bias, rates
 from jaxbai.estimation.progress import progress_bar
-from jaxbai.estimation.result import Rates, rates
 from jaxbai.estimation.runner import core_count, host_stream, in_threads, shape_of
 from jaxbai.estimation.tally import refuse_invalid
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
+from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
 
 
@@ -108,20 +109,23 @@ def compare(
     good = good_arms(np.asarray(bandit.means), checked_epsilon(epsilon, bandit.means))
     warn_if_long([(game, trials) for game in games])
     _, only_second, only_first, both = _count_pairs(key, games, good, trials, progress).tolist()
+    biases = [engine_bias(game) for game in games]
     first, second = (
-        Rates(*map(float, rates(both + alone, trials)))  # type: ignore[arg-type]
-        for alone in (only_first, only_second)
+        Rates(*map(float, rates(both + alone, trials, bias)))  # type: ignore[arg-type]
+        for alone, bias in zip((only_first, only_second), biases, strict=True)
     )
-    difference = paired_interval(only_first, only_second, trials)
+    difference = paired_interval(only_first, only_second, trials, max(biases))
     return Comparison(*difference, first, second, only_first, only_second, trials)
 
 
-def paired_interval(only_first: int, only_second: int, trials: int) -> tuple[float, float, float]:
+def paired_interval(
+    only_first: int, only_second: int, trials: int, bias: float = 0.0
+) -> tuple[float, float, float]:
     """The difference, and its 95% interval by Zou and Donner's recovered variances (2008).
 
     It combines the exact intervals of the two shares of trials that only one side won.
     """
-    first, second = rates(only_first, trials), rates(only_second, trials)
+    first, second = rates(only_first, trials, bias), rates(only_second, trials, bias)
     # A trial can't count for both shares, so their errors are opposed. Taking that at the shares'
     # upper ends keeps the level when trials are few.
     joint, rest = first.high * second.high, (1 - first.high) * (1 - second.high)
@@ -165,8 +169,10 @@ def _count_pairs(
         return np.bincount(2 * good[arms[0]] + good[arms[1]], minlength=4)
 
     counts = np.zeros(4, np.int64)
+    # One chunk fills an accelerator, and a second keeps it busy while the host counts.
+    threads = core_count() if form.on_cpu() else 2
     with progress_bar(trials, progress) as bar:
-        for more in in_threads(count, range(0, trials, chunk), core_count()):
+        for more in in_threads(count, range(0, trials, chunk), threads):
             counts += more
             bar.update(int(more.sum()))
     return counts

@@ -1,38 +1,16 @@
-"""Rates with their intervals."""
+"""What `estimate` returns."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.special import betaincinv
 
 from jaxbai.bandits.amount import ONE
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.game import Game
+from jaxbai.estimation.interval import Rates, engine_bias, rates
 from jaxbai.estimation.tally import Tally
-
-
-class Rates(NamedTuple):
-    """Shares of the trials.
-
-    Attributes:
-        share: the share itself.
-        low, high: the ends of its 95% Clopper-Pearson interval.
-    """
-
-    share: Float[np.ndarray, "*shape"]
-    low: Float[np.ndarray, "*shape"]
-    high: Float[np.ndarray, "*shape"]
-
-
-def rates(counts: Any, trials: Any) -> Rates:
-    """Clopper-Pearson intervals, which hold their level even for counts of 0."""
-    hits, misses = np.asarray(counts, float), np.asarray(trials - counts, float)
-    low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), misses + 1, 0.025), 0.0)
-    high = np.where(misses > 0, betaincinv(hits + 1, np.maximum(misses, 1), 0.975), 1.0)
-    return Rates(hits / trials, low, high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +19,7 @@ class Estimate:
 
     Attributes:
         success: the share of trials whose arm was within `epsilon` of the best.
-        low, high: the ends of its 95% Clopper-Pearson interval.
+        low, high: the ends of its 95% interval.
         trials, successes: how many trials there were, and how many succeeded.
         mean_gap: the best mean less the named arm's, on average.
         mean_spent, max_spent: what the adversary spent on average, and at most.
@@ -67,6 +45,7 @@ class Estimate:
     arm_counts: Int[np.ndarray, " arms"] = field(repr=False)
     lost_counts: Int[np.ndarray, " phases"] | None = field(default=None, repr=False)
     phase_spent: Float[np.ndarray, " phases"] | None = field(default=None, repr=False)
+    _bias: float = field(default=0.0, repr=False)
 
     @property
     def hint(self) -> str | None:
@@ -86,12 +65,13 @@ class Estimate:
     @property
     def arm_rates(self) -> Rates:
         """`arm_counts` as shares of the trials, with their intervals."""
-        return rates(self.arm_counts, self.trials)
+        return rates(self.arm_counts, self.trials, self._bias)
 
     @property
     def lost_rates(self) -> Rates | None:
         """`lost_counts` as shares of the trials, with their intervals."""
-        return None if self.lost_counts is None else rates(self.lost_counts, self.trials)
+        lost = self.lost_counts
+        return None if lost is None else rates(lost, self.trials, self._bias)
 
 
 def gaps_of(bandit: Bandit) -> Float[np.ndarray, " arms"]:
@@ -103,7 +83,8 @@ def summarise(tally: Tally, game: Game, epsilon: float, record: bool = False) ->
     means = np.asarray(game.bandit.means)
     trials, gaps = tally.trials, np.where(means < means.max(), gaps_of(game.bandit), 0)
     successes = int(tally.outputs[good_arms(means, epsilon)].sum())
-    success, low, high = map(float, rates(successes, trials))
+    bias = engine_bias(game)
+    success, low, high = map(float, rates(successes, trials, bias))
     best_active = np.append(tally.best_active, tally.outputs[gaps == 0].sum())
     return Estimate(
         success=success,
@@ -120,4 +101,5 @@ def summarise(tally: Tally, game: Game, epsilon: float, record: bool = False) ->
         arm_counts=tally.outputs,
         lost_counts=-np.diff(best_active) if record else None,
         phase_spent=tally.phase_spent / trials if record else None,
+        _bias=bias,
     )

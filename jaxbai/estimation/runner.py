@@ -13,13 +13,15 @@ import numpy as np
 
 from jaxbai.engine import tiles
 from jaxbai.engine.game import Game
+from jaxbai.engine.memory import bytes_of
 from jaxbai.estimation.kernel import chunk_kernel
 from jaxbai.estimation.tally import Tally, Tile, sum_tile
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.devices import local_devices, on_this_device
 
 _LEAST_TILES, _MOST_TILES = 32, 128  # in a CPU's chunk, which holds a copy of a game for each
-_CHUNK_ARMS = 2**15
+_CHUNK_ARMS, _CHUNK_GAME_BYTES = 2**15, 2**27
 _MOST_COMPILERS = 4  # each takes several hundred megabytes
 _CHUNK_DRAWS = 20_000_000  # a few tenths of a second on one core
 
@@ -110,7 +112,7 @@ def _tallies(
     jobs: list[Job], record: bool, chunk_trials: int | None
 ) -> Iterator[tuple[int, Tally]]:
     """Partial tallies of jobs that have one shape. It compiles before it returns."""
-    game, devices = jobs[0].game, jax.local_device_count()
+    game, devices = jobs[0].game, len(local_devices())
     size, side_by_side = tiles.tile_size(game, record), not form.on_cpu()
     total = sum(-(-job.stop // size) - job.start // size for job in jobs)
     asked = None if chunk_trials is None else max(1, chunk_trials // size)
@@ -123,11 +125,14 @@ def _tallies(
         # A CPU device uses one core for this work, so threads feed it several chunks at once.
         threads = -(-core_count() // devices)
         capacity = min(_MOST_TILES, max(_LEAST_TILES, _CHUNK_ARMS // game.arms))
+        capacity = max(1, min(capacity, _CHUNK_GAME_BYTES // bytes_of(game)))
         draws = size * draws_per_trial(max((job.game for job in jobs), key=lambda g: g.horizon))
         brief = min(_CHUNK_DRAWS // draws, -(-total // (2 * threads * devices)))
         filled = max(1, min(capacity, asked or brief))
     one_game = side_by_side and len(jobs) == 1
-    kernel = chunk_kernel(tile_summer(record), side_by_side, one_game, shape_of(game))
+    kernel = chunk_kernel(
+        tile_summer(record), local_devices(), side_by_side, one_game, shape_of(game)
+    )
 
     def play(runs: list[_Run]) -> list[tuple[int, Tally]]:
         *arguments, places = _arguments(jobs, runs, size, capacity, one_game)
@@ -163,7 +168,7 @@ def _arguments(
     jobs: list[Job], runs: list[_Run], size: int, capacity: int, one_game: bool
 ) -> tuple[Game, Tile, np.ndarray, np.ndarray]:
     """The kernel's arguments, and the place in its stacks of each tile of the runs."""
-    devices = jax.local_device_count()
+    devices = len(local_devices())
     own = [jobs[run.job] for run in runs] or jobs[:1]
     run_of = np.repeat(np.arange(len(runs)), [run.tiles for run in runs]).astype(int)
     turn = np.arange(len(run_of))
@@ -187,7 +192,7 @@ def _arguments(
 
 def in_threads(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -> Iterator[Any]:
     """`map`, with a few items in flight. `Executor.map` would queue them all at once."""
-    pool = ThreadPoolExecutor(threads)
+    pool, work = ThreadPoolExecutor(threads), on_this_device(work)
     pending: deque[Future] = deque()
     try:
         for item in items:

@@ -11,6 +11,7 @@ from jaxbai.paper.settings import experiment_cells
 from jaxbai.paper.theorems import coupled_pair, theorem_cells
 from jaxbai.plots.style import check_savable, save
 from jaxbai.rare.estimator import RARE_COLUMNS
+from jaxbai.sampling.devices import on_this_device
 from jaxbai.storage.writing import check_folder, check_replaceable, write_atomically
 from jaxbai.sweep.cells import CERTIFIED, RESULTS
 from jaxbai.sweep.execute import Execution
@@ -39,7 +40,7 @@ def reproduce(out: Path, trials: int, seed: int, progress: bool | None = None) -
     out.mkdir(parents=True, exist_ok=True)
     execution = Execution(cells, seed, trials, progress=progress)
     with ThreadPoolExecutor(1) as pool:  # On its own, its compilation would leave cores idle.
-        coupled = pool.submit(coupled_pair, seed, trials)
+        coupled = pool.submit(on_this_device(coupled_pair), seed, trials)
         execution.run()
     everything = execution.table()
     tables = {}

@@ -12,7 +12,7 @@ from jaxbai import theory
 from jaxbai.adversaries.coupling import Coupling
 from jaxbai.bandits.bernoulli import Bernoulli, three_level
 from jaxbai.engine.trials import simulate
-from jaxbai.estimation.result import rates
+from jaxbai.estimation.interval import rates
 from jaxbai.learners.pss import PSS
 from jaxbai.paper.settings import LEARNERS, cell, horizons
 from jaxbai.sampling.bits import seed_key

@@ -2,27 +2,39 @@
 
 The sampler inverts the CDF, so it has no rejection loop and a larger word gives a larger
 count, which is what common random numbers need. It counts the coin's rarer side. Below a mean of
-12 it sums the pmf. Above, it rounds a Cornish-Fisher quantile.
+12 it sums the pmf. Above, it rounds a Cornish-Fisher quantile. Far in a tail, where rare failures
+come from, both lose their digits, so there the pmf is summed from that tail's own end.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from statistics import NormalDist
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import uniform
-from jaxbai.sampling.coin import Coin
+from jaxbai.sampling.coin import Coin, lesser_side
 from jaxbai.sampling.elementary import exp, fit, horner, leading_bits, log, log1p
+from jaxbai.sampling.rows import row, with_row
 
 _LEAST_SMOOTH_MEAN = 12.0
-_PASSES, _TERMS_A_PASS = 3, 12  # Below that mean, a count is over 36 with a chance of 1e-8.
+_PASSES, _TERMS_A_PASS = 3, 12
 _RECIPROCALS = 1 / np.arange(1, _PASSES * _TERMS_A_PASS + 1, dtype=np.float32).reshape(_PASSES, -1)
-_ROUGH, _SMOOTH = 1, 2
+_ROUGH, _SMOOTH, _ROUGH_TAILS = 1, 2, 4
+
+_FAR_WORDS = np.uint32(2**21)  # So many words at each end make a far tail, of chance 1/2,048.
+_LEAST_SMOOTH_TAIL_MEAN = 24.0
+# Below a mean of 12, a count is over 40 with a chance of 4e-11. The lower terms reach the median
+# there, and the edge of the far tail below a mean of 24.
+_TERMS, _LOWER_TERMS = 40, 14
+_RUN = 32  # A CPU mends the far tails of so many neighbouring draws at once.
 
 # The Cornish-Fisher series of the smooth law that rounds to the binomial, which has Sheppard's
 # corrections in its cumulants. With s = pq and σ² = npq, the quantile at a normal z is
@@ -49,10 +61,16 @@ def _normal_shortfall(centred: np.ndarray) -> np.ndarray:
 _NORMAL_SHORTFALL = fit(_normal_shortfall, 9, -0.353, 0.35)  # for tails from 2**-33 to ½
 
 
+def _tail(word: UInt32[Array, "*shape"]) -> tuple[Bool[Array, "*shape"], Float[Array, "*shape"]]:
+    """Whether a word lies in the upper half, and the share of words between it and that end."""
+    upper = word >= np.uint32(1 << 31)
+    from_end = jnp.where(upper, ~word, word).astype(jnp.int32)
+    return upper, (from_end.astype(jnp.float32) + 0.5) * 2.0**-32
+
+
 def normal(word: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
     """A standard normal that uses all 32 bits, so both tails reach past six deviations."""
-    upper = word >= np.uint32(1 << 31)
-    tail = (jnp.where(upper, ~word, word).astype(jnp.int32).astype(jnp.float32) + 0.5) * 2.0**-32
+    upper, tail = _tail(word)
     square = -2 * log(tail)
     s = jnp.sqrt(square)
     size = s - horner(_NORMAL_SHORTFALL, s * (1 / square) - 0.5)
@@ -98,10 +116,11 @@ def _by_quantile(
 def _by_summing(
     word: UInt32[Array, "*shape"], n: Int[Array, "#*shape"], p: Float[Array, "#*shape"]
 ) -> Int[Array, "*shape"]:
-    """The state is one array, since XLA on a CPU repeats a pass's work for each array it gives.
+    """A sum from 0 that stops as soon as it can, which suits a CPU. It isn't for far tails.
 
-    It holds how far the sum is short of the uniform, in units of the last term added. Once the
-    sum has passed the uniform, it holds -1 less the count.
+    The state is one array, since XLA on a CPU repeats a pass's work for each array it gives. It
+    holds how far the sum is short of the uniform, in units of the last term added. Once the sum
+    has passed the uniform, it holds -1 less the count.
     """
     steps, odds = n.astype(jnp.float32), p / (1 - p)
 
@@ -112,51 +131,122 @@ def _by_summing(
             term *= growth * reciprocal - odds
             short -= term
             count += lax.bitcast_convert_type(short, jnp.int32) >> 31  # -1 once it has passed
-        # Rounding can leave the whole sum a hair short of 1. The state then stays large.
-        unfinished = jnp.where(term > 1e-20 * short, short / term, 1e20)
-        after = jnp.where(short < 0, -1 - count.astype(jnp.float32), unfinished)
+        after = jnp.where(short < 0, -1 - count.astype(jnp.float32), short / term)
         return jnp.where(state < 0, state, after)
 
     # The first term comes from the same odds as the others, so their rounding cancels in the sum.
     short = uniform(word) * exp(steps * log1p(odds)) - 1
     start = jnp.where(short < 0, -1.0, short)
     state = form.repeat_while(lambda state: jnp.any(state >= 0), _PASSES, add_terms, start)
-    mean = steps * p
-    last = jnp.minimum(n, (mean + 5.5 * jnp.sqrt(mean) + 5).astype(jnp.int32))
-    return jnp.where(state < 0, jnp.minimum((-1 - state).astype(jnp.int32), last), last)
+    return (-1 - state).astype(jnp.int32)
+
+
+def _from_nearer_end(
+    word: UInt32[Array, "*shape"], n: Int[Array, "#*shape"], p: Float[Array, "#*shape"]
+) -> Int[Array, "*shape"]:
+    """A sum that starts with a tail's smallest terms, and so keeps six digits of any tail."""
+    steps, odds = n.astype(jnp.float32), p / (1 - p)
+    growth = (steps + 1) * odds
+    # The terms and the tail are in units of the chance of a count of 0.
+    ratios = (growth * np.float32(1 / count) - odds for count in range(1, _TERMS + 1))
+    terms = list(accumulate(ratios, jnp.multiply, initial=jnp.ones_like(odds)))
+    upper, tail = _tail(word)
+    tail *= exp(steps * log1p(odds))
+
+    def sums_past_tail(terms: list[Array]) -> Array:
+        _, *shorts = accumulate(terms, jnp.subtract, initial=tail)
+        return -sum(lax.bitcast_convert_type(short, jnp.int32) >> 31 for short in shorts)  # type: ignore[return-value]
+
+    from_above = jnp.minimum(sums_past_tail(terms[:0:-1]), n)
+    return jnp.where(upper, from_above, _LOWER_TERMS - sums_past_tail(terms[:_LOWER_TERMS]))
+
+
+def _is_far(word: Array, n: Array, p: Array) -> Bool[Array, "*shape"]:
+    """Whether a draw lies so far in a tail that only `_from_nearer_end` gets it right."""
+    mean = n.astype(jnp.float32) * p
+    is_low = (word < _FAR_WORDS) & (mean < _LEAST_SMOOTH_TAIL_MEAN)
+    is_high = (~word < _FAR_WORDS) & ((mean < _LEAST_SMOOTH_MEAN) | (n <= _TERMS))
+    return (is_low | is_high) & (mean > 0)
 
 
 def binomial(
     word: UInt32[Array, "*shape"], n: Int[Array, "#*shape"], coin: Coin
 ) -> Int[Array, "*shape"]:
     """The heads in n tosses. A chance outside [0, 1] counts as the nearer end, and NaN as 0."""
-    return _binomial(word, n, lax.stop_gradient(coin).signed(), form.on_cpu())
+    draw = _on_cpu if form.on_cpu() else _on_accelerator
+    packed = lax.stop_gradient(coin).packed()
+    rank = max(word.ndim, n.ndim, packed.ndim)
+    return draw(*(lax.broadcast_to_rank(each, rank) for each in (word, n, packed)))
 
 
-@partial(jax.jit, static_argnums=3)  # The form is an argument, so that each has its own trace.
-def _binomial(word: Array, n: Array, signed: Array, on_cpu: bool) -> Array:
-    shape = jnp.broadcast_shapes(word.shape, n.shape, signed.shape)
-    word, n, signed = (lax.broadcast_to_rank(each, len(shape)) for each in (word, n, signed))
+def _rarer_side(word: Array, n: Array, packed: Array) -> tuple[Array, Array, Array]:
+    """The word, the tosses and the chance with which to count the coin's rarer side."""
+    return jnp.where(packed < 0, ~word, word), n, lesser_side(packed)
+
+
+def _as_heads(rarer: Array, n: Array, packed: Array) -> Array:
+    return jnp.where(packed < 0, n - rarer, rarer)
+
+
+@jax.jit
+def _on_accelerator(word: Array, n: Array, packed: Array) -> Array:
+    word, n, p = _rarer_side(word, n, packed)
+    is_summed = (n.astype(jnp.float32) * p < _LEAST_SMOOTH_MEAN) | _is_far(word, n, p)
+    rarer = jnp.where(is_summed, _from_nearer_end(word, n, p), _by_quantile(normal(word), n, p))
+    return _as_heads(rarer, n, packed)
+
+
+@jax.jit
+def _on_cpu(word: Array, n: Array, packed: Array) -> Array:
+    """Each method runs only if some draw needs it."""
+    shape = jnp.broadcast_shapes(word.shape, n.shape, packed.shape)
 
     def regime() -> Int[Array, "#*shape"]:
         """Each branch finds it again, which is faster than reading it from memory."""
-        mean = n.astype(jnp.float32) * abs(signed)
-        rough = jnp.where(mean > 0, jnp.int32(_ROUGH), 0)
-        return jnp.where(mean >= _LEAST_SMOOTH_MEAN, _SMOOTH, rough)
+        mean = n.astype(jnp.float32) * lesser_side(packed)
+        rough = jnp.where(mean > 0, jnp.int32(_ROUGH | _ROUGH_TAILS), 0)
+        smooth = jnp.where(mean < _LEAST_SMOOTH_TAIL_MEAN, _SMOOTH | _ROUGH_TAILS, _SMOOTH)
+        return jnp.where(mean >= _LEAST_SMOOTH_MEAN, smooth, rough)
 
     def fill(own: int, count: Array) -> Array:
-        mirrored, is_own = jnp.signbit(signed), regime() == own
-        words = jnp.where(mirrored, ~word, word)
+        (words, _, p), is_own = _rarer_side(word, n, packed), regime() & own > 0
         if own == _ROUGH:
-            drawn = _by_summing(words, n, jnp.where(is_own, abs(signed), 0.0))
+            drawn = _by_summing(words, n, jnp.where(is_own & (~words >= _FAR_WORDS), p, 0.0))
         else:
             # A CPU overlaps the trials of two short kernels better than those of one long one.
-            drawn = _by_quantile(form.fenced(present, lambda: normal(words)), n, abs(signed))
-        return jnp.where(is_own, jnp.where(mirrored, n - drawn, drawn), count)
+            drawn = _by_quantile(form.fenced(present, lambda: normal(words)), n, p)
+        return jnp.where(is_own, _as_heads(drawn, n, packed), count)
+
+    def far_draw(word: Array, n: Array, packed: Array) -> Array:
+        return _as_heads(_from_nearer_end(*_rarer_side(word, n, packed)), n, packed)
+
+    def mend_tails(count: Array) -> Array:
+        is_far = _is_far(*_rarer_side(word, n, packed))
+        return _where_seldom(is_far, far_draw, (word, n, packed), count)
 
     present = lax.reduce(regime(), jnp.int32(0), lax.bitwise_or, range(len(shape)))
-    count = jnp.broadcast_to(jnp.where(jnp.signbit(signed), n, 0), shape)
+    count = jnp.broadcast_to(jnp.where(packed < 0, n, 0), shape)
     for own in (_ROUGH, _SMOOTH):
-        # On a CPU the branch also stops XLA from computing a draw once for each of its uses.
+        # The branch also stops XLA from computing a draw once for each of its uses.
         count = form.if_needed(present & own > 0, partial(fill, own), count)
-    return count
+    return form.if_needed(present & _ROUGH_TAILS > 0, mend_tails, count)
+
+
+def _where_seldom(
+    chosen: Array, compute: Callable[..., Array], arguments: Sequence[Array], values: Array
+) -> Array:
+    """`where(chosen, compute(*arguments), values)`, computed only in the runs with one chosen."""
+    in_runs = (-1, math.gcd(values.size, _RUN))
+    chosen, *arguments = (
+        jnp.broadcast_to(each, values.shape).reshape(in_runs) for each in (chosen, *arguments)
+    )
+    runs = jnp.where(chosen.any(1), jnp.arange(len(chosen), dtype=jnp.int32), -1)
+
+    def replace_last(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        run, values = state
+        computed = compute(*(row(each, run) for each in arguments))
+        values = with_row(values, run, jnp.where(row(chosen, run), computed, row(values, run)))
+        return jnp.where(runs < run, runs, -1).max(), values
+
+    start = runs.max(), values.reshape(in_runs)
+    return lax.while_loop(lambda state: state[0] >= 0, replace_last, start)[1].reshape(values.shape)

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax import lax
+from jaxtyping import Array, Float, Int
 
 
 class Coin(NamedTuple):
@@ -26,14 +27,21 @@ class Coin(NamedTuple):
         """The coin with both sides indexed or reshaped alike."""
         return Coin(change(self.heads), change(self.tails))
 
-    def signed(self) -> Float[Array, "*shape"]:
-        """The coin as one number: its lesser side, with a minus sign if that is tails."""
-        flipped = self.heads > 0.5
-        lesser = jnp.where(flipped, self.tails, self.heads)
-        lesser = jnp.where(lesser > 0, lesser, 0.0)
-        return jnp.where(flipped, -lesser, lesser)
+    def packed(self) -> Int[Array, "*shape"]:
+        """The coin as one integer: the bits of its lesser side, inverted if that is tails.
+
+        A float's sign wouldn't do, because a GPU may turn the -0.0 of a certain coin into 0.0.
+        """
+        likely = self.heads > 0.5
+        lesser = jnp.where(likely, self.tails, self.heads).astype(jnp.float32)
+        bits = jnp.where(lesser > 0, lax.bitcast_convert_type(lesser, jnp.int32), 0)
+        return jnp.where(likely, ~bits, bits)
 
     @staticmethod
-    def from_signed(signed: Float[Array, "*shape"]) -> "Coin":
-        flipped = jnp.signbit(signed)
-        return Coin(jnp.where(flipped, 1 + signed, signed), jnp.where(flipped, -signed, 1 - signed))
+    def unpacked(packed: Int[Array, "*shape"]) -> "Coin":
+        likely, lesser = packed < 0, lesser_side(packed)
+        return Coin(jnp.where(likely, 1 - lesser, lesser), jnp.where(likely, lesser, 1 - lesser))
+
+
+def lesser_side(packed: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return lax.bitcast_convert_type(packed ^ (packed >> 31), jnp.float32)

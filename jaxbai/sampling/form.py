@@ -6,14 +6,14 @@ every branch, and at every turn of a loop whose length it doesn't know, so its f
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int
+
+from jaxbai.sampling.devices import platform
 
 Carry = TypeVar("Carry")
 
@@ -25,7 +25,7 @@ _WORTH_A_STAGE = 1 / 8  # the share of all rows that a further stage must save
 
 def on_cpu() -> bool:
     """Which form is being traced."""
-    return jax.default_backend() == "cpu"
+    return platform() == "cpu"
 
 
 def repeat(
@@ -47,9 +47,7 @@ def repeat_while(
     body: Callable[[Int[Array, ""], Carry], Carry],
     carry: Carry,
 ) -> Carry:
-    """From one to `most` turns of `body`. An accelerator takes them all, in one kernel."""
-    if not on_cpu():
-        return reduce(lambda carry, turn: body(np.int32(turn), carry), range(most), carry)  # type: ignore[arg-type]
+    """From one to `most` turns of `body`. It is for a CPU's form alone."""
 
     def turn(state: tuple[Array, Carry, Array]) -> tuple[Array, Carry, Array]:
         carry = body(state[0], state[1])

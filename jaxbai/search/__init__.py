@@ -8,8 +8,7 @@ attacks only through `family`, which `mixing` implements. `sizes` says how many 
 afford.
 
 There are two gradients. That of `relaxed` is smooth but biased, and those of `score` and
-`means_score` are unbiased but noisy. `objective` offers them to users, and `refusal` turns any
-other gradient into an error.
+`means_score` are unbiased but noisy. `objective` offers them to users, and refuses any other.
 
 `worst_attack` and `threshold` are the public faces, the second with the help of `bisection`. Their
 results share `found`, and `files` saves an attack.

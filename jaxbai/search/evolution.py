@@ -58,4 +58,4 @@ def evolve(
 
 def _bowl(step: Any, gradient: Any) -> Any:
     """A local model of the loss, for optimizers with a line search, which can't call the host."""
-    return step @ gradient + np.linalg.norm(gradient) * (step @ step) / (2 * _SPREAD)
+    return (step * (gradient + np.linalg.norm(gradient) * step / (2 * _SPREAD))).sum()

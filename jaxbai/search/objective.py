@@ -1,8 +1,10 @@
 """`attack_value`: the differentiable objective."""
 
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -15,17 +17,21 @@ from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.tiles import made_safe, tile_streams
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
+from jaxbai.inputs.gradients import refuse_hidden_gradient, uncertain_only, without_gradient
 from jaxbai.learners.base import Learner
 from jaxbai.learners.phased import Phased
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.goals import payoff_by_arm
 from jaxbai.search.means_score import through_outputs
-from jaxbai.search.refusal import without_gradient
 from jaxbai.search.relaxed import relaxed_value
 from jaxbai.search.score import scored_value
 
 _ESTIMATORS = ("score", "relaxed")
 _USE_RELAXED = "of true trials, which count whole steps; use estimator='relaxed'."
+_HIDDEN = (
+    "attack_value has no gradient in a number that your own code takes from outside; make it a "
+    "field of your Mixing, or hold it fixed."
+)
 
 
 def attack_value(
@@ -60,8 +66,9 @@ def attack_value(
         objective: "failure" is P[gap > epsilon], "gap" is the mean gap, and "target" is the
             probability that arm `target` is named.
         target: that arm, counting from 0.
-        estimator: "score" averages true trials, and its gradient is unbiased where no
-            probability is exactly 0 or 1. "relaxed" is a smooth approximation with no noise.
+        estimator: "score" averages true trials, and its gradient is unbiased. It has none in a
+            probability of exactly 0 or 1: that entry is NaN, and if all are, it raises outside
+            `jit`. "relaxed" is a smooth approximation with no noise.
         trials: how many trials "score" averages.
         temperature: how much "relaxed" blurs each score, as a share of the gap.
 
@@ -85,13 +92,16 @@ def attack_value(
     if not isinstance(adversary, Mixing):
         raise InputError(f"adversary is {adversary!r:.80}; give a Mixing, which has probabilities.")
     relaxed = estimator == "relaxed"
-    horizon = without_gradient(horizon, "the horizon, which is a whole number; hold it fixed.")
+    horizon = _held_fixed(horizon, "the horizon, which is a whole number; hold it fixed.")
     if not relaxed:
-        budget = without_gradient(budget, f"the budget {_USE_RELAXED}")
+        budget = _held_fixed(budget, f"the budget {_USE_RELAXED}")
+        tables = attrgetter("act", "down", "up")
+        if checks.is_traced(tables(adversary)):
+            adversary = eqx.tree_at(tables, adversary, uncertain_only(tables(adversary)))
     if not isinstance(learner, Phased):
-        learner = without_gradient(learner, "this learner's numbers; only jaxbai.Phased has one.")
+        learner = _held_fixed(learner, "this learner's numbers; only jaxbai.Phased has one.")
     elif not relaxed:
-        learner = without_gradient(learner, f"the shares {_USE_RELAXED}")
+        learner = _held_fixed(learner, f"the shares {_USE_RELAXED}")
     game = make_game(
         bandit,
         learner,
@@ -113,18 +123,24 @@ def attack_value(
             "tiers; use estimator='score'."
         )
     if not bandit.binary:
-        bandit = without_gradient(bandit, "these arms' rewards; use jaxbai.Bernoulli arms.")
+        bandit = _held_fixed(bandit, "these arms' rewards; use jaxbai.Bernoulli arms.")
     elif not relaxed and (adversary.reads_history(game.arms) or adversary.has_own_plan):
-        bandit = without_gradient(bandit, "the means if the attack may read them; use a Mixing.")
+        bandit = _held_fixed(bandit, "the means if the attack may read them; use a Mixing.")
     if not checks.is_traced(bandit.means):
         epsilon = checked_epsilon(epsilon, bandit.means)
     payoffs = payoff_by_arm(bandit.means, objective, epsilon, target)
     trials = checks.whole("trials", trials, 2, 2**24)
     if not relaxed:
-        return _scored(key, game, payoffs, trials)
+        play = partial(_scored, key, game, payoffs, trials)
+        refuse_hidden_gradient(game, play, _HIDDEN)
+        return play()
     shares = learner.shares if isinstance(learner, Phased) else None
     budget = jnp.float32(budget if checks.is_traced(budget) else game.budget.value())
     return _relaxed(game, payoffs, temperature, budget, shares)
+
+
+def _held_fixed(tree: Any, what: str) -> Any:
+    return without_gradient(tree, f"attack_value has no gradient in {what}")
 
 
 @partial(jax.jit, static_argnums=3)

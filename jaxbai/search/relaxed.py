@@ -57,7 +57,7 @@ def relaxed_value(
         lengths = jnp.float32(game.horizon) * shares / shares.sum()
     expected_pulls = game.parts.pulls_from(lengths)
     attack: Any = game.adversary
-    means, targeted = game.bandit.means, attack.target is not None
+    means, targeted = _just_inside(game.bandit.means), attack.target is not None
     order = jnp.argsort(jnp.where(jnp.arange(game.arms) == attack.target_arm, 1.0, -means))
     if targeted:
         order = jnp.concatenate([order[:1], order[-1:], order[1:-1]])
@@ -98,7 +98,7 @@ def _corruption(
         clock = game.clock(phase, number)
         coins = Coin.of(field.means)
         plan = attack.plan(Standing(clock, coins, jnp.int32(1), slots, slots, clock.start))
-        plan, means = jax.tree.map(lambda x: x[..., None], (plan, field.means))
+        plan, means = jax.tree.map(lambda x: _just_inside(x)[..., None], (plan, field.means))
         reach = Reach.of(
             plan, means, Coin.of, clock.size, pull_known=pull_known, differentiable=True
         )
@@ -120,6 +120,13 @@ def _corruption(
 
     left, shifts = lax.scan(play_segment, field.left, jnp.arange(game.segments, dtype=jnp.int32))
     return shifts.sum(0), left
+
+
+def _just_inside(chances: Array) -> Array:
+    """Chances of 0 and 1 moved in by a hair, since a class of step with no chance has no slope."""
+    if not jnp.issubdtype(chances.dtype, jnp.floating):
+        return chances
+    return chances + lax.stop_gradient(jnp.clip(chances, 1e-12, 1 - 2**-23) - chances)
 
 
 def _survival(shown: Array, scale: Array, clock: Clock) -> Float[Array, " slots"]:

@@ -22,6 +22,12 @@ _messages = count()  # every process sends and receives in the same order
 class Cluster:
     def __init__(self) -> None:
         self.size, self.rank = jax.process_count(), jax.process_index()
+        if self.size > 1 and _store() is None:
+            raise InputError(
+                f"JAX sees {self.size} processes, but they aren't connected. Call "
+                "jax.distributed.initialize() first in each of them, or start `jaxbai sweep` with "
+                "--coordinator or --slurm."
+            )
 
     @property
     def leads(self) -> bool:

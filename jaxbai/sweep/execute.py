@@ -8,16 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import jax
 import pandas as pd
 
 from jaxbai.engine.tiles import tile_size
+from jaxbai.estimation.interval import effective_trials, engine_bias
 from jaxbai.estimation.progress import Task, progress_bar
 from jaxbai.estimation.result import summarise
 from jaxbai.estimation.runner import Job, draws_per_trial, host_stream, partial_tallies, run_jobs
 from jaxbai.estimation.tally import Tally
 from jaxbai.rare.estimator import weighted_estimate
 from jaxbai.sampling.bits import seed_key
+from jaxbai.sampling.devices import on_this_device, platform
 from jaxbai.search.files import attack_fields, attack_from
 from jaxbai.search.worst_attack import best_attack, searcher_for
 from jaxbai.sweep.cells import Cell
@@ -25,6 +26,7 @@ from jaxbai.sweep.cluster import Cluster
 from jaxbai.sweep.journal import Journal
 
 _FIRST_LOOK = 2_048  # trials before an interval's width is first checked
+_LEAST_WORTH = 0.1  # With trials worth so little, more could narrow an interval by 5% at most.
 _SHARE_DRAWS = {"cpu": 10**8}  # about a second of one process's work
 _ACCELERATOR_SHARE_DRAWS = 5 * 10**9
 _GUARANTEE = "guarantee 1"  # The number names the proof, so that a better one is computed afresh.
@@ -78,7 +80,7 @@ class Execution:
         """`_measure_rare`, with these cells begun in a thread, since it runs on the host."""
         pool = ThreadPoolExecutor(1)
         cells = (self.cells[index] for index in self._undone(self._rare_kind, indices))
-        begun = {cell.name: pool.submit(self._measure_rare, cell) for cell in cells}
+        begun = {cell.name: pool.submit(on_this_device(self._measure_rare), cell) for cell in cells}
         try:
             yield lambda c: begun[c.name].result() if c.name in begun else self._measure_rare(c)
         finally:
@@ -128,7 +130,8 @@ class Execution:
             return look
         found = summarise(tally, cell.game, cell.epsilon)
         wide = found.high - found.low > self.width
-        return _next_look(look) if wide else done
+        can_narrow = effective_trials(done, engine_bias(cell.game)) > _LEAST_WORTH * done
+        return _next_look(look) if wide and can_narrow else done
 
     def _shown(self, cluster: Cluster) -> bool | None:
         return self.progress if cluster.leads else False
@@ -186,9 +189,7 @@ class Execution:
         total = sum(
             (stop - start) * draws_per_trial(self.cells[i].game) for i, start, stop in spans
         )
-        most = cluster.decide(
-            lambda: _SHARE_DRAWS.get(jax.default_backend(), _ACCELERATOR_SHARE_DRAWS)
-        )
+        most = cluster.decide(lambda: _SHARE_DRAWS.get(platform(), _ACCELERATOR_SHARE_DRAWS))
         for share, tallies in cluster.map(
             play, self._shares(spans, min(most, total // cluster.size))
         ):

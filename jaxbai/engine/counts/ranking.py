@@ -45,7 +45,7 @@ class Ranking(NamedTuple):
         )
 
     def means_at(self, ranks: Int[Array, "*shape"]) -> Coin:
-        means = Coin.from_signed(look_up(self.means.signed(), ranks))
+        means = Coin.unpacked(look_up(self.means.packed(), ranks))
         if self.nudges is None:
             return means
         nudges = pick(self.nudges, ranks)

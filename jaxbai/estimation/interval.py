@@ -1,0 +1,65 @@
+"""95% intervals for shares of the trials, which count the engines' own error in."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import betainc, betaincinv
+
+from jaxbai.engine.game import Game
+
+# The tests hold the binomial sampler's effect on a race between L arms to this times √L.
+SAMPLER_BIAS = 1.5e-5
+# A bias of a quarter of a standard error takes less than one point from an interval's level.
+_HARMLESS = 1 / 4
+
+
+class Rates(NamedTuple):
+    """Shares of the trials.
+
+    Attributes:
+        share: the share itself.
+        low, high: the ends of its 95% interval.
+    """
+
+    share: Float[np.ndarray, "*shape"]
+    low: Float[np.ndarray, "*shape"]
+    high: Float[np.ndarray, "*shape"]
+
+
+def engine_bias(game: Game) -> float:
+    """How far the engine may move a chance p, in units of one trial's deviation, √(p(1 - p))."""
+    if game.arms == 1:
+        return 0.0
+    return SAMPLER_BIAS * math.sqrt(game.arms) + 2 * game.rounding_effect()
+
+
+def effective_trials(trials: int, bias: float) -> float:
+    """How many exact trials these are worth. However many they are, that is below 1/bias²."""
+    return trials / max(1, 1 + trials * bias**2 - _HARMLESS**2)
+
+
+def rates(counts: Any, trials: int, bias: float = 0.0) -> Rates:
+    """Clopper-Pearson intervals from the effective trials. They hold even for counts of 0."""
+    worth = effective_trials(trials, bias) / trials
+    hits, misses = (worth * np.asarray(each, float) for each in (counts, trials - counts))
+    low = np.where(hits > 0, beta_quantile(np.where(hits > 0, hits, 1), misses + 1, 0.025), 0.0)
+    high = np.where(misses > 0, beta_quantile(hits + 1, np.where(misses > 0, misses, 1), 0.975), 1)
+    return Rates(np.asarray(counts, float) / trials, low, high)
+
+
+def beta_quantile(a: Any, b: Any, level: float) -> Float[np.ndarray, "*shape"]:
+    """SciPy's quantile, checked against its CDF: 1.17's is far off at a shape of 1,000."""
+    a, b = np.broadcast_arrays(a, b)
+    quantile = np.array(betaincinv(a, b, level))
+    wrong = ~(abs(betainc(a, b, quantile) - level) < 1e-6)
+    if wrong.any():
+        # Positive floats are ordered as their bits are, so this bisection ends on the last digit.
+        low, high = (np.full(wrong.sum(), end).view(np.int64) for end in (0.0, 1.0))
+        while (high - low > 1).any():
+            middle = (low + high) // 2
+            is_short = betainc(a[wrong], b[wrong], middle.view(float)) < level
+            low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+        quantile[wrong] = high.view(float)
+    return quantile
