@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -58,3 +59,18 @@ def test_help_does_not_import_jax():
     assert "--horizon" in done.stdout
     modules = {entry.split("|")[-1].strip() for entry in done.stderr.splitlines()}
     assert "jaxbai.cli" in modules and not {"jax", "numpy"} & modules
+
+
+def test_a_terminal_that_lacks_a_letter_and_a_user_with_no_home(tmp_path):
+    script = "import pathlib, sys; from jaxbai.cli import main\n"
+    script += "def home(): raise RuntimeError('Could not determine home directory.')\n"
+    script += "pathlib.Path.home = home; sys.exit(main())"
+    hidden = ("JAX_COMPILATION_CACHE_DIR", "XDG_CACHE_HOME")
+    bare = {name: value for name, value in os.environ.items() if name not in hidden}
+    line = ["live", "start", tmp_path / "s.json", "--horizon", "20", "--arms", "Łódź,b"]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *line],
+        env=bare | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+    )
+    assert done.returncode == 0 and rb"\u0141" in done.stdout, done.stderr

@@ -91,7 +91,7 @@ def test_ratings_keep_their_law(load):
         ("name,rate\na,0.5\nb,NaN", MEANS, "line 3"),
         ("name,rate\na,50\nb,0.4", MEANS, "line 2.*at most 1"),
         ("name,rate\na,50%\nb,0.4", MEANS, "line 3.*% sign"),
-        ("rate %\n0.5\n0.4", {"mean": "rate %"}, "header says percent"),
+        ("rate %\n0.5\n0.4", {"mean": "rate %"}, "may mean 0.5%"),
         ('name,rate\n"a,0.5\nb,0.4', MEANS, "line 2.*quotation"),
         ("name,rate\na,0.5\nb,0.4\nAverage,0.45", MEANS, "line 4.*summary"),
         ("name,rate\né,0.5".encode("cp1252"), MEANS, "not UTF-8"),

@@ -255,3 +255,38 @@ def test_the_options_are_flags_and_their_warnings_are_shown(command):
     assert failure == certified("utf16", f"{ads} --encoding utf-16")[0]
     assert failure < certified("ads_totals", f"{ads} --shrink")[0]
     assert certified("pandas_index", "--mean win_rate --percent")[0] < 0.05
+
+
+def test_a_click_rate_that_may_be_in_percent_is_a_question():
+    path, column = CASES / "ctr_under_one.csv", {"mean": "CTR (link click-through rate)"}
+    with pytest.raises(jb.InputError, match=r"0.946% or 94.6.*percent.*out_of=1"):
+        jb.load_bandit(path, **column)
+    assert jb.load_bandit(path, **column, percent=True).means[0] == pytest.approx(0.00689)
+    assert jb.load_bandit(path, **column, out_of=1).means[0] == pytest.approx(0.689)
+    table = pd.DataFrame({"views": [10_000, 20_000], "clicks": [12, 20], "Conv. rate": [0.12, 0.1]})
+    with pytest.raises(jb.InputError, match="may mean"):
+        jb.load_bandit(table, mean="Conv. rate")
+    assert jb.load_bandit(table.assign(clicks=[1_200, 2_000]), mean="Conv. rate").arms == 2
+
+
+def test_a_group_with_two_labels_is_not_one_arm():
+    options = {"successes": "clicks", "total": "impressions", "label": "headline"}
+    with pytest.raises(jb.InputError, match=r"line 3.*'Red kites' and 'Blue kites'"):
+        jb.load_bandit(CASES / "many_tests.csv", **options, group="test_id")
+    assert jb.load_bandit(CASES / "many_tests.csv", **options).means[0] == pytest.approx(0.1)
+
+
+def test_stars_are_out_of_five(command):
+    options = {"mean": "stars", "group": "film"}
+    with pytest.raises(jb.InputError, match="out-of 5") as refusal:
+        jb.load_bandit(CASES / "stars.csv", **options)
+    assert "percent" not in str(refusal.value)
+    found = jb.load_bandit(CASES / "stars.csv", **options, out_of=5)
+    np.testing.assert_allclose(found.means, [1, 0.9, 0.5])
+    line = "certify --horizon 99 --budget 0 --mean stars --group film --out-of 4 --data"
+    assert "at most 4" in command(line, CASES / "stars.csv")[2]
+
+
+def test_a_long_cell_in_an_unused_column(tmp_path):
+    (tmp_path / "long.csv").write_text(f'rate,text\n0.5,"{"x" * 200_000}"\n0.25,y\n')
+    assert jb.load_bandit(tmp_path / "long.csv", mean="rate").means.tolist() == [0.5, 0.25]

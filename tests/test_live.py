@@ -3,15 +3,17 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import KEY, assert_same_law
+from support import KEY, assert_law, assert_same_law
 
 import jaxbai as jb
 from jaxbai.catalogue.names import learner_named
 
+STORED, CASES = (Path(__file__).parent / name for name in ("stored", "cases"))
 PHASED = ["pss", "sh", "funnel", "sr"]
 
 
@@ -234,3 +236,109 @@ def test_commands_at_once_take_turns(live):
     assert [run.wait() for run in runs] == [0, 0, 0]
     tickets = pd.concat(pd.read_csv(f"{number}.csv") for number in range(3)).pull
     assert sorted(tickets) == list(range(1, 28)) and live("status s.json")["outstanding"] == 27
+
+
+@pytest.mark.parametrize("name", ["up", "sh", "sr"])
+def test_blocks_come_in_random_order_and_keep_their_sizes(name):
+    experiment = jb.Experiment(learner_named(name), 3, 90_000, 0)
+    arms = experiment.select_batch(10**6)
+    assert np.ptp(np.bincount(arms)) == 0
+    for part in (arms[:500], arms[-500:], arms[::7]):
+        assert_law(np.bincount(part, minlength=3), [1 / 3] * 3)
+    assert_law(np.bincount(3 * arms[:4_000:2] + arms[1:4_000:2], minlength=9), [1 / 9] * 9)
+
+
+def test_every_order_of_a_short_phase_is_equally_likely():
+    orders = [tuple(jb.Experiment(jb.UP(), 2, 6, seed).select_batch(6)) for seed in range(1_000)]
+    assert_law(np.unique(orders, axis=0, return_counts=True)[1], [1 / 20] * 20)
+
+
+def test_rates_that_drift_favour_no_arm():
+    rng, rise = np.random.default_rng(0), np.repeat([1, 1.5], 20_000)
+    for seed in range(20):
+        experiment = jb.Experiment(jb.UP(), 2, 40_000, seed)
+        arms = experiment.select_batch(40_000)
+        experiment.update_batch(arms, rng.random(40_000) < np.array([0.08, 0.1])[arms] * rise)
+        assert experiment.recommend() == 1
+
+
+def test_blocks_that_began_in_order_are_finished_at_random(tmp_path):
+    experiment = jb.Experiment.load(STORED / "blocks_experiment_2.json", jb.SH())
+    before = experiment.standings()
+    assert sorted(before.pulls + before.outstanding) == [0, 0, 4, 10] and before.total.sum() == 10
+    first = experiment.select_batch(9)
+    experiment.save(tmp_path / "state.json")
+    experiment = jb.Experiment.load(tmp_path / "state.json", jb.SH())
+    rest = np.append(first, experiment.select_batch(99))
+    assert (np.bincount(rest, minlength=4) + before.pulls + before.outstanding == 10).all()
+    assert np.count_nonzero(np.diff(rest)) > 5
+
+
+def test_a_file_of_format_3_opens_whole():
+    experiment = jb.Experiment.load(STORED / "experiment_3.json", jb.SH())
+    table = experiment.standings()
+    assert (table.pulls.tolist(), table.total.tolist()) == ([3, 2, 0], [1, 2, 0])
+    assert experiment.outstanding == 25
+
+
+@pytest.mark.parametrize("names", [["1", "0"], ["01", "02"], ["1.0", "7"]])
+def test_integers_that_could_be_names_are_refused(names):
+    experiment = jb.Experiment(jb.UP(), names, 200, 0)
+    arms = experiment.select_batch(200)
+    for report in (
+        lambda: experiment.update_totals(pd.Series({1: 9}), pd.Series({1: 9})),
+        lambda: experiment.update_batch([1.0], [1]),
+        lambda: experiment.update_batch(arms[arms == 0] + 1, np.ones(100)),
+        lambda: experiment.hand_back(np.array([1])),
+    ):
+        with pytest.raises(jb.InputError, match="names as text"):
+            report()
+    experiment.update_batch(arms[::-1], arms[::-1] == 1)
+    assert experiment.recommend() == 1
+
+
+def test_saving_follows_a_link(tmp_path):
+    experiment, real, link = jb.Experiment(jb.UP(), 2, 20), tmp_path / "real", tmp_path / "link"
+    experiment.save(real)
+    link.symlink_to("real")
+    experiment.select_batch(5)
+    experiment.save(link)
+    assert link.is_symlink() and jb.Experiment.load(real, jb.UP()).outstanding == 5
+
+
+@pytest.mark.parametrize("horizon", [4_000, 6_000, 20_000])
+def test_running_totals_are_never_added_twice(horizon, live):
+    live(f"start t.json --horizon {horizon} --learner up --arms A,B")
+    live("next t.json --out all.csv")
+    live(f"report t.json {CASES / 'running_day1.csv'}")
+    live(f"report t.json {CASES / 'running_day2.csv'}", "add --running")
+    for _ in range(2):
+        found = live(f"report t.json {CASES / 'running_day2.csv'} --running")["standings"]
+        assert [(arm["total"], arm["pulls"]) for arm in found] == [(80, 2_000), (85, 2_000)]
+    live(f"report t.json {CASES / 'running_day1.csv'} --running", "doesn't follow")
+
+
+def test_running_totals_in_the_rows_of_one_file(live, tmp_path):
+    live("start t.json --horizon 900 --learner up --arms A,B")
+    live("next t.json --out all.csv")
+    (tmp_path / "r.csv").write_text("arm,pulls,total\nA,100,5\nB,90,3\nA,200,8\nB,210,9\n")
+    live("report t.json r.csv", "running totals")
+    assert live("report t.json r.csv --running")["pulls"] == 410
+
+
+def test_totals_after_numbered_rows_of_their_batch(live, tmp_path):
+    live("next s.json --out day.csv")
+    first = pd.read_csv("day.csv", dtype=str).query("arm == 'red'")[:2].assign(reward=1)
+    first.to_csv("rows.csv", index=False)
+    live("report s.json rows.csv")
+    (tmp_path / "r.csv").write_text("arm,pulls,total\nred,2,2\n007,1,0\n")
+    live("report s.json r.csv", "add --running")
+    assert live("report s.json r.csv --running")["pulls"] == 3
+
+
+def test_the_totals_of_each_whole_batch_need_no_flag(live, tmp_path):
+    for day, size in enumerate([8, 30]):
+        live(f"next s.json --pulls {size} --out {day}.csv")
+        pulls = pd.read_csv(f"{day}.csv", dtype=str).groupby("arm").size()
+        pd.DataFrame({"pulls": pulls, "total": pulls}).to_csv("r.csv")
+        assert live("report s.json r.csv")["outstanding"] == 0

@@ -1,5 +1,7 @@
 """Figures and LaTeX tables, from a made-up table of results."""
 
+import shutil
+import subprocess
 from itertools import product
 
 import numpy as np
@@ -11,6 +13,8 @@ import jaxbai as jb
 from jaxbai.estimation.interval import rates
 from jaxbai.plots.captions import player_title
 from jaxbai.plots.overview import Look, overview
+from jaxbai.plots.tex import escaped
+from jaxbai.sweep.journal import Journal
 from jaxbai.sweep.table import write_results
 
 
@@ -81,7 +85,7 @@ def test_ticks_stand_at_the_values_that_were_run_unless_they_would_collide():
 
 
 def test_the_flags_of_plot(command, tmp_path):
-    write_results(tmp_path, results([100]))
+    write_results(tmp_path, Journal(), results([100]))
     flags = "--x learner --size 7,4 --show failure --no-theorems --label pss Ours --title"
     assert command(f"plot {flags}", "", tmp_path)[0] == 0
     with Image.open(tmp_path / "figures" / "along_learner.png") as picture:
@@ -93,7 +97,7 @@ def test_the_flags_of_plot(command, tmp_path):
 
 def test_the_latex_table(command, tmp_path):
     table = results([0, 277]).query("attack == 'none' and horizon == 100")
-    write_results(tmp_path, pd.concat([table, table[:1].assign(bandit=r"[\input{x}]")]))
+    write_results(tmp_path, Journal(), pd.concat([table, table[:1].assign(bandit=r"[\input{x}]")]))
     lines = command("table --label pss A&B", tmp_path)[1].splitlines()
     assert lines[0] == r"\begin{tabular}{llcc}"
     assert lines[3] == r"Bandit & Budget C & A\&B & SH, cumulative \\"
@@ -110,3 +114,35 @@ def test_the_latex_table_marks_a_rare_estimate_that_is_in_doubt():
     table = results([0])[:2].assign(log10_failure=-30.1, **ends, trusted=[True, False])
     cells = "$-30.10$ ($-30.24$, $-30.01$) & $-30.10^\\dagger$ ($-30.24$, $-30.01$)"
     assert cells in jb.plots.latex_table(table, "budget")
+
+
+def test_an_axis_that_was_asked_for_gets_every_curve():
+    table = pd.concat(results([9]).assign(horizon=lambda t, n=n: t.horizon + n) for n in (0, 1))
+    table = table.query("attack == 'none' and budget == 0")
+    [(_, figure)] = overview(table, "learner", None, Look())
+    assert entries(figure.legends[0]) == ["T = 100", "T = 200", "T = 101", "T = 201"]
+
+
+def test_what_a_figure_leaves_out_is_said():
+    table = pd.concat(results([9]).assign(horizon=lambda t, n=n: t.horizon + n) for n in range(3))
+    with pytest.warns(jb.InputWarning, match="3 of the 6 values of horizon"):
+        list(overview(table.query("attack == 'none' and learner == 'pss'"), None, None, Look()))
+    assert entries(jb.plots.curves(table, "budget").get_legend())[-1] == "and 8 more"
+    with pytest.warns(jb.InputWarning, match="no u: sh"):
+        jb.plots.latex_table(table.assign(u=np.where(table.learner == "pss", 2, np.nan)), "u")
+
+
+def test_signs_beyond_ascii_are_set_as_commands():
+    assert escaped("Δ ≤ 0.1 Łódź") == r"${}\Delta$ ${}\le$ 0.1 Łódź"
+    assert escaped("猫") == r"{\ifdefined\Umathchar 猫\else (U+732B)\fi}"
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_no_sign_stops_pdflatex(tmp_path):
+    signs = map(chr, [*range(0x20, 0x500), *range(0x2000, 0x2700), 0x732B, 0x1F600])
+    body = "\n".join(escaped(f"a{sign}{sign}") for sign in signs)
+    source = rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "signs.tex").write_text(source, "utf-8")
+    line = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "signs.tex"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout[-600:]

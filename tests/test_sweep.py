@@ -71,7 +71,7 @@ def test_growing_a_sweep_computes_only_what_is_new(tmp_path, computed):
     pd.testing.assert_frame_equal(table, jb.run_sweep(larger))
     pd.testing.assert_frame_equal(table, jb.load_results(tmp_path))
     provenance = json.loads((tmp_path / "provenance.json").read_text())
-    assert (provenance["format_version"], provenance["seed"]) == (1, 0)
+    assert (provenance["format_version"], provenance["seed"]) == (2, 0)
 
 
 @pytest.mark.parametrize(
@@ -213,8 +213,9 @@ def test_the_ready_specs_pass_a_dry_run(command, tmp_path, path):
     assert status == 0 and "compilations" in out and not (tmp_path / "out").exists()
 
 
-def test_a_folder_of_format_1_opens_whole(tmp_path, computed):
-    shutil.copytree(HERE / "stored" / "sweep_1", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("name", ["sweep_1", "sweep_2"])
+def test_a_stored_folder_opens_whole(name, tmp_path, computed):
+    shutil.copytree(HERE / "stored" / name, tmp_path, dirs_exist_ok=True)
     stored = jb.load_results(tmp_path)
     table = jb.run_sweep(tmp_path / "spec.toml", tmp_path)
     assert not computed

@@ -7,6 +7,7 @@ command then has a module of its own name, with a `main`. `game` builds a game f
 """
 
 import gc
+import io
 import os
 import sys
 import warnings
@@ -57,6 +58,10 @@ def _notices() -> Iterator[None]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # A terminal may lack the letters of an arm's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = parse(argv)
         # Commands load late, so that --help needn't import JAX.

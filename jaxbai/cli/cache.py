@@ -19,7 +19,7 @@ def kept_compilations() -> Iterator[None]:
     """Point JAX at jaxbai's own cache, unless the user has set one. "" turns it off."""
     own = None
     if _VARIABLE not in os.environ and "jax" not in sys.modules:
-        with suppress(OSError):  # without a writable home, runs just compile again
+        with suppress(OSError, RuntimeError):  # Without a writable home, runs just compile again.
             folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxbai"
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             os.environ[_VARIABLE], own = str(folder), folder

@@ -82,6 +82,7 @@ def add_bandit(parser: ArgumentParser, several: bool = False) -> None:
     )
     flag = partial(group.add_argument, action="store_true", default=None)
     flag("--percent", help="its means are out of 100")
+    add_number(group, "--out-of", "N", "or out of this, such as 5 for stars")
     flag("--shrink", help="pull rates from few views toward the others")
     group.add_argument("--encoding", metavar="NAME", help="its encoding, if not UTF-8")
     add_number(group, "--concentration", "K", "Beta rewards with these means, in place of 0 or 1")

@@ -50,7 +50,8 @@ def _next(arguments: Namespace) -> tuple[Experiment, str]:
 
 def _report(arguments: Namespace) -> tuple[Experiment, str]:
     with desk.changed(arguments.state, arguments.learner) as experiment:
-        report = desk.take_report(experiment, arguments.file, arguments.encoding, arguments.again)
+        options = arguments.encoding, arguments.again, arguments.running
+        report = desk.take_report(experiment, arguments.file, *options)
     skipped = f" {report.skipped.sum():,} will be handed out again." if report.skipped.any() else ""
     return experiment, f"Took the results of {report.pulls.sum():,.0f} pulls.{skipped}\n\n"
 

@@ -191,7 +191,9 @@ def _add_live(live: ArgumentParser) -> None:
         metavar="FILE.csv",
         help="a batch with rewards filled in, or the columns arm, pulls and total",
     )
-    report.add_argument("--again", action="store_true", help="take results that look repeated")
+    reading = report.add_mutually_exclusive_group()
+    reading.add_argument("--again", action="store_true", help="they are new, however they look")
+    reading.add_argument("--running", action="store_true", help="they count from the very start")
     for reader in (start, report):
         reader.add_argument("--encoding", metavar="NAME", help="the CSV's encoding, if not UTF-8")
     for later in (batch, report, step("status", "Show the standings.")):

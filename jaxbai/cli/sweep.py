@@ -6,9 +6,10 @@ from collections import Counter
 from jaxbai.cli.distributed import joined
 from jaxbai.errors import InputError
 from jaxbai.estimation.runner import shape_of
+from jaxbai.sweep.folder import RESULTS_FILE
+from jaxbai.sweep.identity import identity
 from jaxbai.sweep.run import planned, resume, run_sweep
 from jaxbai.sweep.spec import read_spec
-from jaxbai.sweep.table import RESULTS_FILE
 
 
 def main(arguments: Namespace) -> None:
@@ -32,7 +33,7 @@ def _dry_run(arguments: Namespace) -> None:
     spec = read_spec(arguments.spec)
     execution = planned(spec)
     if arguments.out is not None:
-        resume(execution, arguments.out, spec)
+        resume(execution, arguments.out, spec, identity(spec, execution.cells))
     todo = {index: stop - start for index, start, stop in execution.missing()}
     shapes: Counter[object] = Counter()
     names = {}

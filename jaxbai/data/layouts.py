@@ -60,7 +60,7 @@ class Columns(NamedTuple):
         return [*self.counted, *others]
 
 
-def from_rows(sheet: Sheet, columns: Columns, percent: bool) -> Observed:
+def from_rows(sheet: Sheet, columns: Columns, out_of: float | None) -> Observed:
     def counts_of(sheet: Sheet) -> np.ndarray:
         return numerals.counts([sheet.column(name) for name in columns.counted])
 
@@ -68,7 +68,7 @@ def from_rows(sheet: Sheet, columns: Columns, percent: bool) -> Observed:
     label_place = None if naming is None else sheet.place(naming)
     has_counts = bool(columns.ratings or (columns.successes and columns.total))
     sheet = without_totals(sheet, label_place, counts_of if has_counts else None)
-    rows = _each_row(sheet, columns, counts_of(sheet) if columns.counted else None, percent)
+    rows = _each_row(sheet, columns, counts_of(sheet) if columns.counted else None, out_of)
     if columns.group is not None:
         pooled = _pooled(rows, sheet.column(columns.group), columns)
         if columns.total or columns.ratings:
@@ -80,10 +80,12 @@ def from_rows(sheet: Sheet, columns: Columns, percent: bool) -> Observed:
     return rows._replace(labels=rows.labels or _unnamed_labels(sheet))
 
 
-def _each_row(sheet: Sheet, columns: Columns, counts: np.ndarray | None, percent: bool) -> Observed:
+def _each_row(
+    sheet: Sheet, columns: Columns, counts: np.ndarray | None, out_of: float | None
+) -> Observed:
     labels = None if columns.label is None else sheet.column(columns.label).cells
     if counts is None:
-        means = numerals.means(sheet.column(columns.mean or ""), percent)
+        means = numerals.means(sheet.column(columns.mean or ""), out_of)
         return Observed(means, np.ones(len(means)), labels, is_counted=False)
     last, parts = sheet.column(columns.counted[-1]), counts[:, : -1 if columns.total else None]
     summed = parts.sum(1)
@@ -101,7 +103,7 @@ def _each_row(sheet: Sheet, columns: Columns, counts: np.ndarray | None, percent
         totals = parts @ np.array(list(columns.ratings.values()), float)
         return Observed(totals, views, labels, True, parts, lacks_views)
     if columns.mean is not None:
-        summed = views * numerals.means(sheet.column(columns.mean), percent)
+        summed = views * numerals.means(sheet.column(columns.mean), out_of)
     return Observed(summed, views, labels, True, None, lacks_views)
 
 
@@ -134,11 +136,25 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
     return Observed(
         totals,
         views,
-        [(rows.labels or group.cells)[first] for first in firsts],
+        list(number) if rows.labels is None else _group_labels(group, rows.labels, arm),
         rows.is_counted or bool(is_log),
         None if ratings is None else np.transpose([np.bincount(arm, each) for each in ratings.T]),
         None if views.all() else group.error(firsts[views.argmin()], _NO_VIEWS),
     )
+
+
+def _group_labels(group: Column, labels: list[str], arm: np.ndarray) -> list[str]:
+    """A group with two labels is likely a test of several options, and no arm at all."""
+    first_labels: dict[int, str] = {}
+    for index, label in dict.fromkeys(zip(arm.tolist(), labels, strict=True)):
+        if label and loose(first := first_labels.setdefault(index, label)) != loose(label):
+            raise group.error(
+                int(np.argmax((arm == index) & np.equal(labels, label))),
+                f"its rows have two labels, {first!r:.60} and {label!r:.60}, and would be pooled "
+                "as one arm. If each label is an arm, group by the labels' column, in a table of "
+                "one test. Otherwise leave out label",
+            )
+    return [first_labels.get(index, "") for index in range(arm.max() + 1)]
 
 
 def _check_rows_are_arms(rows: Observed, sheet: Sheet, columns: Columns) -> None:
@@ -174,13 +190,13 @@ def _unnamed_labels(sheet: Sheet) -> list[str] | None:
     return cells if is_index else None
 
 
-def from_columns(sheet: Sheet, names: Sequence[str], percent: bool) -> Observed:
+def from_columns(sheet: Sheet, names: Sequence[str], out_of: float | None) -> Observed:
     """Each named column, or else each that has a name, holds one arm's rewards."""
     sheet = without_totals(sheet, None)
     columns = [sheet.column(name) for name in names or arms_of_header(sheet)]
-    fix = "give rewards from 0 to 1, or the option percent if they are out of 100"
+    fix = "give rewards from 0 to 1, or their top in the option out_of, or the option percent"
     fix += ". If this column isn't an arm, list those that are in the option wide" * (not names)
-    rewards = np.array([numerals.means(column, percent, MISSING, fix) for column in columns])
+    rewards = np.array([numerals.means(column, out_of, MISSING, fix) for column in columns])
     views = np.isfinite(rewards).sum(1).astype(float)
     lacks_views = None if views.all() else columns[views.argmin()].error(0, _NO_VIEWS)
     labels = [column.name for column in columns]

@@ -28,6 +28,7 @@ def load_bandit(
     group: str | None = None,
     wide: bool | Sequence[str] = False,
     percent: bool = False,
+    out_of: float | None = None,
     shrink: bool = False,
     encoding: str | None = None,
 ) -> Bandit:
@@ -45,6 +46,7 @@ def load_bandit(
         group: a column whose value says which arm a row belongs to. An arm's rows are pooled.
         wide: each column is an arm, and holds its rewards. A list names the columns that are.
         percent: `mean`, or the cells of a wide table, are out of 100.
+        out_of: or they are out of this, such as 5 for stars. With 1, they are no percentages.
         shrink: pull each rate toward a prior that is fitted to the table, by its number of views.
         encoding: the file's, such as "utf-16" or "cp1252". By default, UTF-8.
 
@@ -69,10 +71,14 @@ def load_bandit(
         raise InputError(f"wide is {wide!r:.80}; give true, or a list of the arms' columns.")
     arms = list(wide) if isinstance(wide, list | tuple) else []
     is_wide = bool(arms) or checks.flag("wide", wide)
-    _check_choices(columns, arms, is_wide, percent)
+    if percent and out_of is not None:
+        raise InputError("Both percent and out_of are given; keep one.")
+    out_of = None if out_of is None else float(checks.between("out_of", out_of, 1e-9, 1e18))
+    out_of = 100 if percent else out_of
+    _check_choices(columns, arms, is_wide, out_of is not None)
     rewards = checks.floats("ratings", list(columns.ratings.values()))
     sheet = read_sheet(path, arms or columns.names, encoding, not is_wide and group is None)
-    observed = from_columns(sheet, arms, percent) if is_wide else from_rows(sheet, columns, percent)
+    observed = from_columns(sheet, arms, out_of) if is_wide else from_rows(sheet, columns, out_of)
     if shrink:
         observed = shrunk(observed)
     elif observed.lacks_views:
@@ -88,7 +94,7 @@ def _listed(names: Any) -> list[Any]:
     return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
 
 
-def _check_choices(columns: Columns, arms: list[str], is_wide: bool, percent: bool) -> None:
+def _check_choices(columns: Columns, arms: list[str], is_wide: bool, is_scaled: bool) -> None:
     kinds = [columns.mean is not None, bool(columns.successes), bool(columns.ratings), is_wide]
     if sum(kinds) != 1 or (columns.successes and columns.total is None and columns.group is None):
         raise InputError(
@@ -96,8 +102,8 @@ def _check_choices(columns: Columns, arms: list[str], is_wide: bool, percent: bo
         )
     if is_wide and columns.names:
         raise InputError("With wide, the header names the arms; leave out total, label and group.")
-    if percent and (columns.successes or columns.ratings):
-        raise InputError("percent is for a column of rates, and these are counts; leave it out.")
+    if is_scaled and (columns.successes or columns.ratings):
+        raise InputError("percent and out_of are for means, and these are counts; leave them out.")
     numbers = [*arms, *columns.counted, *_listed(columns.mean)]
     if not all(isinstance(name, str) for name in columns.names + arms) or not all(
         map(name_key, numbers)

@@ -6,6 +6,7 @@ Each distinct cell is read once, since a long log has few.
 import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from itertools import permutations
 
 import numpy as np
 from jaxtyping import Float
@@ -17,6 +18,9 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}([.,'’ \xa0\u202f])\d{3}(\1\d{3})*((?!\1)[
 _TWO_READINGS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}", re.ASCII)  # thousands, or three decimals
 _ANSWERS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _MOST_COUNT = 10**18
+_CLICK_RATE = re.compile(r"(?<![a-z])(ctr|cvr)(?![a-z])|click.?through|(click|conv[a-z.]*).?rate")
+_MOST_USUAL_CLICK_RATE = Decimal("0.2")
+_MOST_STARS, _MOST_SEARCHED_CELLS = 10, 40
 
 
 def _decimal(text: str) -> Decimal | None:
@@ -31,11 +35,12 @@ def _spread(column: Column, values: Mapping[str, Decimal]) -> Float[np.ndarray, 
 
 
 def means(
-    column: Column, percent: bool = False, blanks: Sequence[str] = (), fix: str = ""
+    column: Column, out_of: float | None = None, blanks: Sequence[str] = (), fix: str = ""
 ) -> Float[np.ndarray, " rows"]:
-    """Numbers from 0 to 1, or percentages. A cell that is one of `blanks` gives NaN.
+    """Numbers from 0 to `out_of`, as shares of it. A cell that is one of `blanks` gives NaN.
 
-    `fix` replaces the usual advice for a cell that isn't such a number.
+    By default they are out of 1, or percentages if they say so. `fix` replaces the usual advice for
+    a cell that isn't such a number.
     """
     distinct = dict.fromkeys(column.cells)
     blank = {cell: Decimal("NaN") for cell in distinct if cell.casefold() in blanks}
@@ -44,21 +49,44 @@ def means(
         value = _decimal(cell.removesuffix("%").strip())
         if value is None:
             raise column.error_at(cell, fix or "give a number from 0 to 1, or a percentage")
-        if value and signed and "%" not in cell and not percent:
+        if value and signed and "%" not in cell and out_of != 100:
             raise column.error_at(cell, "other rows have a % sign, so give this one a % sign too")
         values[cell] = value
     top = max(values, key=values.__getitem__, default="")
-    largest = values.get(top, 0)
+    largest = values.get(top, Decimal(0))
+    if signed and out_of not in (None, 100):
+        raise column.error_at(top, "the column has % signs, so leave out the option out_of")
     # Where blanks are allowed, the header is an arm's name, which may be "10% off".
-    titled = not blanks and bool(re.search(r"%|percent|pct", column.name, re.IGNORECASE))
-    if titled and not (signed or percent) and 0 < largest <= 1:
-        problem = "the header says percent, but no value is above 1"
-        raise column.error_at(top, f"{problem}; give the option percent, or rename the column")
-    scale = 100 if percent or titled or signed else 1
+    title = "" if blanks else column.name.casefold()
+    is_titled = bool(re.search("%|percent|pct", title))
+    if out_of is None and not signed and 0 < largest <= 1:
+        is_log = set(values.values()) <= {0, 1}
+        is_click_rate = _CLICK_RATE.search(title) and not is_log
+        if is_titled or (is_click_rate and _may_be_percent(column, top, largest)):
+            raise column.error_at(
+                top,
+                f"that may mean {largest}% or {100 * largest:.12g}%. For the first give the option "
+                "percent, and for the second out_of=1 (--out-of 1)",
+            )
+    scale = Decimal(str(out_of or (100 if is_titled or signed else 1)))
     if largest > scale:
-        hint = "100%" if scale > 1 else "1, so if these are out of 100, give the option percent"
+        hint = f"{scale}"
+        if out_of is None and scale == 1:
+            is_stars = largest <= _MOST_STARS and not re.search("rate|ctr|cvr", title)
+            hint += ". If these are ratings, give their top in the option out_of, as in --out-of 5"
+            hint += "" if is_stars else ". If they are out of 100, give the option percent"
         raise column.error_at(top, fix or f"a mean is at most {hint}")
     return _spread(column, {cell: value / scale for cell, value in values.items()} | blank)
+
+
+def _may_be_percent(column: Column, cell: str, rate: Decimal) -> bool:
+    """Two counts in a click rate's row may show its unit. Otherwise a high one is in doubt."""
+    row = column.sheet.rows[column.cells.index(cell)][:_MOST_SEARCHED_CELLS]
+    whole = [Decimal(digits) for each in row if (digits := re.sub("[, ]", "", each)).isdecimal()]
+    ratios = [part / total for part, total in permutations(whole, 2) if total]
+    if any(abs(100 * ratio - rate) <= rate / 20 for ratio in ratios):
+        return not any(abs(ratio - rate) <= rate / 200 for ratio in ratios)
+    return rate > _MOST_USUAL_CLICK_RATE
 
 
 def counts(columns: Sequence[Column]) -> Float[np.ndarray, "rows columns"]:

@@ -165,6 +165,7 @@ def _from_file(path: Path, names: Sequence[str], encoding: str | None, most: int
 
 def _rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[Row]:
     """The rows that aren't empty."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # A cell may be a whole article.
     lines = io.StringIO(text, newline=None)
     reader = csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=True)
     line = 1

@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbai.sampling.bits import below
@@ -41,8 +40,8 @@ class Allocation(eqx.Module):
         """A place drawn with those chances."""
 
     @abc.abstractmethod
-    def most_pulls(self, places: np.ndarray, step: int, length: int, size: int) -> np.ndarray:
-        """The most pulls that the arm in each active place can have had so far."""
+    def most_pulls(self, step: int, length: int, size: int) -> int:
+        """The most pulls that an active arm can have had so far, in whatever order they came."""
 
     @abc.abstractmethod
     def variance(self, mean: Any, size: Any) -> Any:
@@ -73,8 +72,8 @@ class RandomPulls(Allocation):
     def place(self, word: UInt32[Array, ""], step: Count, length: Count, size: Count) -> Count:
         return below(word, size)
 
-    def most_pulls(self, places: np.ndarray, step: int, length: int, size: int) -> np.ndarray:
-        return np.full(len(places), step)
+    def most_pulls(self, step: int, length: int, size: int) -> int:
+        return step
 
     def variance(self, mean: Any, size: Any) -> Any:
         return mean * (1 - mean / size)
@@ -100,8 +99,8 @@ class Blocks(Allocation):
     def place(self, word: UInt32[Array, ""], step: Count, length: Count, size: Count) -> Count:
         return self._block(step, length, size)
 
-    def most_pulls(self, places: np.ndarray, step: int, length: int, size: int) -> np.ndarray:
-        return self.pulls_before(places, step, length, size)
+    def most_pulls(self, step: int, length: int, size: int) -> int:
+        return min(step, length // size)
 
     def variance(self, mean: Any, size: Any) -> Any:
         return mean * (1 - mean)

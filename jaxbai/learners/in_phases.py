@@ -149,12 +149,8 @@ class InPhases(Learner):
             return rules
         place, sizes = np.argsort(order), parts.schedule.sizes
         most_pulls = parts.allocation.most_pulls
-        this_phase = most_pulls(place, step, np.append(lengths, 0)[phase], sizes[phase])
-        # An arm may have had any place in an earlier phase, and the first gets the most.
-        earlier = [
-            most_pulls(np.zeros(1, int), n, n, k)[0]
-            for n, k in zip(lengths[:phase], sizes, strict=False)
-        ]
+        this_phase = most_pulls(step, np.append(lengths, 0)[phase], sizes[phase])
+        earlier = [most_pulls(n, n, k) for n, k in zip(lengths[:phase], sizes, strict=False)]
         most = this_phase * (place < sizes[phase]) + (parts.score.carried(sum(earlier)) or 0)
         counted = parts.score.counted(np.append(lengths[:phase], step))[-1]
         if state.pulls is not None:

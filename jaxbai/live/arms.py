@@ -1,5 +1,6 @@
 """A live experiment's arms and rewards as users give them, checked."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,15 @@ from jaxbai.inputs.limits import MAX_ARMS
 from jaxbai.inputs.typed import loose
 
 _MOST_LISTED = 20
+_INTEGER = re.compile(r"\s*\+?[0-9]+(\.0*)?\s*")
+
+
+class _Numbers(np.ndarray):
+    """Integers that are known to be arms' numbers, and not their names."""
+
+    def __array_wrap__(self, array: np.ndarray, context: Any = None, scalar: bool = False) -> Any:
+        """The result of arithmetic may well be names."""
+        return np.asarray(array)[()]
 
 
 class Arms:
@@ -32,6 +42,16 @@ class Arms:
                 raise InputError(f"Arm {number} is called {name!r:.60}; give its name as text.")
             if self._numbers.setdefault(loose(name), number) != number:
                 raise InputError(f"Two arms are called {name!r:.60}; give each its own name.")
+        # These integers are the number of one arm, and what pandas makes of another's name.
+        self._ambiguous = [
+            int(float(name))
+            for number, name in enumerate(self.labels or ())
+            if _INTEGER.fullmatch(name) and number != float(name) < self.count
+        ]
+
+    def as_numbers(self, arms: Int[np.ndarray, " pulls"]) -> Int[np.ndarray, " pulls"]:
+        """Arms' numbers, marked so that `numbers` takes them back whatever the names are."""
+        return arms.view(_Numbers) if self._ambiguous else arms
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -52,6 +72,13 @@ class Arms:
         listed = np.asarray(arms, None if hasattr(arms, "dtype") else object)
         if listed.ndim != 1:
             raise InputError(f"arms has shape {listed.shape}; give a flat list, one arm a pull.")
+        if self._ambiguous and not isinstance(arms, _Numbers):
+            for arm in set(self._ambiguous).intersection(listed.tolist()):
+                raise InputError(
+                    f"{int(arm)} is the number of one arm and the name of another. Give the arms' "
+                    "names as text, as pandas.read_csv does with dtype=str, or give the array from "
+                    "select_batch itself."
+                )
         if listed.dtype.kind in "iu" and ((listed >= 0) & (listed < self.count)).all():
             return listed.astype(np.int64)
         each = [arm.item() if hasattr(arm, "item") else arm for arm in listed.tolist()]

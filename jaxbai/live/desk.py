@@ -16,6 +16,7 @@ from jaxbai.live import files
 from jaxbai.live.experiment import Experiment
 from jaxbai.live.receipts import Receipts
 from jaxbai.live.reports import Report, batch_text, read_report
+from jaxbai.live.running import new_part, refuse_running
 from jaxbai.storage.writing import check_folder, write_atomically
 
 _PATIENCE_SECONDS = 120
@@ -53,7 +54,7 @@ def changed(state: Path, learner: str | None) -> Iterator[Experiment]:
     """The experiment, which is saved if the block ends without an error."""
     if not state.is_file():
         raise InputError(f"{state} doesn't exist; begin with jaxbai live start.")
-    state = state.resolve()  # Saving through a link must change the file behind it.
+    state = state.resolve()  # Every link to a state must lead to the same lock.
     with _locked(state):
         yield (experiment := opened(state, learner))
         experiment.save(state)
@@ -84,17 +85,29 @@ def hand_out(experiment: Experiment, count: int | None, out: Path) -> int:
     return len(batch)
 
 
-def take_report(experiment: Experiment, path: Path, encoding: str | None, again: bool) -> Report:
+def take_report(
+    experiment: Experiment, path: Path, encoding: str | None, again: bool, running: bool
+) -> Report:
     """Take in a report, and return the part of it that was new."""
     arms, receipts = experiment._arms, _receipts(experiment)
-    report = receipts.take(path, read_report(path, arms, encoding), arms, again)
+    report, seen, phase = (
+        read_report(path, arms, encoding),
+        experiment._ledger.seen,
+        experiment.phase,
+    )
+    if running:
+        report = new_part(path, report, seen, arms)
+    elif report.rows is None and not again and not receipts.is_whole_batch(report, arms):
+        refuse_running(path, report, receipts.latest(seen))
+    report = receipts.take(path, report, arms, again or running)
     if report.skipped.sum() > experiment.outstanding:
         raise InputError(
             f"{path} skips more than the {experiment.outstanding:,} outstanding pulls."
         )
-    experiment.hand_back(np.repeat(np.arange(experiment.arms), report.skipped))
+    experiment.hand_back(arms.as_numbers(np.repeat(np.arange(arms.count), report.skipped)))
     experiment.update_totals(report.pulls, report.totals)
-    receipts = receipts if experiment.outstanding else receipts.settled()
+    if not experiment.outstanding:
+        receipts = receipts.settled(experiment._ledger.seen, experiment.phase > phase)
     experiment._notes["receipts"] = receipts.as_json()
     return report
 

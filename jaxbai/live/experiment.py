@@ -70,6 +70,7 @@ class Experiment:
         self._phase_starts = np.append(0, np.asarray(lengths, np.int64).cumsum())
         self.pulls, self.total_pulls = 0, int(self._phase_starts[-1])
         self._ledger = Ledger.empty(self.arms)
+        self._ordered = 0  # So many pulls went out unshuffled, under an earlier format.
         self._notes: dict[str, Any] = {}  # The command line keeps its receipts here.
 
     def __repr__(self) -> str:
@@ -164,7 +165,7 @@ class Experiment:
         self._check_batches()
         arms, repeated = self._upcoming(checks.whole("count", count, 0, 2**62))
         self._hand_out(self._arms.tally(arms), repeated)
-        return arms
+        return self._arms.as_numbers(arms)
 
     def update_batch(self, arms: Any, rewards: Any) -> None:
         """Report any of the outstanding pulls, in any order.
@@ -174,13 +175,14 @@ class Experiment:
             rewards: each pull's reward, from 0 to 1.
 
         Raises:
-            InputError: if a reward is invalid, or an arm has more results than outstanding pulls.
+            InputError: if a reward is invalid, an arm has more results than outstanding pulls, or
+                an integer is the number of one arm and the name of another.
         """
         self._check_batches()
         self._take_in(self._results(arms, rewards))
 
     def update_totals(self, pulls: Any, totals: Any) -> None:
-        """Report outstanding pulls as a count and a total for each arm.
+        """Report outstanding pulls as a count and a total for each arm, of new results only.
 
         Args:
             pulls: the number of pulls, as a list for every arm or a mapping from arms.
@@ -300,8 +302,9 @@ class Experiment:
         return np.asarray(moves.progress(self._played, self._state, self.arms).active)
 
     def _drawn(self, numbers: range) -> Int[np.ndarray, " pulls"]:
-        start = int(self._phase_starts[max(self.phase - 1, 0)])
-        return moves.pulls_in_phase(self._played, self._state, self._stream, numbers, start)
+        phase = range(int(self._phase_starts[max(self.phase - 1, 0)]), self.phase_end)
+        players = self._played, self._state, self._stream
+        return moves.pulls_in_phase(*players, numbers, phase, self._ordered)
 
     def _upcoming(self, count: int) -> tuple[Int[np.ndarray, " pulls"], Counts]:
         """The next batch, and how many of each arm's pulls in it were handed back before."""

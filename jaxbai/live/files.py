@@ -1,6 +1,7 @@
 """A live experiment as a JSON file.
 
-Version 1 holds the learner's state. Version 2 adds the arms' names, the ledger and notes.
+Version 1 holds the learner's state. Version 2 adds the arms' names, the ledger and notes. Version 3
+shuffles blocks, and says how many pulls went out in order before that.
 """
 
 import json
@@ -29,7 +30,7 @@ from jaxbai.storage.writing import write_atomically
 if TYPE_CHECKING:
     from jaxbai.live.experiment import Experiment
 
-FORMAT, VERSION = "jaxbai experiment", 2
+FORMAT, VERSION = "jaxbai experiment", 3
 _RESTORE = "Restore it from a copy."
 _DAMAGE = (ValueError, KeyError, TypeError, OverflowError, AttributeError, RecursionError)
 
@@ -45,6 +46,7 @@ def save(experiment: "Experiment", path: Path) -> None:
         "pulls": experiment.pulls,
         "state": [_on_host(leaf).tolist() for leaf in jax.tree.leaves(experiment._state)],
         "ledger": experiment._ledger.rows().tolist(),
+        "ordered": experiment._ordered,
         "notes": experiment._notes,
     }
     text = json.dumps(fields | {"checksum": _checksum(fields)}) + "\n"
@@ -87,6 +89,9 @@ def _restored(kind: "type[Experiment]", fields: dict[str, Any], learner: Learner
     if fields["version"] > 1:
         rows = np.array(fields["ledger"], np.int64).reshape(-1, experiment.arms)
         experiment._ledger, experiment._notes = Ledger.from_rows(rows), dict(fields["notes"])
+    drawn = experiment.pulls + experiment._ledger.unreported
+    ordered = fields["ordered"] if fields["version"] > 2 else drawn
+    experiment._ordered = checks.whole("ordered", ordered, 0, drawn)
     _check_rules(experiment)
     # Files from release 0.1 have no checksum.
     if fields.get("checksum", _checksum(fields)) != _checksum(fields):

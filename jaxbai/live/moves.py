@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Int
 
 from jaxbai.bandits.amount import Amount
@@ -13,9 +14,10 @@ from jaxbai.learners.base import Learner, Progress
 from jaxbai.learners.fit import phase_lengths
 from jaxbai.learners.in_phases import InPhases, PhasedState
 from jaxbai.live.ledger import Results
-from jaxbai.sampling.bits import Stream, Use
+from jaxbai.sampling.bits import Stream, Use, below
 
-_CHUNK = 2**14  # Every batch is drawn in pieces of this size, so that none compiles again.
+_CHUNKS = 2**6, 2**14  # A batch is drawn in pieces of these sizes, so that few compile.
+_ROUNDS = 96
 
 
 @partial(jax.jit, static_argnums=2)
@@ -41,22 +43,61 @@ def progress(learner: Learner, state: Any, arms: int) -> Progress:
 
 
 def pulls_in_phase(
-    learner: InPhases, state: PhasedState, stream: Stream, numbers: range, phase_start: int
+    learner: InPhases,
+    state: PhasedState,
+    stream: Stream,
+    numbers: range,
+    phase: range,
+    ordered: int,
 ) -> Int[np.ndarray, " pulls"]:
-    """The arms of the pulls with these numbers, which are all in the state's phase."""
-    size = 1 if len(numbers) == 1 else _CHUNK
-    chunks = [_pulls(learner, state, stream, first, phase_start, size) for first in numbers[::size]]
+    """The arms of the pulls with these numbers, which are all in the state's `phase`.
+
+    Blocks are shuffled, because real rates drift, and one arm would get the better days. Only the
+    pulls before number `ordered` keep their order.
+    """
+    size = next((size for size in _CHUNKS if size >= len(numbers)), _CHUNKS[-1])
+    shuffled = max(phase.start, ordered), phase.stop
+    chunks = [
+        _pulls(learner, state, stream, first, phase.start, shuffled, size)
+        for first in numbers[::size]
+    ]
     return np.concatenate([np.zeros(0, np.int64), *chunks])[: len(numbers)]
 
 
-@partial(jax.jit, static_argnums=5)
+@partial(jax.jit, static_argnums=6)
 def _pulls(
-    learner: InPhases, state: PhasedState, stream: Stream, first: Any, phase_start: Any, size: int
+    learner: InPhases,
+    state: PhasedState,
+    stream: Stream,
+    first: Any,
+    phase_start: Any,
+    shuffled: tuple[Any, Any],
+    size: int,
 ) -> Int[Array, " size"]:
     def one(number: Int[Array, ""]) -> Int[Array, ""]:
         return pull(learner, state._replace(step=number - phase_start), stream, number)
 
-    return jax.vmap(one)(first + jnp.arange(size, dtype=jnp.int32))
+    numbers, (start, stop) = first + jnp.arange(size, dtype=jnp.int32), shuffled
+    if learner.parts(len(state.order)).allocation.foreseeable:
+        moved = _permuted(stream.at(Use.ORDER, phase_start), numbers - start, stop - start)
+        numbers = jnp.where(numbers < start, numbers, start + moved)
+    return jax.vmap(one)(numbers)
+
+
+def _permuted(stream: Stream, numbers: Int[Array, " size"], count: Any) -> Int[Array, " size"]:
+    """Where a random permutation of 0 to `count` - 1 sends these, without building all of it.
+
+    This is the swap-or-not shuffle of Hoang, Morris and Rogaway (2012). Each round pairs the
+    numbers off at random, and a coin for each pair says whether the two change places.
+    """
+
+    def swap_or_not(turn: Int[Array, ""], numbers: Array) -> Array:
+        partners = below(stream.child(turn, -1).high, count) - numbers
+        partners = jnp.where(partners < 0, partners + count, partners)
+        coins = stream.child(turn, jnp.maximum(numbers, partners)).high & 1
+        return jnp.where(coins == 1, partners, numbers)
+
+    return lax.fori_loop(0, _ROUNDS, swap_or_not, numbers)
 
 
 def absorb(

@@ -15,6 +15,7 @@ from jaxtyping import Int
 
 from jaxbai.errors import InputError
 from jaxbai.live.arms import Arms
+from jaxbai.live.ledger import Results
 from jaxbai.live.reports import Report, Rows
 
 _OPEN = -2  # This is the result of a ticket that hasn't been reported.
@@ -32,6 +33,8 @@ class Receipts:
         digests: the digest of every report so far.
         last_reported_arms: the arms of the latest report without tickets, among these pulls.
         last_digest: that report's digest.
+        marks: the results so far, as they stood when these tickets began and when the phase did.
+            Running totals may count from either, or from the start.
     """
 
     issued: int = 0
@@ -40,6 +43,7 @@ class Receipts:
     digests: list[str] = field(default_factory=list)
     last_reported_arms: Int[np.ndarray, " some"] = field(default_factory=_empty)
     last_digest: str = ""
+    marks: dict[str, list[list[int]]] = field(default_factory=dict)
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Receipts":
@@ -54,9 +58,20 @@ class Receipts:
         self.arms = np.append(self.arms, batch)
         self.results = np.append(self.results, np.full(len(batch), _OPEN))
 
-    def settled(self) -> "Receipts":
+    def settled(self, seen: Results, ends_phase: bool) -> "Receipts":
         """What is left to remember once no pull is outstanding."""
-        return Receipts(self.issued, digests=self.digests)
+        marks = dict.fromkeys(["tickets"] + ["phase"] * ends_phase, np.array(seen).tolist())
+        return Receipts(self.issued, digests=self.digests, marks=self.marks | marks)
+
+    def latest(self, seen: Results) -> Results:
+        """The fewest earlier results that running totals would have in them."""
+        since = (np.array(seen) - self.marks.get(mark, 0) for mark in ("tickets", "phase"))
+        return next((Results(*results) for results in since if results.any()), seen)
+
+    def is_whole_batch(self, report: Report, arms: Arms) -> bool:
+        """Whether it has just the pulls that went out, none of which was reported before."""
+        is_untouched = not self.last_digest and (self.results == _OPEN).all()
+        return bool(is_untouched and (report.pulls + report.skipped == arms.tally(self.arms)).all())
 
     def take(self, path: Path, report: Report, arms: Arms, again: bool) -> Report:
         """The part of a report that is new. `again` vouches for what can't be checked."""
@@ -73,6 +88,12 @@ class Receipts:
                 raise InputError(
                     f"{path} repeats the results of an earlier report. Leave those out or, if they "
                     "are new ones, add --again."
+                )
+            if report.pulls.any() and (self.results >= 0).any() and not again:
+                raise InputError(
+                    f"Some of the pulls in {path} may have been reported already, with their "
+                    "numbers. If it counts from the start of the experiment, add --running. If its "
+                    "results are all new, add --again."
                 )
             self.last_reported_arms = np.flatnonzero(report.pulls + report.skipped)
             self.last_digest = report.digest(self.last_reported_arms)

@@ -25,13 +25,15 @@ _COLUMNS = "the columns arm and reward, with a row for each pull, or else arm, p
 class Report(NamedTuple):
     """Each arm's pulls that happened, their total reward, and its pulls that never did.
 
-    `rows` holds the pulls one by one, if the file gave their numbers.
+    `rows` holds the pulls one by one, if the file gave their numbers. `last_rows` holds each
+    arm's last pulls and total, if the file has several rows for an arm that only ever rise.
     """
 
     pulls: Float[np.ndarray, " arms"]
     totals: Float[np.ndarray, " arms"]
     skipped: Int[np.ndarray, " arms"]
     rows: "Rows | None" = None
+    last_rows: Float[np.ndarray, "2 arms"] | None = None
 
     def digest(self, arms: Int[np.ndarray, " some"] | slice = slice(None)) -> str:
         """A hash of these arms' results. It is the same however the file was saved or sorted."""
@@ -92,8 +94,23 @@ def _from_totals(sheet: Sheet, arms: Arms) -> Report:
     if sheet.has(_SKIPPED):
         column = sheet.column(_SKIPPED)
         skipped = _whole(replace(column, cells=[cell or "0" for cell in column.cells]))
-    pulls, totals = (np.bincount(arm, each, arms.count) for each in (pulls, totals))
-    return Report(pulls, totals, arms.tally(arm, skipped))
+    sums = [np.bincount(arm, each, arms.count) for each in (pulls, totals)]
+    last_rows = _last_rows(arm, pulls, totals, arms.count)
+    return Report(sums[0], sums[1], arms.tally(arm, skipped), last_rows=last_rows)
+
+
+def _last_rows(
+    arm: Int[np.ndarray, " rows"], pulls: np.ndarray, totals: np.ndarray, arms: int
+) -> Float[np.ndarray, "2 arms"] | None:
+    """Running totals rise down each arm's rows, or fall if the latest comes first."""
+    order = np.argsort(arm, kind="stable")
+    changes = np.diff([pulls[order], totals[order]])[:, np.diff(arm[order]) == 0]
+    if not changes[0].any() or not ((changes >= 0).all() or (changes <= 0).all()):
+        return None
+    last = np.zeros((2, arms))
+    for most, column in zip(last, (pulls, totals), strict=True):
+        np.maximum.at(most, arm, column)
+    return last
 
 
 def _whole(column: Column) -> Int[np.ndarray, " rows"]:

@@ -1,10 +1,12 @@
 """The axes of a sweep's table: which of them vary, and their scales and ticks."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from matplotlib.axis import Axis
 
-from jaxbai.errors import InputError, unknown
+from jaxbai.errors import InputError, InputWarning, unknown
 
 AXES = {
     "horizon": "Horizon T",
@@ -38,6 +40,14 @@ def varying(table: pd.DataFrame, besides: list[str]) -> list[str]:
         if name not in besides and np.max(groups.nunique()) > 1:
             names.append(name)
     return names
+
+
+def having(table: pd.DataFrame, axis: str) -> pd.DataFrame:
+    """The rows that have a value on this axis, as only those of PSS have a u."""
+    if (lacking := table[axis].isna()).any():
+        learners = ", ".join(table.learner[lacking].unique())
+        warnings.warn(f"Left out, for having no {axis}: {learners}.", InputWarning, stacklevel=2)
+    return table[~lacking]
 
 
 def scale_of(values: pd.Series | pd.Index) -> str:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 
 from jaxbai.errors import InputError
-from jaxbai.plots.axes import scale_of, tick_the_values, varying
+from jaxbai.plots.axes import having, scale_of, tick_the_values, varying
 from jaxbai.plots.captions import Labels, axis_title, rate_title, value_title
 from jaxbai.plots.style import axes_or_new, legend, literal, tidy
 from jaxbai.plots.theorem_lines import draw_on_heat_map
@@ -59,7 +59,7 @@ def draw_heat_map(
         raise InputError(
             f"A heat map needs two axes, and one value of {others or x}; filter the table."
         )
-    grid = table.pivot_table("success", y, x)
+    grid = having(having(table, x), y).pivot_table("success", y, x)
     (across, xscale), (up, yscale) = _edges(grid.columns), _edges(grid.index)
     mesh = ax.pcolormesh(across, up, grid, vmin=0, vmax=1, cmap="viridis", rasterized=True)
     ax.set(xscale=xscale, yscale=yscale, xlim=across[[0, -1]], ylim=up[[0, -1]])

@@ -1,27 +1,12 @@
 """A sweep's table in LaTeX."""
 
 import math
-import re
 
 import pandas as pd
 
-from jaxbai.inputs.typed import one_line
-from jaxbai.plots.axes import groups_of, varying
+from jaxbai.plots.axes import groups_of, having, varying
 from jaxbai.plots.captions import Labels, axis_title, check_labels, rate_title, value_title
-
-_SPECIAL = re.compile(r"[#$%&_{}\\^~<>|\[*]")
-_LIGATURE = re.compile(r"(?<=[-,'`!?])(?=[-,'`])")  # TeX would join these pairs into another sign.
-_COMMANDS = {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # At the start of a row, these would be read as an argument of the line break before it.
-    "[": "{[}",
-    "*": "{*}",
-}
+from jaxbai.plots.tex import escaped
 
 
 def latex_table(table: pd.DataFrame, columns: str = "learner", *, labels: Labels = None) -> str:
@@ -55,11 +40,11 @@ def latex_table(table: pd.DataFrame, columns: str = "learner", *, labels: Labels
         \end{tabular}
     """
     varying(table, [columns])
-    table = table.dropna(subset=columns)
+    table = having(table, columns)
     others, values = varying(table, [columns]), table[columns].unique()
     check_labels(table, labels)
     is_rare = "log10_failure" in table
-    rate = _escaped(rate_title("failure" if is_rare else "success", table, labels))
+    rate = escaped(rate_title("failure" if is_rare else "success", table, labels))
     unit = r"$\log_{10}$" if is_rare else r"\%"
     span = rf"\multicolumn{{{len(values)}}}{{c}}{{{rate}, {unit} (95\% interval)}}"
     titles = [axis_title(axis, labels) for axis in others]
@@ -73,7 +58,7 @@ def latex_table(table: pd.DataFrame, columns: str = "learner", *, labels: Labels
         rf"\begin{{tabular}}{{{'l' * len(others)}{'c' * len(values)}}}",
         r"\toprule",
         _row([""] * len(others) + [span]),
-        _row([_escaped(title) for title in titles]),
+        _row([escaped(title) for title in titles]),
         r"\midrule",
         *body,
         r"\bottomrule",
@@ -87,9 +72,7 @@ def _row(cells: list[str]) -> str:
 
 
 def _setting(axis: str, value: object, labels: Labels) -> str:
-    return (
-        _escaped(value_title(axis, value, labels)) if isinstance(value, str) else f"{value:,.10g}"
-    )
+    return escaped(value_title(axis, value, labels)) if isinstance(value, str) else f"{value:,.10g}"
 
 
 def _cell(row: pd.Series, is_rare: bool) -> str:
@@ -101,8 +84,3 @@ def _cell(row: pd.Series, is_rare: bool) -> str:
         return rf"$-\infty{dagger}$"
     low, high = math.floor(100 * row.log10_failure_low), math.ceil(100 * row.log10_failure_high)
     return f"${row.log10_failure:.2f}{dagger}$ (${low / 100:.2f}$, ${high / 100:.2f}$)"
-
-
-def _escaped(text: str) -> str:
-    text = _SPECIAL.sub(lambda match: _COMMANDS.get(match[0], "\\" + match[0]), one_line(text))
-    return _LIGATURE.sub("{}", text)

@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxbai.errors import InputError
-from jaxbai.plots.axes import groups_of, scale_of, tick_the_values, varying
+from jaxbai.plots.axes import groups_of, having, scale_of, tick_the_values, varying
 from jaxbai.plots.bands import BRACKET, band, bracket
 from jaxbai.plots.captions import Labels, axis_title, caption, rate_title, value_title
-from jaxbai.plots.style import MOST_LEGEND_ENTRIES, axes_or_new, legend, line_style, literal, tidy
+from jaxbai.plots.style import axes_or_new, legend, line_style, literal, shortened, tidy
 from jaxbai.plots.theorem_lines import mark_on_curves
 from jaxbai.rare.exponent import error_exponent
 
@@ -51,9 +51,12 @@ def curves(
     varying(table, [x])
     ax = axes_or_new(ax)
     draw_curves(ax, table, x, {}, thresholds, failure, labels)
-    if handles := ax.get_legend_handles_labels()[0][:MOST_LEGEND_ENTRIES]:
+    handles, names = ax.get_legend_handles_labels()
+    if entries := shortened(dict(zip(names, handles, strict=True))):
         below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22)}
-        legend(ax, handles=handles, ncols=2, fontsize=7, **below)
+        legend(
+            ax, handles=list(entries.values()), labels=list(entries), ncols=2, fontsize=7, **below
+        )
     return ax
 
 
@@ -67,7 +70,7 @@ def draw_curves(
     labels: Labels,
 ) -> None:
     """`numbers` gives each curve its style. Panels that share it can share a legend."""
-    table = table.dropna(subset=x)
+    table = having(table, x)
     others, is_numeric = varying(table, [x]), pd.api.types.is_numeric_dtype(table[x])
     if not is_numeric:
         table = table.assign(**{x: [literal(value_title(x, each, labels)) for each in table[x]]})

@@ -1,6 +1,7 @@
 """The figures that `jaxbai plot` chooses for a table. Each has one legend and one colour bar."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbai.errors import InputError
+from jaxbai.errors import InputError, InputWarning
 from jaxbai.plots.axes import groups_of, spending_axis, varying
 from jaxbai.plots.captions import Labels, caption, check_labels, rate_title
 from jaxbai.plots.heat import draw_heat_map
@@ -61,7 +62,8 @@ def overview(table: pd.DataFrame, x: str | None, y: str | None, look: Look) -> F
         yield from _heat_maps(table, x, y, look)
     else:
         for axis in [x] if x else numeric or ["learner"]:
-            yield from _curves(table, axis, look)
+            has_heat_map = x is None and len(numeric) == 2
+            yield from _curves(_few_slices(table, axis) if has_heat_map else table, axis, look)
 
 
 def _heat_maps(table: pd.DataFrame, x: str, y: str, look: Look) -> Figures:
@@ -74,14 +76,24 @@ def _heat_maps(table: pd.DataFrame, x: str, y: str, look: Look) -> Figures:
         yield name, with_legend(figure)
 
 
+def _few_slices(table: pd.DataFrame, x: str) -> pd.DataFrame:
+    """Beside a heat map, which shows every value, curves take only a few of the other axis."""
+    for name in set(varying(table, [x])) & {"horizon", "budget", "cps"}:
+        if len(values := np.unique(table[name])) > _MOST_SLICES:
+            slices = values[np.linspace(0, len(values) - 1, _MOST_SLICES).astype(int)]
+            table = table[table[name].isin(slices)]
+            warnings.warn(
+                f"The curves along {x} show {_MOST_SLICES} of the {len(values)} values of {name}, "
+                f"and the heat map shows all. For every curve, add --x {x}.",
+                InputWarning,
+                stacklevel=2,
+            )
+    return table
+
+
 def _curves(table: pd.DataFrame, x: str, look: Look) -> Figures:
     others = varying(table, [x])
     together = next((name for name in ("learner", "attack", "horizon") if name in others), None)
-    for name in set(others) & {"horizon", "budget", "cps"}:
-        # A long axis gets only a few slices here, since the heat map has them all.
-        values = np.unique(table[name])
-        slices = values[np.linspace(0, len(values) - 1, _MOST_SLICES).astype(int)]
-        table = table[table[name].isin(slices)]
     failure = _merge_near_one(table) if look.failure is None else look.failure
     numbers: dict[str, int] = {}
 

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from jaxbai.inputs.typed import one_line
 from jaxbai.storage.writing import check_replaceable
@@ -18,7 +19,7 @@ _MARK = "Drawn by jaxbai"
 _MARKERS = "os^Dv<>PX"
 _DASHES = ["-", "--", ":", "-."]
 _INCHES_A_LETTER = 0.062  # This is about the width of the legend's text.
-MOST_LEGEND_ENTRIES = 16
+_MOST_LEGEND_ENTRIES = 16
 
 
 def colour(number: int) -> str:
@@ -71,13 +72,22 @@ def with_legend(figure: Figure) -> Figure:
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    if labels := list(entries)[:MOST_LEGEND_ENTRIES]:
+    entries = shortened(entries)
+    if labels := list(entries):
         room = figure.get_figwidth() / (0.7 + _INCHES_A_LETTER * max(map(len, labels)))
         handles, columns = [entries[label] for label in labels], int(np.clip(room, 1, 6))
         figure.legend(
             handles, labels, loc="outside lower center", ncols=columns, fontsize=8, frameon=False
         )
     return figure
+
+
+def shortened(entries: dict[str, Any]) -> dict[str, Any]:
+    """A legend's labels and handles. Of too many, it says how many it leaves out."""
+    if (more := len(entries) - _MOST_LEGEND_ENTRIES) <= 1:
+        return entries
+    shown = dict(list(entries.items())[:_MOST_LEGEND_ENTRIES])
+    return shown | {f"and {more:,} more": Line2D([], [], linestyle="")}
 
 
 def files_of(stem: Path) -> list[Path]:

@@ -9,7 +9,8 @@ from jaxbai.errors import InputError
 
 def write_atomically(path: Path, text: str, private: bool = False) -> None:
     """A `private` file can be read by its owner only, from the moment that it exists."""
-    partial = path.with_name(f".{path.name}.partial")
+    real = Path(os.path.realpath(path))  # Replacing a link itself would leave its file stale.
+    partial = real.with_name(f".{real.name}.partial")
 
     def opener(name: str, flags: int) -> int:
         return os.open(name, flags, 0o600 if private else 0o666)
@@ -20,7 +21,7 @@ def write_atomically(path: Path, text: str, private: bool = False) -> None:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(real)
     except OSError as error:
         partial.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from None

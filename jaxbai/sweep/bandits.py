@@ -14,7 +14,9 @@ from jaxbai.sweep.axes import check_keys
 from jaxbai.sweep.fingerprint import fingerprint
 
 _SOURCES = ("means", "three_level", "data")
-TABLE_OPTIONS = "mean successes ratings total label group wide percent shrink encoding".split()
+TABLE_OPTIONS = (
+    "mean successes ratings total label group wide percent out_of shrink encoding".split()
+)
 KEYS = (*_SOURCES, *TABLE_OPTIONS, "concentration", "name")
 
 

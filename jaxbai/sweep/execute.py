@@ -160,15 +160,18 @@ class Execution:
 
         indices = [index for index, cell in enumerate(self.cells) if cell.search is not None]
         self._each_cell(cluster, "attack", indices, search)
-        found = cluster.decide(
-            lambda: [self.journal.get("attack", self.cells[i].name) for i in indices]
-        )
-        cells = list(self.cells)
-        for index, fields in zip(indices, found, strict=True):
-            cells[index] = replace(
-                cells[index], game=cells[index].game.against(attack_from(fields)[0])
-            )
-        self.cells = cells
+        self.adopt_attacks(cluster.decide)
+
+    def adopt_attacks(self, decide: Callable[[Any], Any] = lambda decision: decision()) -> None:
+        """Put each searched attack of the journal in the place of its cell's placeholder."""
+        names = [cell.name for cell in self.cells if cell.search is not None]
+        found = decide(lambda: {name: self.journal.get("attack", name) for name in names})
+        self.cells = [
+            replace(cell, game=cell.game.against(attack_from(fields)[0]))
+            if (fields := found.get(cell.name))
+            else cell
+            for cell in self.cells
+        ]
 
     def _play(self, cluster: Cluster, spans: list[Span]) -> Iterator[tuple[int, Tally]]:
         """Cell indices and tallies. A cell's come in the order of their trials."""

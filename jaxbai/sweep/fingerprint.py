@@ -1,18 +1,97 @@
-"""Tells whether a bandit or an attack is still the one that a folder was computed with."""
+"""Tells whether a bandit or a player is still the one that a folder was computed with."""
 
 import hashlib
+import inspect
+import re
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Literal
+
+from jaxbai import __version__
+from jaxbai.bandits.base import Bandit
+from jaxbai.engine import tiles
+from jaxbai.engine.game import Game
+from jaxbai.inputs.user_code import user_code
+from jaxbai.sampling.bits import Stream
 
 
 def fingerprint(tree: Any) -> str:
     """A hash of its numbers. Stored folders hold these, so the recipe is part of the format."""
     digest = hashlib.sha256()
-    # What float32 rounds off a mean isn't in the recipe.
+    # What float32 rounds off a mean is left to `tails_fingerprint`.
     unhashed = getattr(tree, "remainders", None)
     for leaf in (leaf for leaf in jax.tree.leaves(tree) if leaf is not unhashed):
         digest.update(np.asarray(leaf, "<f4").tobytes() + str(np.shape(leaf)).encode())
     digest.update(str(getattr(tree, "segments", "")).encode())
     return digest.hexdigest()[:24]
+
+
+def tails_fingerprint(bandit: Bandit) -> str:
+    """Of the means' distances from 1, which the engines play with more digits than the means."""
+    return fingerprint(1 - bandit.exact_means())
+
+
+def code_fingerprint(game: Game) -> dict[str, str | None]:
+    """Of a game with the user's own code in it.
+
+    The lowered program changes exactly when the play may, wherever the edit was made, but it can be
+    compared only under the same `tracer`. The source stands in for it otherwise.
+    """
+    words: Any = jax.ShapeDtypeStruct((2,), jnp.uint32)
+    traced = jax.jit(lambda *given: tiles.play(*given)).trace(game, Stream(words, words))
+    return {
+        "numbers": fingerprint((game.learner, game.adversary)),
+        "tracer": f"jaxbai {__version__}, jax {jax.__version__}, cpu {game.on_cpu}",
+        "program": _hashed(traced.lower().as_text() + "".join(_constants(traced.jaxpr))),
+        "source": _source_fingerprint(list(user_code(game))),
+    }
+
+
+def _constants(program: Any) -> Iterator[str]:
+    """Hashes of the arrays in a traced program, of which its text may leave out the large ones."""
+    steps = getattr(program, "eqns", [])
+    literals = [name.val for step in steps for name in step.invars if isinstance(name, Literal)]
+    for array in (*getattr(program, "consts", []), *literals):
+        is_key = jnp.issubdtype(jnp.result_type(array), jax.dtypes.prng_key)
+        data = np.asarray(jax.random.key_data(array) if is_key else array).tobytes()
+        yield hashlib.sha256(data).hexdigest()
+    for inner in jax.tree.leaves([step.params for step in steps]):
+        yield from _constants(inner)
+
+
+def same_code(old: dict[str, Any], new: dict[str, Any]) -> bool | None:
+    """None if there is no telling."""
+    if old["numbers"] != new["numbers"]:
+        return False
+    if old["tracer"] == new["tracer"]:
+        return old["program"] == new["program"]
+    return old["source"] == new["source"] if old["source"] and new["source"] else None
+
+
+def _source_fingerprint(pending: list[Any]) -> str | None:
+    """Of these classes and functions, and of what they name in their own modules."""
+    texts, seen = set(), set()
+    while pending:
+        if id(code := pending.pop()) in seen:
+            continue
+        seen.add(id(code))
+        try:
+            texts.add(source := inspect.getsource(code))
+        except (OSError, TypeError):  # Code that was typed at a prompt has no source.
+            return None
+        scope = vars(sys.modules.get(code.__module__, sys))
+        for word in set(re.findall(r"\w+", source)) & scope.keys():
+            if isinstance(named := scope[word], int | float | str):
+                texts.add(f"{word} = {named!r}")
+            elif inspect.isfunction(named) or inspect.isclass(named):
+                pending += [named] * (named.__module__ == code.__module__)
+    return _hashed("\n".join(sorted(texts)))
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -12,35 +12,17 @@ import jax
 from filelock import FileLock, Timeout
 
 from jaxbai import __version__
-from jaxbai.catalogue.names import attack_named, is_saved_attack
 from jaxbai.errors import InputError
 from jaxbai.inputs.limits import MAX_FILE_BYTES
 from jaxbai.storage.reading import read_text
 from jaxbai.storage.writing import check_folder, write_atomically
-from jaxbai.sweep.fingerprint import fingerprint
+from jaxbai.sweep.identity import conflicts, from_format_1
 from jaxbai.sweep.spec import Spec
-from jaxbai.sweep.table import RESULTS_FILE
 
-FORMAT, VERSION = "jaxbai sweep", 1
+FORMAT, VERSION = "jaxbai sweep", 2
 PROVENANCE_FILE, JOURNAL_FILE, SPEC_FILE = "provenance.json", "journal.txt", "spec.toml"
+RESULTS_FILE = "results.csv"
 _LOCK_FILE = ".lock"
-
-
-def identity(spec: Spec) -> dict[str, Any]:
-    """`settings` must never change. `axes` may grow, and map each value to its fingerprint."""
-    saved = [name for name in spec.attacks if is_saved_attack(name)]
-    return {
-        "settings": {"seed": spec.seed, **spec.rules, "spending": spec.spending},
-        "rare": spec.rare,
-        "axes": {
-            "bandits": {name: fingerprint(bandit) for name, bandit in spec.bandits.items()},
-            "learners": dict.fromkeys(spec.learners),
-            "attacks": dict.fromkeys(spec.attacks)
-            | {name: fingerprint(attack_named(name, folder=spec.folder)) for name in saved},
-            "horizon": dict.fromkeys(map(str, spec.horizons)),
-            spec.spending: dict.fromkeys(map(str, spec.amounts)),
-        },
-    }
 
 
 def read_provenance(folder: Path) -> dict[str, Any] | None:
@@ -50,18 +32,27 @@ def read_provenance(folder: Path) -> dict[str, Any] | None:
     try:
         stored = json.loads(read_text(path, MAX_FILE_BYTES))
         found = stored["format"], stored["format_version"]
-        if found == (FORMAT, VERSION):
-            _ = dict(stored["settings"]), dict(stored["axes"]), list(stored["runs"])
+        if found == (FORMAT, 1):
+            stored = from_format_1(stored, _stored_spec(folder))
+        elif found != (FORMAT, VERSION):
+            stored = None
+        _ = stored and [dict(stored[part]) for part in ("settings", "axes", "tails", "code")]
+        _ = stored and list(stored["runs"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged or isn't jaxbai's; use another folder.") from None
-    if found != (FORMAT, VERSION):
+    if stored is None:
         raise InputError(
-            f"{folder} has format {found}, and this jaxbai reads {VERSION}; upgrade it."
+            f"{folder} has format {found}, and this jaxbai reads up to {VERSION}; upgrade it."
         )
     return stored
 
 
-def check_fits(folder: Path, spec: Spec) -> None:
+def _stored_spec(folder: Path) -> str:
+    path = folder / SPEC_FILE
+    return read_text(path, MAX_FILE_BYTES) if path.exists() else ""
+
+
+def check_fits(folder: Path, spec: Spec, identity: dict[str, Any]) -> None:
     """Refuse a spec under which stored results would be wrong, or would leave the table."""
     check_folder(folder)
     stored = read_provenance(folder)
@@ -69,28 +60,12 @@ def check_fits(folder: Path, spec: Spec) -> None:
         taken = [
             name for name in (RESULTS_FILE, JOURNAL_FILE, SPEC_FILE) if (folder / name).exists()
         ]
-        if taken and (
-            taken != [SPEC_FILE] or read_text(folder / SPEC_FILE, MAX_FILE_BYTES) != spec.text
-        ):
+        if taken and (taken != [SPEC_FILE] or _stored_spec(folder) != spec.text):
             raise InputError(f"{folder} holds a {taken[0]} of something else; use another folder.")
-    elif conflict := next(_conflicts(stored, identity(spec)), None):
+    elif conflict := next(conflicts(stored, identity), None):
         raise InputError(
             f"The spec conflicts with {folder}: {conflict}. Undo that, or use a new folder."
         )
-
-
-def _conflicts(stored: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
-    for name, was in stored["settings"].items():
-        if new["settings"].get(name) != was:
-            yield f"{name} was {was!r} and is {new['settings'].get(name)!r}"
-    if stored.get("rare") and not new["rare"]:
-        yield "rare was true"
-    for name, values in stored["axes"].items():
-        for value, was in values.items():
-            if value not in new["axes"][name]:
-                yield f"{name} had {value!r}, and a grid may only grow"
-            elif new["axes"][name][value] != was:
-                yield f"the numbers of {value!r} have changed"
 
 
 @contextmanager
@@ -116,7 +91,7 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def record_run(folder: Path, spec: Spec) -> None:
+def record_run(folder: Path, spec: Spec, identity: dict[str, Any]) -> None:
     run = {
         "versions": {"python": platform.python_version(), "jaxbai": __version__}
         | {name: version(name) for name in ("jax", "jaxlib", "equinox", "optax", "numpy")},
@@ -125,6 +100,6 @@ def record_run(folder: Path, spec: Spec) -> None:
     }
     runs = (read_provenance(folder) or {"runs": []})["runs"]
     provenance = {"format": FORMAT, "format_version": VERSION, "seed": spec.seed}
-    provenance |= {"runs": runs if run in runs else [*runs, run], **identity(spec)}
+    provenance |= {"runs": runs if run in runs else [*runs, run], **identity}
     write_atomically(folder / PROVENANCE_FILE, json.dumps(provenance, indent=1) + "\n")
     write_atomically(folder / SPEC_FILE, spec.text)

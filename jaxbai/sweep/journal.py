@@ -42,6 +42,9 @@ class Journal:
         text = self._values.get((kind, name))
         return None if text is None else json.loads(text)[-1]
 
+    def count(self, kind: str) -> int:
+        return sum(own == kind for own, _ in self._values)
+
     def put(self, kind: str, name: str, value: Any) -> None:
         text = json.dumps([kind, name, value], separators=(",", ":"))
         if self._path is not None:

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,10 @@ from jaxbai.sweep import folder as folders
 from jaxbai.sweep.cluster import Cluster
 from jaxbai.sweep.execute import Execution
 from jaxbai.sweep.grid import grid_cells
+from jaxbai.sweep.identity import identity
 from jaxbai.sweep.journal import Journal
 from jaxbai.sweep.spec import Spec, read_spec
-from jaxbai.sweep.table import write_results
+from jaxbai.sweep.table import attack_file, table_of, write_results
 
 _SECONDS_BETWEEN_TABLES = 20
 
@@ -63,17 +63,21 @@ def run_sweep(
         chunk_trials = checks.whole("chunk_trials", chunk_trials, 1, MAX_TRIALS)
     execution = planned(checked, chunk_trials=chunk_trials, progress=progress)
     folder = Path(out) if out is not None and cluster.leads else None
+    inputs = identity(checked, execution.cells)
     with ExitStack() as stack:
 
-        def begin() -> dict[str, Any]:
+        def begin() -> None:
             if folder is not None:
-                folders.check_fits(folder, checked)  # before the lock file is made, and again after
+                # This is checked before the lock file is made, and again after.
+                folders.check_fits(folder, checked, inputs)
                 stack.enter_context(folders.locked(folder))
-                resume(execution, folder, checked)
-                folders.record_run(folder, checked)
-            return folders.identity(checked)
+                resume(execution, folder, checked, inputs)
+                folders.record_run(folder, checked, inputs)
 
-        if repr(cluster.decide(begin)) != repr(folders.identity(checked)):
+        cluster.decide(begin)
+        # Hosts may differ in their devices, and so in their programs, but not in the source.
+        own = repr(inputs | {"code": [code["source"] for code in inputs["code"].values()]})
+        if cluster.decide(lambda: own) != own:
             raise InputError("Process 0 has another spec or other data; give all the same files.")
         if cluster.leads:
             spans = execution.missing()
@@ -95,9 +99,9 @@ def planned(spec: Spec, **options: Any) -> Execution:
     return Execution(grid_cells(spec), spec.seed, spec.trials, spec.width, **options)
 
 
-def resume(execution: Execution, folder: Path, spec: Spec) -> None:
+def resume(execution: Execution, folder: Path, spec: Spec, inputs: dict[str, Any]) -> None:
     """Take up what the folder has finished. This writes nothing."""
-    folders.check_fits(folder, spec)
+    folders.check_fits(folder, spec, inputs)
     execution.journal = Journal(folder / folders.JOURNAL_FILE)
     most = max(tally.trials if (tally := execution.tally(cell)) else 0 for cell in execution.cells)
     if most > spec.trials:
@@ -127,18 +131,13 @@ def _run_stored(execution: Execution, folder: Path) -> pd.DataFrame:
 
 
 def _save(execution: Execution, folder: Path) -> pd.DataFrame:
+    table = table_of(execution)
+    if len(table):
+        write_results(folder, execution.journal, table)
     execution.journal.compact()
-    table, files = execution.table(), []
     for cell in execution.cells:
         fields = execution.journal.get("attack", cell.name)
-        name = f"attacks/{sha256(cell.name.encode()).hexdigest()[:16]}.json" if fields else None
-        if name and not (folder / name).exists():
-            (folder / name).parent.mkdir(exist_ok=True)
-            write_atomically(folder / name, fields_json(fields))
-        if execution.journal.get("tally", cell.name):
-            files.append(name)
-    if any(files):
-        table["attack_file"] = files
-    if len(table):
-        write_results(folder, table)
+        if fields and not (path := folder / attack_file(cell)).exists():
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, fields_json(fields))
     return table

@@ -15,7 +15,7 @@ import numpy as np
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import epsilon_as_gap
-from jaxbai.catalogue.names import canonical, learner_named, name_of
+from jaxbai.catalogue.names import canonical, is_saved_attack, learner_named, name_of
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_CELL_ARMS, MAX_CELLS, MAX_FILE_BYTES, MAX_SEED, MAX_TRIALS
@@ -49,14 +49,20 @@ class Spec:
     amounts: list[Fraction]
 
 
-def read_spec(source: str | os.PathLike | Mapping[str, Any]) -> Spec:
-    """From a TOML file, whose paths are relative to it, or from a mapping of the same keys."""
+def read_spec(source: str | os.PathLike | Mapping[str, Any], imports: bool = True) -> Spec:
+    """From a TOML file, whose paths are relative to it, or from a mapping of the same keys.
+
+    Without `imports`, a file that names a class of the user's is refused, so that none is run.
+    """
     if isinstance(source, Mapping):
         return _checked(source, None, Path())
     path = Path(source)
     text = read_text(path, MAX_FILE_BYTES)
     try:
-        return _checked(tomllib.loads(text), text, path.parent)
+        given = tomllib.loads(text)
+        if not imports and _names_a_class(given):
+            raise InputError("it names a class of your own.")
+        return _checked(given, text, path.parent)
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Put text in straight quotes, lists in [ ], and "
@@ -64,6 +70,11 @@ def read_spec(source: str | os.PathLike | Mapping[str, Any]) -> Spec:
         ) from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _names_a_class(given: Mapping[str, Any]) -> bool:
+    names = map(str, np.hstack([given.get("learners", []), given.get("attacks", [])]))
+    return any("." in name.partition(":")[0] and not is_saved_attack(name) for name in names)
 
 
 def _checked(given: Mapping[str, Any], text: str | None, folder: Path) -> Spec:
