@@ -19,7 +19,7 @@ from jaxbai.learners.in_phases import InPhases
 from jaxbai.live import files, moves
 from jaxbai.live.arms import Arms, reward_units
 from jaxbai.live.ledger import Counts, Ledger, Results
-from jaxbai.sampling.bits import Stream, Use, seed_key
+from jaxbai.sampling.bits import Stream, seed_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -225,7 +225,7 @@ class Experiment:
         if self._takes_batches and not self.done:
             order = np.random.default_rng(int(self._seed)).permutation(self.arms)
             return self._ledger.seen.favourite(self._active, order)
-        return int(self.learner.recommend(self._state, self._stream.at(Use.END).key()))
+        return int(moves.recommend(self._played, self._state, self._stream))
 
     def standings(self) -> "pd.DataFrame":
         """Show how the arms stand.

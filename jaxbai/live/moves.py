@@ -37,6 +37,11 @@ def update(learner: Learner, state: Any, stream: Stream, number: Any, arm: Any, 
     return learner.update(state, stream.at(Use.LEARNER, number).key(), arm, reward)
 
 
+@jax.jit
+def recommend(learner: Learner, state: Any, stream: Stream) -> Int[Array, ""]:
+    return learner.recommend(state, stream.at(Use.END).key())
+
+
 @partial(jax.jit, static_argnums=2)
 def progress(learner: Learner, state: Any, arms: int) -> Progress:
     return learner.progress(state, arms)
