@@ -18,7 +18,8 @@ Find the attack that hurts the learner most, and prove that none is worse:
 Where to look next, with `help(jaxbai.NAME)`:
 
     Bandits      Bernoulli, three_level, Ratings, Beta, Custom, load_bandit
-    Learners     Funnel, Phased, PSS, SH, SR, UP, CR, P1, UCBE, UGapEb, or subclass Learner
+    Learners     Funnel, Phased, PSS, SH, SR, UP, CR, P1, UCBE, UGapEb, Thompson, TopTwo,
+                 or subclass Batched or Learner
     Attacks      NoAttack, Coupling, Inflate, Mixing, Adaptive and others, or subclass Adversary
     Simulating   estimate, compare, estimate_rare, run_sweep, and the pure simulate and run_trial
     Attacking    search_attack, critical_budget, attack_value

@@ -55,3 +55,6 @@ from .sweep.run import run_sweep as run_sweep
 from .sweep.table import load_results as load_results
 
 __version__: str
+from .learners.batched import Batched as Batched, Seen as Seen
+from .learners.thompson import Thompson as Thompson
+from .learners.toptwo import TopTwo as TopTwo

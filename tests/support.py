@@ -58,4 +58,4 @@ def assert_matches_row(found, row):
 
 
 def in_blocks(learner):
-    return learner.parts(learner.least_arms).allocation.foreseeable
+    return learner.parts(100).allocation.foreseeable

@@ -13,7 +13,6 @@ from jaxbai.engine import tiles
 from jaxbai.engine.game import make_game
 from jaxbai.estimation import runner
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
-from jaxbai.estimation.tally import TileSums
 
 pytestmark = pytest.mark.usefixtures("accelerator_form")
 
@@ -34,7 +33,7 @@ def calls(monkeypatch):
     def kernel(games, tile, count):
         played.append(len(tile.start))
         outputs = (tile.stop - tile.start)[:, None] * np.array([1, 0, 0, 0])
-        return TileSums(outputs, *(np.zeros((played[-1], width)) for width in (4, 2, 0, 0)))
+        return {"outputs": outputs}
 
     monkeypatch.setattr(runner, "chunk_kernel", lambda *_: kernel)
     monkeypatch.setattr(tiles, "tiles_abreast", lambda *_: 1_024)

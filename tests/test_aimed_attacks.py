@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import plain
 import pytest
+from jaxbai.search.mixing.words import describe
 from scipy import stats
 from support import KEY, assert_close, assert_law, assert_same_law
 
 import jaxbai as jb
 from jaxbai.adversaries.features import FEATURES
-from jaxbai.search.mixing.words import describe
 
 MEANS = np.array([0.45, 0.7, 0.3, 0.6, 0.5])
 SIZES, GAME = [5, 3, 2, 1], {"horizon": 90, "budget": 14}
@@ -92,10 +92,12 @@ def test_the_engines_show_an_adaptive_attack_the_same_game(learner):
 
 @THOROUGH
 @pytest.mark.parametrize(("learner", "successes"), [(jb.SH(), 237_903), (jb.PSS(2, True), 266_445)])
-def test_nine_weights_play_as_in_release_0_1_0(learner, successes):
+def test_a_file_of_nine_weights_plays_as_in_release_0_1_0(learner, successes, tmp_path):
     """`successes` are that release's own counts, out of 400,000."""
-    tables = [[0, 0], [0.5, 0]], [1, 0], [0, 1]
-    attack = jb.Adaptive(*tables, np.linspace(-1, 2, 9), segments=[3, 1])
+    fields = {"format": "jaxbai attack", "version": 1, "sizes": [3, 2, 1], "segments": [3, 1]}
+    fields |= {"act": [[0, 0], [0.5, 0]], "down": [1, 0], "up": [0, 1], "target": None}
+    (tmp_path / "old").write_text(json.dumps(fields | {"weights": np.linspace(-1, 2, 9).tolist()}))
+    attack = jb.load_attack(tmp_path / "old")
     players = jb.Bernoulli([0.6, 0.5, 0.4]), learner, attack
     found = jb.estimate(KEY, *players, horizon=120, budget=4, trials=400_000)
     assert_same_law(*([count, 400_000 - count] for count in (found.successes, successes)))

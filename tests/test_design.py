@@ -13,8 +13,8 @@ from support import KEY, assert_same_law
 
 import jaxbai as jb
 from jaxbai.catalogue.names import learner_named, name_of
-from jaxbai.design.arena import overall
 from jaxbai.design.recipes import first_recipes, most_phases, neighbours
+from jaxbai.design.screening import overall
 
 PAPER = jb.three_level(32, 0.4, 0.2)
 
@@ -106,7 +106,7 @@ def test_designs_for_the_paper_s_instance(horizon, budget, least, seed):
 )
 def test_the_funnel_is_the_phased_learner_that_the_manual_describes(arms, keep, shares):
     described = jb.Phased(keep, shares, realised=True, cumulative=True)
-    assert learner_named("funnel").for_arms(arms) == described.for_arms(arms)
+    assert learner_named("funnel").parts(arms) == described.parts(arms)
 
 
 @pytest.mark.slow

@@ -215,7 +215,7 @@ def test_only_learners_are_imported():
 @pytest.mark.slow
 def test_the_docs_own_classes_run_in_a_sweep_and_under_the_search(command, tmp_path, monkeypatch):
     page = (Path(__file__).parent.parent / "docs" / "extending.md").read_text(encoding="utf-8")
-    learner, adversary = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[1:3]
+    learner, adversary = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)[2:5:2]
     assert max(learner.count("\n"), adversary.count("\n")) < 30
     monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text(learner + adversary)

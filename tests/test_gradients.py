@@ -188,7 +188,10 @@ def test_a_target_can_be_replaced_and_stacked():
 
 
 def gap_of(play, x, where):
-    class Leaning(jb.UCBE):
+    class Leaning(jb.Batched):
+        def allocate(self, key, seen):
+            return seen.chances
+
         def recommend(self, state, key):
             return jnp.int32(jax.random.uniform(key) < x)
 
@@ -196,7 +199,7 @@ def gap_of(play, x, where):
     changed = {
         "means": {"bandit": jb.Bernoulli([x, 0.4])},
         "learner": {"learner": jb.UCBE(x)},
-        "closure": {"learner": Leaning(1.0)},
+        "closure": {"learner": Leaning()},
         "attack": {"adversary": jb.Mixing(np.ones((2, 2)), [x], [0])},
         "budget": {"budget": 10 * x},
     }

@@ -12,8 +12,9 @@ from support import ALARM
 
 import jaxbai as jb
 from jaxbai.engine.game import make_game
+from jaxbai.engine.rules import Rules
+from jaxbai.guarantee.premises import Pairs, Premises
 from jaxbai.guarantee.priced import log_outranks
-from jaxbai.guarantee.setting import Pairs, Setting
 from jaxbai.guarantee.walk import sharp_bound
 
 ONLY = [None, None, "up", "down"]
@@ -73,12 +74,12 @@ def test_the_best_of_all_adversaries_on_one_pair(seeds):
         good = rng.uniform(0.2, 1)
         challenger, budget = good * rng.uniform(0, 0.6), rng.integers(17) / 2
         players = jb.Bernoulli([0.5] * sizes[0]), jb.Phased(sizes[1:], lengths, cumulative=True)
-        game = {"horizon": lengths.sum(), "budget": budget, "cost": rules["cost"]}
-        setting = Setting.of(make_game(*players, jb.NoAttack(), **game), rules["only"])
+        game = {"horizon": lengths.sum(), "budget": budget, "rules": Rules(cost=rules["cost"])}
+        premises = Premises.of(make_game(*players, jb.NoAttack(), **game), rules["only"])
         pair = good, challenger, len(sizes) - 1
-        [priced] = log_outranks(setting, Pairs(*(np.array([each]) for each in pair)))
+        [priced] = log_outranks(premises, Pairs(*(np.array([each]) for each in pair)))
         worst = worst_upset(good, challenger, sizes, lengths, budget, **rules)
-        assert math.log(worst) <= min(priced, sharp_bound(setting, *pair).log), seed
+        assert math.log(worst) <= min(priced, sharp_bound(premises, *pair).log), seed
 
 
 LEARNERS = [jb.PSS(), jb.SH(), jb.Funnel(), jb.SR(), jb.PSS(5)]

@@ -40,3 +40,8 @@ def test_the_steps_engine_waits_only_for_its_loop_over_pulls(learner):
 @pytest.mark.parametrize("estimator", ["score", "relaxed"])
 def test_a_gradient(estimator):
     assert_never_waits(h100.of_gradient(estimator))
+
+
+@pytest.mark.parametrize("learner", ["thompson:batches=10", "toptwo:batches=10"])
+def test_batches_never_wait(learner):
+    assert_never_waits(h100.of_simulate(learner, 32, 2**18))

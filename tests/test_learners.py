@@ -76,8 +76,7 @@ def test_the_engines_agree_under_an_attack_on_every_arm(name):
 
 @jax.jit(static_argnums=(0, 1))
 def lengths(learner, arms, horizon):
-    phases = jax.numpy.arange(len(learner.sizes(arms)) - 1)
-    return jax.vmap(lambda phase: learner.length(phase, arms, horizon))(phases)
+    return learner.parts(arms).lengths(horizon)
 
 
 @given(st.sampled_from([2, 3, 7, 40]), st.integers(240, 2 * 10**9) | st.integers(240, 999))

@@ -77,7 +77,10 @@ def test_the_relaxation_is_smooth_and_has_a_slope_where_true_failure_has_none():
 
 @pytest.mark.thorough
 def test_an_invalid_trial_makes_the_value_nan():
-    class Lost(jb.P1):
+    class Lost(jb.Batched):
+        def allocate(self, key, seen):
+            return seen.chances
+
         def recommend(self, state, key):
             return 7
 

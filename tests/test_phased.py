@@ -91,8 +91,8 @@ def test_pss_is_a_phased_learner_seed_for_seed_and_shares_its_compilation(compil
 
 
 @jax.jit
-def lengths(learner, horizon):
-    return learner.parts(3).lengths(horizon)
+def lengths(parts, horizon):
+    return parts.lengths(horizon)
 
 
 @given(
@@ -108,7 +108,7 @@ def test_phase_lengths_are_exact_whether_or_not_the_shares_are_traced(
     learner = jb.Phased([2, 2], [weight / scale for weight in weights])
     expected = [math.floor(Fraction(horizon * weight, sum(weights))) for weight in weights]
     assert lengths(learner, horizon).tolist() == expected
-    assert lengths(learner.for_arms(3), horizon).tolist() == expected
+    assert lengths(learner.parts(3), horizon).tolist() == expected
 
 
 @pytest.mark.thorough
@@ -125,11 +125,6 @@ def play(learner, horizon=100, **options):
     return jb.estimate(KEY, SMALL, learner, jb.NoAttack(), horizon=horizon, **options)
 
 
-class Greedy(jb.P1):
-    def sizes(self, arms):
-        return arms, 2, 1
-
-
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -143,12 +138,8 @@ class Greedy(jb.P1):
         (lambda: jb.Phased([2], blocks="yes"), "true or false"),
         (lambda: play(jb.Phased([2], [1, 30], blocks=True)), "at least 124"),
         (lambda: play(jb.Phased([2], [1, 100])), "at least 101"),
-        (lambda: play(Greedy()), r"take \[100, 100\] pulls, and the horizon is 100"),
-        (lambda: jb.check_learner(Greedy()), "the horizon is 200"),
-        (lambda: jb.Experiment(Greedy(), 4, 100), "the horizon is 100"),
-        (lambda: play(type("C", (jb.PSS,), {"sizes": lambda self, n: (n, 9, 1)})()), "never rises"),
-        (lambda: type("C", (jb.PSS,), {"length": lambda *_: 3})(), "overrides length.*Phased"),
-        (lambda: type("C", (jb.PSS,), {"keeps_totals": True})(), "overrides keeps_totals"),
+        (lambda: type("C", (jb.PSS,), {"sizes": lambda *_: (4, 1)})(), "overrides sizes.*Phased"),
+        (lambda: type("C", (jb.PSS,), {"parts": lambda *_: 3})(), "overrides parts"),
         (lambda: play(jb.P1(), engine="counts"), "jaxbai.Phased"),
         (
             lambda: jb.search_attack(
@@ -161,11 +152,6 @@ class Greedy(jb.P1):
 def test_refused(mistake, message):
     with pytest.raises(jb.InputError, match=message):
         mistake()
-
-
-def test_phases_that_overrun_a_traced_horizon_give_no_arm():
-    trial = jax.jit(lambda steps: jb.run_trial(KEY, SMALL, Greedy(), jb.Zeros(), horizon=steps))
-    assert trial(10).arm == -1
 
 
 def test_a_long_run_says_so_and_a_short_one_does_not(monkeypatch, recwarn):

@@ -57,7 +57,7 @@ def faults_of_class(kind):
     else:
         fields = getattr(kind, "_fields", None) or [x.name for x in dataclasses.fields(kind)]
         faults = sorted({x for x in fields if x[0] != "_"} ^ listed(told.get("Attributes", "")))
-    for name in getattr(kind, "_offered", None) or dir(kind):
+    for name in vars(kind).get("_open") or (dir(kind) if kind is not jb.Bandit else ["arms"]):
         member = getattr(kind, name, None)
         # A player's methods are described once, in its base class.
         is_inherited = issubclass(kind, PLAYERS) and kind not in PLAYERS
@@ -129,6 +129,7 @@ def test_a_repr_shows_the_numbers():
     assert traced == ["Bernoulli(means=f32[3])"]
 
 
-def test_tab_completion_offers_no_internals():
-    offered = {name for name in dir(jb.PSS()) if name[0] != "_"}
-    assert offered == set("u realised cumulative init select update recommend sizes".split())
+def test_a_base_class_holds_only_what_users_write_or_read():
+    learner, adversary = ({x for x in dir(kind) if x[0] != "_"} for kind in PLAYERS[1:])
+    assert learner == set("init select draw_pull update recommend sizes".split())
+    assert adversary == {"init", "corrupt"}

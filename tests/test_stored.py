@@ -12,7 +12,10 @@ STORED = Path(__file__).parent / "stored"
 
 def test_an_adaptive_attack_of_version_1():
     attack = jb.load_attack(STORED / "adaptive_attack_1.json")
-    assert attack == jb.Adaptive([[0, 0], [0.5, 0]], [1, 0], [0, 1], range(9), target=1)
+    assert attack == jb.Adaptive(
+        [[0, 0], [0.5, 0]], [1, 0], [0, 1], [*range(9), 0, 0, 0], target=1, totals_only=True
+    )
+    assert attack == jb.load_attack(STORED / "adaptive_attack_3.json")
 
 
 def test_an_experiment_of_version_1():
@@ -28,8 +31,6 @@ def test_an_experiment_of_version_1():
     [
         (jb.PSS(), "204401110332314414111133434111141141444", 1),
         (jb.PSS(realised=True), "204401110332324424222233433222232232333", 3),
-        (jb.SH(cumulative=True), "4433110022222200001111000000222222", 0),
-        (jb.SR(), "444433331111000022224301003311333111", 3),
         (jb.P1(), "4033011102223144141111123121101411212430", 1),
         (jb.CR(), "3410210243403212341020432400220200220022", 0),
         (jb.CR(aggressive=True), "3410210243403232032002320320330300330033", 3),

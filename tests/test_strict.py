@@ -14,6 +14,8 @@ TABLES = np.full((2, 2), 0.5), [0.5, 0.5, 0.5], [0.5, 0.5, 0.5]
 VARIANTS = [
     "cr:aggressive=true",
     "ucbe:a=1",
+    "thompson:batches=3",
+    "toptwo:batches=3",
     "ugapeb:a=1",
     "pss:realised=true",
     "sh:cumulative=true",
@@ -44,7 +46,7 @@ def test_every_learner(name):
 
 @pytest.mark.parametrize("name", ["zeros", "drag", "promote:target=1", "contamination", "adaptive"])
 def test_every_attack_and_reward_law(name):
-    attack = jb.Adaptive(*TABLES, [1] * 9, target=1) if name == "adaptive" else attack_named(name)
+    attack = jb.Adaptive(*TABLES, [1] * 12, target=1) if name == "adaptive" else attack_named(name)
     for bandit in (BANDIT, jb.Beta([0.6, 0.4], 4), jb.Ratings([[1, 2], [2, 1]], [0, 0.5])):
         assert_traces(bandit, jb.SH(), attack)
     jb.check_adversary(attack)
@@ -58,6 +60,7 @@ def test_every_attack_and_reward_law(name):
         (jb.PSS(), "score"),
         (jb.SR(), "score"),
         (jb.CR(), "score"),
+        (jb.TopTwo(3), "score"),
     ],
 )
 def test_every_gradient(learner, estimator):

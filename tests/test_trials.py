@@ -92,8 +92,8 @@ def test_trial_numbers_use_both_words():
     game, root = make_game(*PAPER, **TABLE), host_stream(KEY)
     spans = [(0, 3_000), (2**32, 2**32 + 3_000), (2**32 - 500, 2**32), (2**32 - 500, 2**32 + 3_000)]
     tallies = dict(run_jobs([Job(game, root, *span) for span in spans]))
-    assert (tallies[0].outputs != tallies[1].outputs).any()
-    np.testing.assert_array_equal((tallies[1] + tallies[2]).outputs, tallies[3].outputs)
+    assert (tallies[0]["outputs"] != tallies[1]["outputs"]).any()
+    np.testing.assert_array_equal((tallies[1] + tallies[2])["outputs"], tallies[3]["outputs"])
 
 
 def test_new_values_do_not_recompile(compilations):

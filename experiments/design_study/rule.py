@@ -8,7 +8,7 @@ import numpy as np
 
 import jaxbai as jb
 from design_study.instances import Instance, for_checking, for_choosing
-from jaxbai.design.arena import Arena
+from jaxbai.design.screening import Screening
 from jaxbai.engine.game import make_game
 from jaxbai.learners.funnel import funnel_schedule
 from jaxbai.learners.in_phases import Assembled
@@ -33,11 +33,11 @@ def choose() -> None:
 
 def _successes(instance: Instance) -> np.ndarray:
     game = make_game(instance.bandit, jb.Phased(), jb.NoAttack(), **instance.game)
-    arena, arms = Arena([[searcher_for(KEY, game)]]), instance.bandit.arms
+    screening, arms = Screening([[searcher_for(KEY, game)]]), instance.bandit.arms
     schedules = (funnel_schedule(arms, *rule) for rule in RULES)
     learners = [Assembled(Parts.of(each, realised=True, cumulative=True)) for each in schedules]
-    arena.scout(learners[::7], instance.horizon)
-    return arena.successes(learners, instance.horizon, batches=4)
+    screening.scout(learners[::7], instance.horizon)
+    return screening.successes(learners, instance.horizon, batches=4)
 
 
 def head_to_head(instance: Instance) -> list[tuple[float, float, float]]:

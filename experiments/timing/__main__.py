@@ -4,7 +4,7 @@ import platform
 import jax
 
 from jaxbai.estimation.runner import core_count
-from timing import command_line, guarantee, h100, rates, real_data, scaling, search, sweeps
+from timing import batched, command_line, guarantee, h100, rates, real_data, scaling, search, sweeps
 
 SECTIONS = {
     "rates": rates.against_baselines,
@@ -18,6 +18,7 @@ SECTIONS = {
     "steps": rates.steps_engine,
     "variants": rates.variants,
     "adaptive": rates.adaptive_learners,
+    "batched": batched.against_baselines,
     "floor": rates.against_floor,
     "sweep": sweeps.grid_rate,
     "tenfold": sweeps.tenfold,

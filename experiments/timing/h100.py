@@ -9,10 +9,10 @@ import numpy as np
 import jaxbai as jb
 from jaxbai.catalogue.names import learner_named
 from jaxbai.engine.game import make_game
-from jaxbai.engine.tiles import tile_size
 from jaxbai.estimation.kernel import chunk_kernel
+from jaxbai.estimation.measures import OUTCOMES
 from jaxbai.estimation.runner import tile_summer
-from jaxbai.estimation.tally import Tile
+from jaxbai.estimation.tally import Contest, Tile
 from jaxbai.sampling.bits import Stream
 from timing.gpu_model import Cost, cost_on_h100
 
@@ -37,18 +37,18 @@ def of_simulate(learner: str, arms: int, trials: int, **options: Any) -> Cost:
 def of_chunk(mixed: bool) -> Cost:
     """A full chunk of a sweep, with a cell for each tile if `mixed`."""
 
-    def game(horizon: Any) -> Any:
+    def contest() -> Contest:
         players = jb.three_level(32, 0.4, 0.2), jb.PSS(), jb.Coupling()
-        return make_game(*players, horizon=horizon, budget=12.5)
+        return Contest((make_game(*players, horizon=2_000, budget=12.5),), np.float32(0))
 
     def play(leaves: list[jax.Array], tiles: Tile, count: jax.Array) -> Any:
-        games = jax.tree.unflatten(jax.tree.structure(game(2_000)), leaves)
-        return chunk_kernel(tile_summer(False), (None,), True, not mixed)(games, tiles, count)
+        games = jax.tree.unflatten(jax.tree.structure(contest()), leaves)
+        return chunk_kernel(tile_summer(OUTCOMES), (None,), True, not mixed)(games, tiles, count)
 
-    counts = np.zeros(TRIALS[32] // tile_size(game(2_000)), np.int32)
+    counts = np.zeros(TRIALS[32] // contest().tile_size(OUTCOMES), np.int32)
     words = counts.astype(np.uint32)
     tiles = Tile(Stream(words, words), np.stack([words, words], 1), counts, counts)
-    leaves = [np.stack([x] * len(counts)) if mixed else x for x in jax.tree.leaves(game(2_000))]
+    leaves = [np.stack([x] * len(counts)) if mixed else x for x in jax.tree.leaves(contest())]
     return cost_on_h100(play, leaves, tiles, counts[:1])
 
 

@@ -1,4 +1,5 @@
-"""Attacks. `base` is the interface that the steps engine plays, and `shifts` needs no more.
+"""Attacks. `base` is what users write, `strategy` is what the engines play.
+Those of `shifts` act step by step.
 
 The others are `planned`: at the start of each segment of a phase they fix a `Plan` of chances,
 which lets the counts engine skip the steps. `constant`, `contamination`, `coupling` and `inflate`

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
@@ -11,8 +12,6 @@ from jaxbai.adversaries.mixing import Mixing, lead_slots, plan_from
 from jaxbai.adversaries.planned import Plan, Standing
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
-
-TOTALS_ONLY_WEIGHTS = 9  # how many weights an attack of release 0.1 has
 
 
 class Adaptive(Mixing):
@@ -25,13 +24,12 @@ class Adaptive(Mixing):
 
     Args:
         act, down, up: the tables of `Mixing`.
-        weights: one for each of `jaxbai.adversaries.features.FEATURES`. With only the first nine,
-            it reads every learner as if it ranked the totals of random pulls. Attacks that
-            release 0.1 saved are of that kind.
+        weights: one for each of `jaxbai.adversaries.features.FEATURES`.
+        totals_only: keep the learner's pulls and the order of its blocks from the features.
         **options: `segments`, `target` and `tiers`, as for `Mixing`.
 
     Raises:
-        InputError: as `Mixing` does, and if there are neither twelve weights nor nine.
+        InputError: as `Mixing` does, and if there aren't twelve weights.
 
     Example:
         >>> import jaxbai as jb
@@ -41,14 +39,24 @@ class Adaptive(Mixing):
     """
 
     weights: Float[Array, " features"]
+    totals_only: bool = eqx.field(static=True, default=False)
 
-    def __init__(self, act: Any, down: Any, up: Any, weights: Any, **options: Any) -> None:
+    def __init__(
+        self,
+        act: Any,
+        down: Any,
+        up: Any,
+        weights: Any,
+        *,
+        totals_only: bool = False,
+        **options: Any,
+    ) -> None:
         super().__init__(act, down, up, **options)
         self.weights = checks.finite("weights", weights)
-        if self.weights.shape not in [(len(FEATURES),), (TOTALS_ONLY_WEIGHTS,)]:
+        self.totals_only = checks.flag("totals_only", totals_only)
+        if self.weights.shape != (len(FEATURES),):
             raise InputError(
-                f"weights has shape {self.weights.shape}; give {len(FEATURES)} numbers, or "
-                f"{TOTALS_ONLY_WEIGHTS} numbers for an attack that reads only the totals."
+                f"weights has shape {self.weights.shape}; give {len(FEATURES)} numbers."
             )
 
     def reads_history(self, arms: int) -> bool:
@@ -59,10 +67,10 @@ class Adaptive(Mixing):
 
     def plan(self, standing: Standing) -> Plan:
         targeted, (act, flips) = self.target is not None, self.row(standing)
-        if len(self.weights) == TOTALS_ONLY_WEIGHTS:
+        if self.totals_only:
             standing = standing._replace(pulls=None, places=None)
         seen = lax.stop_gradient(features(standing, lead_slots(standing, targeted)))
-        move = sum(weight * feature for weight, feature in zip(self.weights, seen, strict=False))
+        move = sum(weight * feature for weight, feature in zip(self.weights, seen, strict=True))
         move = jnp.where(standing.clock.size > 1, move, 0.0)  # a lone arm has no margin
         raised = act * jnp.exp(jnp.clip(move, -60, 60))
         act = raised / (raised + (1 - act))

@@ -1,4 +1,4 @@
-"""What every adversary provides, and what it may see."""
+"""What a user writes to make an attack, and what it may see."""
 
 import abc
 from typing import Any, ClassVar, NamedTuple
@@ -9,9 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.base import Bandit
 from jaxbai.inputs.readable import Readable
-from jaxbai.learners.base import Progress
 from jaxbai.sampling.bits import Stream
-from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.form import fenced
 
 
@@ -24,6 +22,7 @@ class View(eqx.Module):
         budget_left: what the adversary may still spend.
         probabilities: each arm's chance of being pulled on this step. With `sees_pull`, it is 1
             for the arm that will be.
+        may_pull: whether each of those chances is above 0, which can be far cheaper to know.
         last_arm: the arm pulled on the step before, or -1 on the first.
         last_reward: that arm's reward, as the learner saw it.
     """
@@ -32,6 +31,7 @@ class View(eqx.Module):
     horizon: Int[Array, ""]
     budget_left: Float[Array, ""]
     probabilities: Float[Array, " arms"]
+    may_pull: Bool[Array, " arms"]
     last_arm: Int[Array, ""]
     last_reward: Float[Array, ""]
     _bandit: Bandit
@@ -78,33 +78,11 @@ class Shifts(NamedTuple):
     amounts: Float[Array, " few"]
 
 
-class Clock(NamedTuple):
-    """Where a segment lies in the game. That is a stretch of a phase with one plan of attack.
-
-    Attributes:
-        phase, segment: their numbers, from 0.
-        size: the number of active arms.
-        keep: how many of them the phase keeps.
-        length: the number of steps in the phase.
-        start, stop: the segment's first step and the one after its last, counted within the phase.
-    """
-
-    phase: Int[Array, ""]
-    segment: Int[Array, ""]
-    size: Int[Array, ""]
-    keep: Int[Array, ""]
-    length: Int[Array, ""]
-    start: Int[Array, ""]
-    stop: Int[Array, ""]
-
-
 class Adversary(Readable):
     """An attack. To write your own, define `corrupt`, and `init` if it needs a state.
 
     They are pure JAX functions. The engine keeps rewards in [0, 1], charges the budget, and drops a
     corruption that the budget doesn't cover. `check_adversary` says which rule a class breaks.
-
-    The other methods are for the engines. Their defaults describe an attack that ignores phases.
 
     Example:
         >>> import jax.numpy as jnp, jaxbai as jb
@@ -115,9 +93,7 @@ class Adversary(Readable):
         >>> jb.check_adversary(Ambush(), run=False)
     """
 
-    _offered: ClassVar[tuple[str, ...]] = ("init", "corrupt")
-    has_plans: ClassVar[bool] = False  # whether it is `Planned`, as the counts engine needs
-    whole_flips: ClassVar[bool] = False  # whether it only turns a 0 into 1 or a 1 into 0
+    _open: ClassVar[tuple[str, ...]] = ("init", "corrupt")
 
     def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> Any:
         """Start a game.
@@ -130,10 +106,6 @@ class Adversary(Readable):
             The state before the first step, which is any tree of arrays.
         """
         return ()
-
-    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
-        """`init`, for an attack that needs to know how far each mean is from 1."""
-        return self.init(key, means.heads)
 
     @abc.abstractmethod
     def corrupt(
@@ -150,25 +122,3 @@ class Adversary(Readable):
             The next state, with the same shapes and types, and what to add to each arm's reward.
             That is an array with an entry for each arm, or `Shifts` for a few of them.
         """
-
-    @property
-    def segment_weights(self) -> tuple[int, ...]:
-        """The relative lengths of a phase's segments."""
-        return (1,)
-
-    def begin_segment(
-        self, state: Any, clock: Clock, progress: Progress, flips_left: Int[Array, ""]
-    ) -> Any:
-        """The state after seeing how the learner stands at the start of a segment."""
-        return state
-
-    def for_phases(self, phases: int) -> "Adversary":
-        """The form in which the engines play it."""
-        return self
-
-    def check(self, arms: int, phases: int) -> None:
-        """Refuse a game of another shape than this attack was made for."""
-
-    def is_sound(self, arms: int) -> Bool[Array, ""]:
-        """Whether its numbers, which may be traced, are valid."""
-        return jnp.bool_(True)

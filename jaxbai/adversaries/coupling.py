@@ -54,8 +54,6 @@ class Coupling(Planned):
             )
 
     def for_phases(self, phases: int) -> Planned:
-        if type(self) is not Coupling:
-            return self
         return CouplingByPhase(self._is_on(np.arange(max(1, phases)), np))
 
     def plan(self, standing: Standing) -> Plan:

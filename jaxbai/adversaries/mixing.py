@@ -1,7 +1,7 @@
 """The searchable attack: a table of probabilities for each phase and segment."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -79,6 +79,7 @@ class Mixing(Planned):
         0.0
     """
 
+    _open: ClassVar[tuple[str, ...]] = ("plan", "row")
     act: Float[Array, "phases segments 2 2"]
     down: Float[Array, "phases segments columns"]
     up: Float[Array, "phases segments columns"]

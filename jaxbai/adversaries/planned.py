@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxbai.adversaries.base import Adversary, Clock, Shifts, View
-from jaxbai.inputs import checks
-from jaxbai.learners.base import Progress
+from jaxbai.adversaries.base import Adversary, Shifts, View
+from jaxbai.adversaries.strategy import Clock, Strategy
+from jaxbai.inputs.user_code import defines
+from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream, happens
 from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.form import fenced
@@ -71,6 +72,10 @@ class Plan(NamedTuple):
     slots: Int[Array, " leads"]
     leads: Flips
     others: Flips | None = None
+
+    def while_funded(self, flips_left: Int[Array, "1 trials"]) -> "Plan":
+        """With no budget left every step is clean, and one class of step is cheaper than two."""
+        return self._replace(act=jnp.where(flips_left[None] > 0, self.act, 0.0))
 
 
 class PlannedState(NamedTuple):
@@ -132,10 +137,10 @@ def toss(plan: Plan, key: PRNGKeyArray, view: View) -> Tosses:
     act_word = fenced(view.step, lambda: stream.child(1, 0).high)
     flip_words = both_words(view.step, lambda: stream.child(0, arms))
     coins = map(happens, (act_word, *flip_words), (act, *flips))
-    return Tosses(arms, rewards, view.probabilities[arms] > 0, act, flips, *coins)
+    return Tosses(arms, rewards, view.may_pull[arms], act, flips, *coins)
 
 
-class Planned(Adversary):
+class Planned(Strategy, Adversary):
     """An attack defined by `plan`. It never pays for an arm that can't be pulled."""
 
     has_plans: ClassVar[bool] = True
@@ -143,9 +148,6 @@ class Planned(Adversary):
 
     @abc.abstractmethod
     def plan(self, standing: Standing) -> Plan: ...
-
-    def __check_init__(self) -> None:
-        checks.refuse_overrides(self, "init", "corrupt")
 
     @property
     def target_arm(self) -> Int[Array, ""] | int:
@@ -163,7 +165,7 @@ class Planned(Adversary):
     @property
     def has_own_plan(self) -> bool:
         """Whether a user's subclass makes its plans."""
-        return bool(checks.overridden(self, "plan", "row"))
+        return defines(self, "plan", "row")
 
     def reads_history(self, arms: int) -> bool:
         """Whether its plans depend on the running scores, the order of blocks or the budget left.
@@ -192,7 +194,11 @@ class Planned(Adversary):
         return jnp.where(found.any(), jnp.argmax(found).astype(jnp.int32), -1)
 
     def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> PlannedState:
-        return self.begin_trial(key, Coin.of(means))
+        """Inside a user's own attack it sees no phases, and so keeps its first plan."""
+        state, arms, zero = self.begin_trial(key, Coin.of(means)), len(means), jnp.int32(0)
+        clock = Clock(zero, zero, zero + arms, zero + 1, zero + 1, zero, zero + 1)
+        progress = Progress(jnp.ones(arms, bool), jnp.zeros(arms, jnp.int32), means)
+        return self.begin_segment(state, clock, progress, zero + 1)
 
     def begin_trial(self, key: PRNGKeyArray, means: Coin) -> PlannedState:
         ranking = ascending_fairly(key, *self.rank_keys(means))
@@ -216,7 +222,9 @@ class Planned(Adversary):
         ranks = flagged_first(progress.active[state.ranking])
         arms = state.ranking[ranks]
         target = self.target_rank(state.ranking)
-        _, totals, _, pulls, places = jax.tree.map(lambda by_arm: by_arm[arms], progress)
+        if progress.chances is not None:  # Each trial has its own arms, and only the end drops any.
+            clock = clock._replace(size=progress.active.sum(dtype=jnp.int32), keep=jnp.int32(1))
+        _, totals, _, pulls, places, _ = jax.tree.map(lambda by_arm: by_arm[arms], progress)
         seen = ranks, totals, flips_left, pulls, places
         plan = self.plan(Standing(clock, state.ranked_coins, target, *seen))
         slots = inverse(arms)

@@ -7,10 +7,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, View
 from jaxbai.adversaries.mixing import check_target, checked_target
+from jaxbai.adversaries.strategy import Strategy
 from jaxbai.inputs import checks
 
 
-class Drag(Adversary):
+class Drag(Strategy, Adversary):
     """Lowers the best arm's reward, as far as 0. It runs on the steps engine.
 
     Args:
@@ -38,11 +39,11 @@ class Drag(Adversary):
     def corrupt(
         self, state: Any, key: PRNGKeyArray, view: View
     ) -> tuple[Any, Float[Array, " arms"]]:
-        lowered = (view.means == view.means.max()) & (view.probabilities > 0)
+        lowered = (view.means == view.means.max()) & view.may_pull
         return state, jnp.where(lowered, -self.shift, 0.0)
 
 
-class Promote(Adversary):
+class Promote(Strategy, Adversary):
     """Raises one arm's reward, and lowers each arm that is at least as good.
 
     It runs on the steps engine.
@@ -78,4 +79,4 @@ class Promote(Adversary):
         self, state: Any, key: PRNGKeyArray, view: View
     ) -> tuple[Any, Float[Array, " arms"]]:
         shifts = jnp.where(view.means >= view.means[self.target], -self.shift, 0.0)
-        return state, jnp.where(view.probabilities > 0, shifts.at[self.target].set(self.shift), 0.0)
+        return state, jnp.where(view.may_pull, shifts.at[self.target].set(self.shift), 0.0)

@@ -61,6 +61,9 @@ class Amount(NamedTuple):
         whole, thousands = divmod(high, ONE // 1_000)
         return Amount.carried(whole + low // ONE, thousands * 1_000 + low % ONE)
 
+    def plus(self, other: "Amount") -> "Amount":
+        return Amount.carried(self.whole + other.whole, self.units + other.units)
+
     def minus(self, other: "Amount") -> "Amount":
         return Amount.carried(self.whole - other.whole, self.units - other.units)
 

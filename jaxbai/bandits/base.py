@@ -39,7 +39,7 @@ class Bandit(Readable):
         (True, 32)
     """
 
-    _offered: ClassVar[tuple[str, ...]] = ("arms",)
+    _open: ClassVar[tuple[str, ...]] = ("draw",)
     means: Float[Array, " arms"]
     remainders: Float[Array, " arms"] = eqx.field(repr=False)
     labels: tuple[str, ...] | None = eqx.field(static=True)

@@ -36,9 +36,6 @@ class Bernoulli(Bandit):
     def __init__(self, means: Any, labels: Sequence[str] | None = None) -> None:
         super().__init__(means, labels)
 
-    def __check_init__(self) -> None:
-        checks.refuse_overrides(self, "draw")
-
     def draw(self, key: PRNGKeyArray, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
         return (words(key, arms) >> 1 < threshold(self.coins)[arms]).astype(jnp.float32)
 

@@ -13,21 +13,29 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxbai.adversaries.base import Adversary, Shifts, View
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.errors import InputError
-from jaxbai.learners.base import Learner
-from jaxbai.learners.fit import check_fit
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_ARMS
+from jaxbai.inputs.user_code import defines, held, released
+from jaxbai.learners.base import Learner, policy_of
+from jaxbai.learners.batched import Batched
+from jaxbai.learners.phased import Phased
+from jaxbai.learners.policy import Policy
 from jaxbai.sampling.bits import Stream
 
 _ARMS, _HORIZON, _TRIALS = 5, 200, 2_048
 _SIGMAS = 5.5
+_WATCHED_TRIALS, _MOST_SHOWN = 128, 0.03
 
 
-def check_learner(learner: Learner, *, run: bool = True) -> None:
+def check_learner(learner: Learner, *, arms: int = _ARMS, run: bool = True) -> None:
     """Check that a learner of your own keeps the rules.
 
     Args:
         learner: an instance of a `Learner` subclass.
-        run: also play it on equal arms, to check its probabilities and that it favours none.
-            Otherwise only shapes and types are checked, which needs no compilation.
+        arms: how many arms to try it on.
+        run: also play it on equal arms, to check its probabilities, that it favours none, and
+            that it keeps its draws from the adversary. Otherwise only shapes and types are checked,
+            which needs no compilation.
 
     Raises:
         InputError: with the first rule that it breaks.
@@ -39,20 +47,31 @@ def check_learner(learner: Learner, *, run: bool = True) -> None:
         jaxbai.errors.InputError: <class ...PSS'> must be an instance of a jaxbai.Learner subclass.
     """
     _check_module(learner, Learner)
-    arms = max(_ARMS, learner.least_arms)
-    key, horizon = jax.random.key(0), max(_HORIZON, learner.least_horizon(arms))
-    check_fit(learner, arms, horizon)
-    state = _traced(learner, "init", lambda own, *rest: own.init(key, arms, *rest), horizon)
-    _expect(learner, "select", _traced(learner, "select", None, state), (arms,), jnp.floating)
+    arms = checks.whole("arms", arms, 2, MAX_ARMS)
+    arms = max(arms, 1 + max(learner.keep, default=0) if isinstance(learner, Phased) else 0)
+    policy, is_batched = policy_of(learner, arms), isinstance(learner, Batched)
+    key, horizon = jax.random.key(0), max(_HORIZON, policy.least_horizon(arms))
+    # A batched learner's chances all come from one method.
+    init, select, update = ["allocate"] * 3 if is_batched else ["init", "select", "update"]
+    state = _traced(learner, init, lambda own, *rest: own.init(key, arms, *rest), horizon)
+    if defines(learner, "draw_pull"):
+        pull = _traced(learner, "draw_pull", None, state, key)
+        _expect(learner, "draw_pull", pull, (), jnp.integer)
+    if defines(learner, "stops"):
+        _expect(learner, "stops", _traced(learner, "stops", None, state), (), jnp.bool_)
+    chances = _traced(learner, select, lambda own, now: policy_of(own, arms).select(now), state)
+    _expect(learner, select, chances, (arms,), jnp.floating)
     step = state, key, np.int32(0), np.float32(0)
-    _expect_same(learner, "update", state, _traced(learner, "update", None, *step))
+    after = _traced(learner, update, lambda own, *rest: own.update(*rest), *step)
+    _expect_same(learner, update, state, after)
     _expect(learner, "recommend", _traced(learner, "recommend", None, state, key), (), jnp.integer)
     if not run:
         return
-    play = jax.jit(jax.vmap(lambda key: _play_equal_arms(learner, key, arms, horizon)))
-    worst, named = map(np.asarray, play(jax.random.split(key, _TRIALS)))
+    keys = jax.random.split(key, _TRIALS)
+    play = jax.jit(jax.vmap(lambda key: _play_equal_arms(policy, key, arms, horizon)))
+    worst, named = map(np.asarray, play(keys))
     if not (worst < 1e-3).all():
-        raise _broken(learner, "select", "must give probabilities that are at least 0 and sum to 1")
+        raise _broken(learner, select, "must give probabilities that are at least 0 and sum to 1")
     if not ((named >= 0) & (named < arms)).all():
         raise _broken(learner, "recommend", f"must give an arm from 0 to {arms - 1} of {arms}")
     shares = np.bincount(named, minlength=arms) / _TRIALS
@@ -62,13 +81,62 @@ def check_learner(learner: Learner, *, run: bool = True) -> None:
             f"arms at rates {shares.round(2).tolist()}. jnp.argmax favours the first of a tie; "
             "use jaxbai.fair_argmax."
         )
+    if not policy.foreseeable:
+        _check_privacy(learner, policy, keys[:_WATCHED_TRIALS], arms, horizon)
 
 
-def check_adversary(adversary: Adversary, *, run: bool = True) -> None:
+def _check_privacy(learner: Learner, policy: Policy, keys: Array, arms: int, horizon: int) -> None:
+    """The adversary must see a pull's chances, and no more or less than those."""
+    watch = jax.jit(jax.vmap(lambda key: _watched(policy, key, arms, horizon)))
+    shown, surprises = (np.asarray(each, float) for each in watch(keys))
+    if shown.mean() > _MOST_SHOWN:
+        raise InputError(
+            f"{type(learner).__name__} shows its draw to the adversary: on {shown.mean():.0%} of "
+            "its steps, the chances name a pull that an earlier key chose. Subclass jaxbai.Learner "
+            "and make that draw in draw_pull(self, state, key), which is private, or give each "
+            "arm's chance of being drawn."
+        )
+    by_trial = surprises.sum(1)
+    allowed = _SIGMAS * by_trial.std(0) / np.sqrt(len(by_trial)) + 0.01 * horizon
+    if defines(learner, "select") and (abs(by_trial.mean(0)) > allowed).any():
+        raise _broken(learner, "select", "must give the chances with which draw_pull draws")
+
+
+def _watched(policy: Policy, key: PRNGKeyArray, arms: int, horizon: int) -> tuple[Array, Array]:
+    """For each step: whether other keys would have shown another pull, and its surprise.
+
+    That is how far the pull lies from its chances, which are taken from the highest down.
+    """
+
+    def step(carry: tuple[Any, Array], key: PRNGKeyArray) -> tuple[Any, tuple[Array, Array]]:
+        (state, pulls), keys = carry, jax.random.split(key, 4)
+        arm, chances = policy.pull(state, Stream.of(keys[0])), policy.select(state)
+        surprise = (jax.nn.one_hot(arm, arms) - chances)[jnp.argsort(-chances)]
+        # Rewards between 0 and 1 leave no ties, except between arms with as many pulls.
+        reward, pulls = jax.random.uniform(keys[1], dtype=jnp.float32), pulls.at[arm].add(1)
+        after = policy.update(state, keys[2], arm, reward)
+        twin = policy.update(jax.tree.map(_rekeyed, state), keys[3], arm, reward)
+        own, other = policy.select(after), policy.select(twin)
+        differ = abs(own - other).sum() > 1.5
+        return (after, pulls), (differ & (pulls[own.argmax()] != pulls[other.argmax()]), surprise)
+
+    start = policy.init(key, arms, jnp.int32(horizon)), jnp.zeros(arms, jnp.int32)
+    return lax.scan(step, start, jax.random.split(jax.random.fold_in(key, 1), horizon))[1]
+
+
+def _rekeyed(leaf: Any) -> Any:
+    """A key that a learner keeps in its state is as much a draw as one that it is given."""
+    is_key = jnp.issubdtype(jnp.result_type(leaf), jax.dtypes.prng_key) and not jnp.ndim(leaf)
+    is_raw_key = jnp.result_type(leaf) == jnp.uint32 and jnp.shape(leaf) == (2,)
+    return jax.random.fold_in(leaf, 1) if is_key or is_raw_key else leaf
+
+
+def check_adversary(adversary: Adversary, *, arms: int = _ARMS, run: bool = True) -> None:
     """Check that an attack of your own keeps the rules.
 
     Args:
         adversary: an instance of an `Adversary` subclass.
+        arms: how many arms to try it on.
         run: also play it, to check that it gives no NaN. Otherwise only shapes and types are
             checked, which needs no compilation.
 
@@ -85,13 +153,22 @@ def check_adversary(adversary: Adversary, *, run: bool = True) -> None:
         jaxbai.errors.InputError: Forgetful.corrupt must return a pair: its state, and the ...
     """
     _check_module(adversary, Adversary)
-    key, bandit = jax.random.key(0), Bernoulli([0.2, 1.0, 0.5, 0.0, 0.5])
+    arms = checks.whole("arms", arms, 2, MAX_ARMS)
+    key, bandit = jax.random.key(0), Bernoulli(np.resize([0.2, 1.0, 0.5, 0.0, 0.5], arms))
 
     def view(key: PRNGKeyArray, step: Array) -> View:
         left = jnp.maximum(_HORIZON // 2 - step, 0).astype(jnp.float32)
-        chances, last = jnp.full(_ARMS, 1 / _ARMS), jnp.where(step > 0, step % _ARMS, -1)
+        chances, last = jnp.full(arms, 1 / arms), jnp.where(step > 0, step % arms, -1)
         return View(
-            step, jnp.int32(_HORIZON), left, chances, last, jnp.float32(0), bandit, Stream.of(key)
+            step,
+            jnp.int32(_HORIZON),
+            left,
+            chances,
+            chances > 0,
+            last,
+            jnp.float32(0),
+            bandit,
+            Stream.of(key),
         )
 
     state = _traced(adversary, "init", None, key, bandit.means)
@@ -100,7 +177,7 @@ def check_adversary(adversary: Adversary, *, run: bool = True) -> None:
         raise _broken(adversary, "corrupt", "must return a pair: its state, and the corruption")
     _expect_same(adversary, "corrupt", state, result[0])
     if not isinstance(result[1], Shifts):
-        _expect(adversary, "corrupt", result[1], (_ARMS,), jnp.number)
+        _expect(adversary, "corrupt", result[1], (arms,), jnp.number)
     if not run:
         return
 
@@ -120,23 +197,18 @@ def _broken(owner: Any, method: str, problem: str) -> InputError:
 def _check_module(owner: Any, base: type) -> None:
     if not isinstance(owner, base):
         raise InputError(f"{owner!r:.80} must be an instance of a jaxbai.{base.__name__} subclass.")
-    for path, leaf in jax.tree.leaves_with_path(owner):
-        if not isinstance(leaf, int | float | np.ndarray | np.generic | jax.Array):
-            field = jax.tree_util.keystr(path)[1:]
-            raise _broken(
-                owner, field, "isn't a number; declare it with equinox.field(static=True)"
-            )
 
 
 def _traced(owner: Any, method: str, call: Callable[..., Any] | None, *arguments: Any) -> Any:
     """The shapes that a method returns, with its object's numbers traced as an engine does."""
 
     def invoke(own: Any, *rest: Any) -> Any:
+        own = released(own)
         return call(own, *rest) if call else getattr(own, method)(*rest)
 
     try:
         traces = [
-            jax.make_jaxpr(lambda *a: invoke(*a), return_shape=True)(owner, *arguments)
+            jax.make_jaxpr(lambda *a: invoke(*a), return_shape=True)(held(owner), *arguments)
             for _ in "ab"
         ]
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
@@ -165,7 +237,7 @@ def _traced(owner: Any, method: str, call: Callable[..., Any] | None, *arguments
 
 def _expect(owner: Any, method: str, found: Any, shape: tuple[int, ...], kind: Any) -> None:
     if getattr(found, "shape", None) != shape or not jnp.issubdtype(found.dtype, kind):
-        wanted = f"one number for each of {shape[0]} arms" if shape else "one integer"
+        wanted = f"one number for each of {shape[0]} arms" if shape else f"one {kind.__name__}"
         raise _broken(owner, method, f"must give {wanted}, and gave {_described(found)}")
 
 
@@ -181,14 +253,14 @@ def _described(tree: Any) -> str:
 
 
 def _play_equal_arms(
-    learner: Learner, key: PRNGKeyArray, arms: int, horizon: int
+    learner: Policy, key: PRNGKeyArray, arms: int, horizon: int
 ) -> tuple[Array, Array]:
     """How far `select` ever was from a distribution, and the arm named. Rare 1s leave many ties."""
 
     def step(state: Any, key: PRNGKeyArray) -> tuple[Any, Array]:
         pull_key, reward_key, update_key = jax.random.split(key, 3)
         chances = learner.select(state)
-        arm = jax.random.categorical(pull_key, jnp.log(chances)).astype(jnp.int32)
+        arm = jnp.maximum(learner.pull(state, Stream.of(pull_key)), 0)
         reward = jax.random.bernoulli(reward_key, 2 / horizon).astype(jnp.float32)
         error = jnp.where(chances.min() < 0, 1, jnp.abs(chances.sum() - 1))
         return learner.update(state, update_key, arm, reward), error

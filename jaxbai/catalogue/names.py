@@ -2,15 +2,12 @@
 
 import dataclasses
 import inspect
-import re
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from hashlib import sha256
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 
@@ -25,6 +22,7 @@ from jaxbai.catalogue.conformance import check_adversary, check_learner
 from jaxbai.catalogue.plugins import import_class
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks, typed
+from jaxbai.inputs.identity import digest
 from jaxbai.learners.base import Learner
 from jaxbai.learners.cr import CR
 from jaxbai.learners.funnel import Funnel
@@ -33,6 +31,8 @@ from jaxbai.learners.phased import Phased
 from jaxbai.learners.pss import PSS
 from jaxbai.learners.sh import SH
 from jaxbai.learners.sr import SR
+from jaxbai.learners.thompson import Thompson
+from jaxbai.learners.toptwo import TopTwo
 from jaxbai.learners.ucbe import UCBE
 from jaxbai.learners.ugape import UGapEb
 from jaxbai.learners.up import UP
@@ -51,6 +51,8 @@ LEARNERS: dict[str, Callable[..., Learner]] = {
     "ugapeb": UGapEb,
     "cr": CR,
     "p1": P1,
+    "thompson": Thompson,
+    "toptwo": TopTwo,
 }
 ATTACKS: dict[str, Callable[..., Adversary]] = {
     "none": NoAttack,
@@ -98,10 +100,10 @@ def name_of(player: Learner | Adversary) -> str:
         usual = (
             parameters[field.name].default if field.name in parameters else inspect.Parameter.empty
         )
-        if value is None and usual is None:
+        if value is usual and (value is None or value is False):
             continue
         if (text := _typed(value)) is None:
-            return f"{name}#{_digest(player)}"
+            return f"{name}#{digest(player)}"
         if text != _typed(usual):
             options.append(f"{field.name}={text}")
     return f"{name}:{','.join(options)}" if options else name
@@ -122,16 +124,6 @@ def _typed(value: Any) -> str | None:
     if isinstance(value, Real):
         return str(float(value) if isinstance(value, Fraction) else value).removesuffix(".0")
     return None
-
-
-def _digest(player: Learner | Adversary) -> str:
-    # An attack without tiers must keep the hash that stored folders know it by.
-    text = eqx.tree_pformat(player, width=10**6).replace(", tiers=None", "")
-    # An address would differ from run to run.
-    digest = sha256(re.sub(r" at 0x\w+", "", text).encode())
-    for leaf in map(np.asarray, jax.tree.leaves(player)):
-        digest.update(str(leaf.shape).encode() + leaf.astype("<f8").tobytes())
-    return digest.hexdigest()[:10]
 
 
 def search_options(text: str) -> dict[str, Any] | None:

@@ -8,8 +8,8 @@ from typing import Any
 from jaxbai.inputs import typed
 
 LEARNERS = (
-    "pss, pss:u=3, funnel, phased:keep=8+2,shares=1+1+2, sh, up, sr, ucbe, ugapeb, cr, p1 or "
-    "my_module.MyLearner"
+    "pss, pss:u=3, funnel, phased:keep=8+2,shares=1+1+2, sh, up, sr, ucbe, ugapeb, cr, p1, "
+    "thompson, thompson:batches=6, toptwo or my_module.MyLearner"
 )
 
 

@@ -9,8 +9,8 @@ from jaxbai.data.summaries import without_totals
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks, typed
 from jaxbai.inputs.limits import MAX_HORIZON
-from jaxbai.live import desk
-from jaxbai.live.experiment import Experiment
+from jaxbai.live import commands
+from jaxbai.live.state import LiveState
 
 _MOST_SHOWN = 20
 
@@ -21,9 +21,9 @@ def main(arguments: Namespace) -> None:
     print(json.dumps(_fields(experiment)) if arguments.json else news + _text(experiment))
 
 
-def _start(arguments: Namespace) -> tuple[Experiment, str]:
+def _start(arguments: Namespace) -> tuple[LiveState, str]:
     game = arguments.learner, _arms(arguments), arguments.horizon, arguments.seed
-    return desk.start(arguments.state, *game), f"Started. Keep {arguments.state} private.\n\n"
+    return commands.start(arguments.state, *game), f"Started. Keep {arguments.state} private.\n\n"
 
 
 def _arms(arguments: Namespace) -> Any:
@@ -39,42 +39,42 @@ def _arms(arguments: Namespace) -> Any:
     return list(dict.fromkeys(names))
 
 
-def _next(arguments: Namespace) -> tuple[Experiment, str]:
+def _next(arguments: Namespace) -> tuple[LiveState, str]:
     count = arguments.pulls
     count = None if count is None else checks.whole("--pulls", count, 1, MAX_HORIZON)
-    with desk.changed(arguments.state, arguments.learner) as experiment:
-        size = desk.hand_out(experiment, count, arguments.out)
+    with commands.changed(arguments.state, arguments.learner) as experiment:
+        size = commands.hand_out(experiment, count, arguments.out)
     advice = "Pull them in order, fill in the rewards, and report the file."
     return experiment, f"Wrote {size:,} pulls to {arguments.out}. {advice}\n\n"
 
 
-def _report(arguments: Namespace) -> tuple[Experiment, str]:
-    with desk.changed(arguments.state, arguments.learner) as experiment:
+def _report(arguments: Namespace) -> tuple[LiveState, str]:
+    with commands.changed(arguments.state, arguments.learner) as experiment:
         options = arguments.encoding, arguments.again, arguments.running
-        report = desk.take_report(experiment, arguments.file, *options)
+        report = commands.take_report(experiment, arguments.file, *options)
     skipped = f" {report.skipped.sum():,} will be handed out again." if report.skipped.any() else ""
     return experiment, f"Took the results of {report.pulls.sum():,.0f} pulls.{skipped}\n\n"
 
 
-def _status(arguments: Namespace) -> tuple[Experiment, str]:
-    return desk.opened(arguments.state, arguments.learner), ""
+def _status(arguments: Namespace) -> tuple[LiveState, str]:
+    return commands.opened(arguments.state, arguments.learner), ""
 
 
-def _fields(experiment: Experiment) -> dict[str, Any]:
+def _fields(experiment: LiveState) -> dict[str, Any]:
     names = "done pulls total_pulls outstanding phase phases phase_end".split()
     table = experiment.standings().drop(columns="phase_end")
     return {name: getattr(experiment, name) for name in names} | {
-        "favourite": table.name[experiment.recommend()],
+        "favourite": table.name[experiment.favourite()],
         "standings": json.loads(table.to_json(orient="records")),
     }
 
 
-def _text(experiment: Experiment) -> str:
+def _text(experiment: LiveState) -> str:
     table = experiment.standings()
-    favourite = typed.one_line(table.name[experiment.recommend()])
+    favourite = typed.one_line(table.name[experiment.favourite()])
     if experiment.done:
         lines = [f"Done, after {experiment.pulls:,} pulls. The winner is {favourite}."]
-        if (ties := (table["mean"] == table["mean"][experiment.recommend()]).sum()) > 1:
+        if (ties := (table["mean"] == table["mean"][experiment.favourite()]).sum()) > 1:
             lines.append(f"It is one of {ties:,} arms with the same mean.")
     else:
         lines = [

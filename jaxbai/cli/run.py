@@ -12,10 +12,11 @@ import numpy as np
 from jaxbai.bandits.base import Bandit
 from jaxbai.catalogue.names import attack_named, learner_named
 from jaxbai.cli.game import bandit_from, estimate_fields, interval, model_note, rules_from
-from jaxbai.engine.game import not_phased
+from jaxbai.engine.game import PULL_BY_PULL
 from jaxbai.estimation.estimate import estimate
 from jaxbai.estimation.result import Estimate
 from jaxbai.inputs.typed import one_line
+from jaxbai.learners.base import policy_of
 from jaxbai.sampling.bits import seed_key
 
 _ARMS_SHOWN = 5
@@ -38,8 +39,11 @@ def main(arguments: Namespace) -> None:
         print(
             _text(found, bandit) + (_rare_text(rare) if rare else "") + model_note(found.sees_pull)
         )
-    if "." in arguments.learner.partition(":")[0] and learner.parts(bandit.arms) is None:
-        print(f"\nThis ran on the steps engine, because {not_phased(learner)}.", file=sys.stderr)
+    if (
+        "." in arguments.learner.partition(":")[0]
+        and not policy_of(learner, bandit.arms).in_batches
+    ):
+        print(f"\nThis ran on the steps engine, because {PULL_BY_PULL}.", file=sys.stderr)
     if found.hint and not rare:
         print(f"\n{found.hint}", file=sys.stderr)
 

@@ -12,10 +12,11 @@ from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.catalogue.names import name_of
-from jaxbai.design.arena import Arena, overall
 from jaxbai.design.climb import best_recipes, best_shrink_rate
 from jaxbai.design.recipes import Recipe
+from jaxbai.design.screening import Screening, overall
 from jaxbai.engine.game import make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
@@ -150,17 +151,17 @@ def design_learner(
             f"{len(bandits):,} bandits and {len(budgets):,} budgets make more than "
             f"{MAX_DESIGN_CASES} cases, each of which takes several searches; give fewer."
         )
-    rules: dict[str, Any] = {"engine": engine, "cost": cost, "sees_pull": sees_pull}
+    rules = Rules(engine, cost, sees_pull)
     if trials is not None:
         trials = checks.whole("trials", trials, 1, MAX_TRIALS)
 
     def searcher(bandit: Bandit, learner: Learner, budget: Any) -> Searcher:
-        game = make_game(bandit, learner, NoAttack(), horizon=horizon, budget=budget, **rules)
+        game = make_game(bandit, learner, NoAttack(), horizon=horizon, budget=budget, rules=rules)
         return searcher_for(key, game, epsilon=epsilon, adaptive=adaptive, only=only)
 
     cases = [[searcher(bandit, Phased(), each) for each in budgets] for bandit in bandits]
-    arena, horizon, first = Arena(cases), int(horizon), cases[0][0]
-    if arena.arms == 1:
+    screening, horizon, first = Screening(cases), int(horizon), cases[0][0]
+    if screening.arms == 1:
         raise InputError("A bandit has one arm, so every learner names it; give two arms or more.")
 
     def assess(learner: Learner, task: Task) -> Assessment:
@@ -174,18 +175,18 @@ def design_learner(
     with shown_task(progress) as task:
         work = (each.work() for row in cases for each in row)
         warn_if_long([(game, _SEARCHES * count) for game, count in work])
-        needs_search = adaptive or not arena.is_faithful
+        needs_search = adaptive or not screening.is_faithful
         exploring, choosing, reporting, comparing = task.split(3, 2 * needs_search, 2, 3)
         rng = np.random.default_rng(list(map(int, first.fresh_stream())))
-        finalists = best_recipes(arena, horizon, rng, exploring)
+        finalists = best_recipes(screening, horizon, rng, exploring)
         if needs_search:
             learner = _best_under_search(finalists, lambda each: assess(each, choosing.part(0.8)))
         else:
             learner = finalists[0][0].learner()
         choosing.advance()
         designed = assess(learner, reporting)
-        usual = {"PSS(2)": PSS(), "SH": SH(), "best PSS(u)": best_shrink_rate(arena, horizon)}
-        fitting = {name: x for name, x in usual.items() if arena.least_horizon(x) <= horizon}
+        usual = {"PSS(2)": PSS(), "SH": SH(), "best PSS(u)": best_shrink_rate(screening, horizon)}
+        fitting = {name: x for name, x in usual.items() if screening.least_horizon(x) <= horizon}
         distinct = dict.fromkeys(fitting.values())
         assessed = {each: assess(each, comparing.part(1 / len(distinct))) for each in distinct}
     baselines = {name: assessed[learner] for name, learner in fitting.items()}
@@ -195,10 +196,10 @@ def design_learner(
 def _best_under_search(
     finalists: list[tuple[Recipe, float]], assess: Callable[[Learner], Assessment]
 ) -> Learner:
-    """`finalists` come with the success that the arena left them, best first."""
+    """`finalists` come with the success that the screening left them, best first."""
     tried: list[Assessment] = []
     for recipe, in_arena in finalists:
-        # A search starts from the arena's attacks, so it seldom leaves more than they do.
+        # A search starts from the screening's attacks, so it seldom leaves more than they do.
         if all(in_arena > each.value + _NEGLIGIBLE for each in tried):
             tried.append(assess(recipe.learner()))
     return max(tried, key=lambda each: each.value).learner

@@ -14,6 +14,7 @@ from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.engine.game import Game, make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
@@ -22,12 +23,12 @@ from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.guarantee.certificate import certificate_of, obstacle
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BUDGET, MAX_HORIZON, MAX_TRIALS
-from jaxbai.learners.base import Learner
+from jaxbai.learners.base import Learner, policy_of
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.bisection import least_whole
+from jaxbai.search.effort import affordable
 from jaxbai.search.family import Candidate
 from jaxbai.search.searcher import Searcher
-from jaxbai.search.sizes import affordable
 from jaxbai.search.worst_attack import searcher_for
 
 _LEAST_MEASURED_FAILURE = Fraction(1, 10_000)  # Rarer failure takes too many trials to place.
@@ -110,16 +111,18 @@ def required_horizon(
     if cps is not None and checks.real("budget", budget):
         raise InputError("Both budget and cps are given; keep one.")
     rate = None if cps is None else checks.exact("cps", checks.between("cps", cps, 0, MAX_BUDGET))
-    rules: dict[str, Any] = {"engine": engine, "cost": cost, "sees_pull": sees_pull}
+    rules = Rules(engine, cost, sees_pull)
 
     @cache
     def game_at(horizon: int) -> Game:
         spent = budget if rate is None else min(rate * horizon, MAX_BUDGET)
-        return make_game(bandit, learner, NoAttack(), horizon=horizon, budget=spent, **rules)
+        return make_game(bandit, learner, NoAttack(), horizon=horizon, budget=spent, rules=rules)
 
     is_game = isinstance(learner, Learner) and isinstance(bandit, Bandit)  # or `make_game` refuses
-    shortest = min(learner.least_horizon(bandit.arms), MAX_HORIZON) if is_game else 1
-    searcher = searcher_for(key, game_at(max(shortest, 1)), epsilon=epsilon, only=only)
+    shortest = policy_of(learner, bandit.arms).least_horizon(bandit.arms) if is_game else 1
+    searcher = searcher_for(
+        key, game_at(min(max(shortest, 1), MAX_HORIZON)), epsilon=epsilon, only=only
+    )
     trials = None if trials is None else checks.whole("trials", trials, 1, MAX_TRIALS)
     planner = _Planner(game_at, searcher, level, trials)
     with shown_task(progress) as task:
@@ -227,7 +230,15 @@ class _Planner:
         wanted = math.ceil(_FAILURES / (1 - self.level))
         trials = self.trials or affordable(game, max(_TRIALS, wanted), wanted // 8)
         [(_, tally)] = run_jobs(
-            [Job(game, root, 0, max(trials // fewer, min(trials, wanted // 40)))]
+            [
+                Job(
+                    game,
+                    root,
+                    0,
+                    max(trials // fewer, min(trials, wanted // 40)),
+                    self.searcher.epsilon,
+                )
+            ]
         )
         return summarise(tally, game, self.searcher.epsilon)
 

@@ -1,6 +1,6 @@
 """Plays trials. Everything here is pure.
 
-`game` checks the players and the rules, with `resources` for the horizon and the budget, and picks
+`game` checks the players, with `rules` and the `resources` of horizon and budget, and picks
 an engine. `steps` is the definition of the game, pull by pull, and `counts` gives the same law much
 faster. `tiles` hands either engine a *tile* of trials that are played together, and `trials` is
 the public face. `memory` measures what a trial holds, `padding` lets games of several shapes share

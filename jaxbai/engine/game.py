@@ -9,22 +9,32 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbai.adversaries.base import Adversary, Clock
-from jaxbai.adversaries.mixing import checked_weights
+from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.planned import Planned
+from jaxbai.adversaries.strategy import Clock, Strategy, strategy_of
 from jaxbai.bandits.amount import ONE, Amount
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.rounding import chance_grid_effect
 from jaxbai.engine.resources import budget_amount, horizon_steps
-from jaxbai.errors import InputError, unknown
+from jaxbai.engine.rules import Rules
+from jaxbai.errors import InputError
 from jaxbai.inputs import checks
-from jaxbai.learners.base import Learner
-from jaxbai.learners.fit import check_fit, fits
+from jaxbai.inputs.user_code import held, released
+from jaxbai.learners.allocation import Blocks, RandomPulls
+from jaxbai.learners.base import Learner, policy_of
+from jaxbai.learners.batched import InEqualBatches
+from jaxbai.learners.in_phases import PhasedPolicy
 from jaxbai.learners.parts import Parts
+from jaxbai.learners.policy import Policy
+from jaxbai.learners.score import RealisedMean, RewardTotal
 from jaxbai.sampling import form
 
-ENGINES = ("auto", "counts", "steps")
-COSTS = ("max", "sum")
+PULL_BY_PULL = (
+    "the learner chooses pull by pull. One that works in phases or batches can be written as a "
+    "jaxbai.Phased or a jaxbai.Batched, whose cost doesn't grow with the horizon"
+)
+_ON_COUNTS = RandomPulls, Blocks, RewardTotal, RealisedMean, InEqualBatches
+_USUAL_RULES = Rules()
 _SLOW_HORIZON = 20_000
 _NOTICEABLE = 0.002  # about the error of an estimate from the default number of trials
 
@@ -64,27 +74,30 @@ class Game(eqx.Module):
     """The players and the rules, checked. Its numbers are traced, and the rest fixes a compilation.
 
     Attributes:
-        bandit, learner, adversary: the players, in the form in which the engines play them.
+        bandit: the arms.
+        policy, strategy: the learner and the attack in the engines' form, `held` for `jax.jit`.
         horizon, budget: T and C. Each is -1 if it was traced and invalid.
-        needs_counts: whether the user asked for the counts engine. It is traced, so that "auto" and
-            "counts" share their compilations.
-        needs_steps: whether the user asked for the steps engine.
-        cost, sees_pull: the rules of `estimate`.
+        rules: the engine that was asked for, the cost and what the adversary sees.
         slow_trials: whether a trial takes so long that tiles should be smaller.
         on_cpu: which form of the engines plays it, so that each form has its own trace.
     """
 
     bandit: Bandit
-    learner: Learner
-    adversary: Adversary
+    policy: Any
+    strategy: Any
     horizon: Int[Array, ""]
     budget: Amount
-    needs_counts: Bool[Array, ""]
-    needs_steps: bool = eqx.field(static=True)
-    cost: str = eqx.field(static=True)
-    sees_pull: bool = eqx.field(static=True)
+    rules: Rules
     slow_trials: bool = eqx.field(static=True, default=False)
     on_cpu: bool = eqx.field(static=True, default_factory=form.on_cpu)
+
+    @property
+    def learner(self) -> Policy:
+        return released(self.policy)
+
+    @property
+    def adversary(self) -> Strategy:
+        return released(self.strategy)
 
     @property
     def arms(self) -> int:
@@ -92,7 +105,7 @@ class Game(eqx.Module):
 
     @property
     def engine(self) -> str:
-        return "steps" if self.needs_steps or self.counts_obstacle() else "counts"
+        return "steps" if self.rules.needs_steps or self.counts_obstacle() else "counts"
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -108,12 +121,12 @@ class Game(eqx.Module):
 
     @property
     def is_phased(self) -> bool:
-        return self.learner.parts(self.arms) is not None
+        return isinstance(self.learner, PhasedPolicy)
 
     @property
     def parts(self) -> Parts:
         """The learner's parts, in a game that is phased."""
-        return cast(Parts, self.learner.parts(self.arms))
+        return cast(PhasedPolicy, self.learner).parts
 
     @property
     def planned(self) -> Planned:
@@ -123,31 +136,39 @@ class Game(eqx.Module):
     @property
     def pull_known(self) -> bool:
         """Whether the adversary is sure to know each pull, and so pays only for the pulled arm."""
-        return self.sees_pull or (self.is_phased and self.parts.allocation.foreseeable)
+        return self.rules.sees_pull or self.learner.foreseeable
 
     @property
     def whole_costs(self) -> bool:
         return self.bandit.binary and self.adversary.whole_flips
 
+    def unlisted_part(self, *handled: type) -> str | None:
+        """The name of a part of the learner that isn't exactly one of those that a tool handles."""
+        parts = self.parts[1:] if self.is_phased else (self.learner,)
+        unlisted = (type(part).__name__ for part in parts if type(part) not in handled)
+        return next(unlisted, None)
+
     def counts_obstacle(self) -> str | None:
         """Why the counts engine can't run this game, and what it could run, if it can't."""
         bandit, attack = type(self.bandit).__name__, type(self.adversary).__name__
-        if not self.is_phased:
-            return not_phased(self.learner)
+        if not self.learner.in_batches:
+            return PULL_BY_PULL
+        if part := self.unlisted_part(*_ON_COUNTS):
+            return f"it has no numerics for the learner's {part}"
         if not self.bandit.binary:
             return f"{bandit} rewards are not just 0 and 1, as those of jaxbai.Bernoulli are"
         if not self.adversary.has_plans:
-            return f"{attack} is not in the family of jaxbai.Mixing"
-        if self.cost == "sum" and not (self.pull_known or self.planned.flips_one_arm):
+            return "the attack is not in the family of jaxbai.Mixing"
+        if self.rules.cost == "sum" and not (self.pull_known or self.planned.flips_one_arm):
             return f"{attack} can flip several arms on a step, each of which cost='sum' charges"
         return None
 
-    def against(self, adversary: Adversary) -> "Game":
+    def against(self, adversary: Adversary | Strategy) -> "Game":
         """The game under another attack, on the engine that was asked for."""
-        game = replace(self, adversary=adversary.for_phases(self.phases))
-        if checks.is_traced(self.needs_counts):
+        game = replace(self, strategy=held(strategy_of(adversary).for_phases(self.phases)))
+        if checks.is_traced(self.rules):
             return game
-        if self.needs_counts and (obstacle := game.counts_obstacle()):
+        if self.rules.needs_counts and (obstacle := game.counts_obstacle()):
             raise InputError(f"The counts engine doesn't apply: {obstacle}. Use engine 'steps'.")
         if not checks.is_traced((self.bandit, self.horizon)):
             _check_rounding(game)
@@ -171,13 +192,12 @@ class Game(eqx.Module):
 
     def is_sound(self) -> Bool[Array, ""]:
         """False for traced input that would have raised had it been concrete."""
-        players = (
-            self.bandit.is_sound() & self.learner.is_sound() & self.adversary.is_sound(self.arms)
-        )
+        players = self.bandit.is_sound() & self.adversary.is_sound(self.arms)
+        players &= self.learner.is_sound(self.arms, self.horizon)
         if self.bandit.binary and self.engine == "steps":
             for pulls in self._pulls_compared(jnp.maximum(self.horizon, 1).astype(jnp.float32)):
                 players &= chance_grid_effect(*self.bandit.coins, pulls) <= 2 * _NOTICEABLE
-        return fits(self.learner, self.arms, self.horizon) & (self.budget.whole >= 0) & players
+        return (self.budget.whole >= 0) & players
 
     def rounding_effect(self) -> float:
         """About how far the steps engine's rounding can move this game's success rate."""
@@ -192,13 +212,6 @@ class Game(eqx.Module):
         return length / self.arms, length / 2
 
 
-def not_phased(learner: Learner) -> str:
-    return (
-        f"{type(learner).__name__} chooses pull by pull. A learner that drops arms in phases can "
-        "be written as a jaxbai.Phased, whose cost doesn't grow with the horizon"
-    )
-
-
 def make_game(
     bandit: Bandit,
     learner: Learner,
@@ -206,9 +219,7 @@ def make_game(
     *,
     horizon: Any,
     budget: Any,
-    engine: str = "auto",
-    cost: str = "max",
-    sees_pull: bool = False,
+    rules: Rules = _USUAL_RULES,
 ) -> Game:
     for name, value, kind, example in (
         ("bandit", bandit, Bandit, "Bernoulli([0.5, 0.4])"),
@@ -217,26 +228,10 @@ def make_game(
     ):
         if not isinstance(value, kind):
             raise InputError(f"{name} is {value!r:.80}; give one such as jaxbai.{example}.")
-    if engine not in ENGINES:
-        raise unknown("engine", engine, ENGINES)
-    if cost not in COSTS:
-        raise unknown("cost", cost, COSTS)
-    sees_pull = checks.flag("sees_pull", sees_pull)
-    check_fit(learner, bandit.arms, horizon)
-    adversary.check(bandit.arms, len(learner.sizes(bandit.arms)) - 1)
-    checked_weights(adversary.segment_weights)
-    game = Game(
-        bandit=bandit.unlabelled(),
-        learner=learner.for_arms(bandit.arms),
-        adversary=adversary,
-        horizon=horizon_steps(horizon),
-        budget=budget_amount(budget),
-        needs_counts=np.bool_(engine == "counts"),  # type: ignore[arg-type]
-        needs_steps=engine == "steps",
-        cost=cost,
-        sees_pull=sees_pull,
-    )
-    return game.against(adversary)
+    policy, strategy = policy_of(learner, bandit.arms, horizon), strategy_of(adversary)
+    strategy.check(bandit.arms, len(policy.sizes(bandit.arms)) - 1)
+    resources = horizon_steps(horizon), budget_amount(budget)
+    return Game(bandit.unlabelled(), held(policy), strategy, *resources, rules).against(strategy)
 
 
 def _check_rounding(game: Game) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.engine.game import Game
-from jaxbai.learners.in_phases import Assembled
+from jaxbai.learners.in_phases import PhasedPolicy
 from jaxbai.learners.schedule import Padded, Shared
 
 
@@ -21,5 +21,5 @@ def padded(game: Game, limits: tuple[int, ...]) -> Game:
         # The counts engine starts with the arms of highest mean, so it never plays these zeros.
         assert game.engine == "counts" and np.min(bandit.means) > 0
         bandit = Bernoulli(np.pad(bandit.exact_means(), (0, limits[0] - game.arms)))
-    learner = Assembled(game.parts._replace(schedule=Padded.around(schedule, limits)))
-    return replace(game, bandit=bandit, learner=learner)
+    policy = PhasedPolicy(game.parts._replace(schedule=Padded.around(schedule, limits)))
+    return replace(game, bandit=bandit, policy=policy)

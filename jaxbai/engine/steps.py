@@ -68,8 +68,8 @@ def _play_trial(game: Game, stream: Stream, record: bool, each: Callable[..., An
     of_learner, *of_referee = (stream.at(use) for use in (Use.LEARNER, Use.ADVERSARY, Use.REWARD))
 
     def play_step(_: Array, trial: _Trial) -> _Trial:
-        step, word = trial.step, stream.word(Use.PULL, trial.step)
-        arm = fenced(step, lambda: learner.pull(trial.learner, word))
+        step = trial.step
+        arm = fenced(step, lambda: learner.pull(trial.learner, stream.at(Use.PULL, step)))
         referee = each(partial(_corrupt, game, step))(
             trial.referee, trial.learner, arm, *of_referee
         )
@@ -133,13 +133,16 @@ def _corrupt(
 ) -> _Referee:
     """One step's rewards, their corruption and its cost. `last_reward` is what `arm` shows."""
     probabilities = game.learner.select(learner_state).astype(jnp.float32)
-    if game.sees_pull:
-        probabilities = (jnp.arange(game.arms, dtype=jnp.int32) == arm).astype(jnp.float32)
+    may_pull = game.learner.may_pull(learner_state)
+    if game.rules.sees_pull:
+        may_pull = jnp.arange(game.arms, dtype=jnp.int32) == arm
+        probabilities = may_pull.astype(jnp.float32)
     view = View(
         step=step,
         horizon=game.horizon,
         budget_left=before.left.value(),
         probabilities=probabilities,
+        may_pull=may_pull,
         last_arm=before.last_arm,
         last_reward=before.last_reward,
         _bandit=game.bandit,
@@ -152,20 +155,27 @@ def _corrupt(
         arms, shifts = wish[0], to_units(wish[1])
     else:
         arms, shifts = _allowed(wish, view)
-    cost = Amount.total(abs(shifts)) if game.cost == "sum" else Amount.carried(0, abs(shifts).max())
+    cost = (
+        Amount.total(abs(shifts))
+        if game.rules.cost == "sum"
+        else Amount.carried(0, abs(shifts).max())
+    )
     left = before.left.minus(cost)
     covered = left.whole >= 0
     # An arm that is listed twice moves by one shift at most, as that is all that `max` charges.
     mine = jnp.where(covered & (arms == arm), shifts, 0)
     drawn = view.rewards_of(arm)
     shown = to_units(drawn) + jnp.where(mine.max() > 0, mine.max(), mine.min())
-    return _Referee(
+    after = _Referee(
         adversary=adversary,
         left=left.where(covered, before.left),
         last_arm=arm,
         last_reward=jnp.float32(shown > 0) if game.whole_costs else from_units(shown),
         sound=before.sound & (arm >= 0) & (drawn >= 0) & (drawn <= 1),
     )
+    if (stopped := game.learner.has_stopped(learner_state)) is None:
+        return after
+    return jax.tree.map(partial(lax.select, stopped), before, after)
 
 
 def _allowed(

@@ -15,7 +15,7 @@ from jaxtyping import Array, UInt32
 from jaxbai.bandits.amount import Amount
 from jaxbai.engine import steps
 from jaxbai.engine.compiler import KEPT_COMPILATIONS
-from jaxbai.engine.counts import phases
+from jaxbai.engine.counts import engine as counts
 from jaxbai.engine.game import Game, Played, Record
 from jaxbai.engine.memory import bytes_of, peak_bytes
 from jaxbai.inputs.user_code import user_code
@@ -36,7 +36,7 @@ _MEASURED_TRIALS = 128
 def tile_size(game: Game, record: bool = False) -> int:
     """A power of two, so that a tile never straddles a 32-bit word of the trial number."""
     fits = 1 << max(0, (_MOST_TILE_BYTES // _trial_bytes(game, record)).bit_length() - 1)
-    if game.learner.plays_tiles and game.on_cpu:
+    if game.engine == "steps" and game.learner.plays_tiles and game.on_cpu:
         fits = min(fits, _MOST_CACHED_TRIALS)
     return min(_MOST_SLOW_TRIALS if game.slow_trials else _MOST_TRIALS, fits)
 
@@ -62,7 +62,7 @@ def play(game: Game, streams: Stream, record: bool = False) -> Played:
         kept = Record(table > 0, table, table[..., 0]) if record else None
         played = Played(jnp.zeros(trials, jnp.int32), Amount.zeros((trials,)), kept)
     else:
-        engine = phases if game.engine == "counts" else steps
+        engine = counts if game.engine == "counts" else steps
         played = engine.play(made_safe(game), streams, record)
     return played._replace(arm=jnp.where(sound, played.arm, -1))
 
@@ -83,8 +83,8 @@ def tiles_abreast(game: Game, record: bool = False) -> int:
 def _trial_bytes(game: Game, record: bool) -> int:
     """The memory to set aside for a trial. What the user's own code holds has to be measured."""
     held = _ARM_BYTES * game.arms * (max(1, game.phases) if record else 1)
-    # A CPU's counts engine is slow to trace, and calls such code only once in a segment.
-    if (game.engine == "steps" or not game.on_cpu) and any(user_code(game)):
+    # A phased game is slow to trace on a CPU's counts engine, and holds no state of the user's.
+    if (game.engine == "steps" or not (game.on_cpu and game.is_phased)) and any(user_code(game)):
         leaves, structure = jax.tree.flatten(game)
         shapes = (jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
         held = max(held, _measured_bytes(structure, tuple(shapes)))

@@ -8,13 +8,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Real, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine import tiles
 from jaxbai.engine.compiler import compiler_options
 from jaxbai.engine.game import Game, Record, make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.inputs import checks
 from jaxbai.inputs.gradients import refuse_hidden_gradient, without_gradient
 from jaxbai.learners.base import Learner
@@ -92,19 +93,10 @@ def run_trial(
     bandit, learner, adversary, horizon, budget = without_gradient(
         (bandit, learner, adversary, horizon, budget), _NO_GRADIENT
     )
-    game = make_game(
-        bandit,
-        learner,
-        adversary,
-        horizon=horizon,
-        budget=budget,
-        engine=engine,
-        cost=cost,
-        sees_pull=sees_pull,
-    )
-    play = partial(_run_trial, key, game, bool(record))
-    refuse_hidden_gradient(game, play, _NO_GRADIENT)
-    return play()
+    rules = Rules(engine, cost, sees_pull)
+    game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
+    refuse_hidden_gradient(_NO_GRADIENT, lambda game: _run_trial(key, game, bool(record)), game)
+    return _run_trial(key, game, bool(record))
 
 
 def simulate(
@@ -154,22 +146,14 @@ def simulate(
     bandit, learner, adversary, horizon, budget = without_gradient(
         (bandit, learner, adversary, horizon, budget), _NO_GRADIENT
     )
-    game = make_game(
-        bandit,
-        learner,
-        adversary,
-        horizon=horizon,
-        budget=budget,
-        engine=engine,
-        cost=cost,
-        sees_pull=sees_pull,
-    )
+    rules = Rules(engine, cost, sees_pull)
+    game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     # Only the outermost jit may set options.
     outermost = not (checks.is_traced((key, game)) or checks.under_jit())
     trials = checks.whole("trials", trials, 1, _MOST_SIMULATED)
-    play = partial(_simulator(outermost and form.on_cpu()), key, game, trials, bool(record))
-    refuse_hidden_gradient(game, play, _NO_GRADIENT)
-    return play()
+    play, sizes = _simulator(outermost and form.on_cpu()), (trials, bool(record))
+    refuse_hidden_gradient(_NO_GRADIENT, lambda game: play(key, game, *sizes), game)
+    return play(key, game, *sizes)
 
 
 def _outcomes(game: Game, streams: Stream, record: bool) -> Outcome:
@@ -192,17 +176,10 @@ def _simulator(with_options: bool) -> Callable[..., Outcome]:
 
 
 def _simulate(key: PRNGKeyArray, game: Game, trials: int, record: bool) -> Outcome:
-    return outcomes_from(Stream.of(key), jnp.zeros(2, jnp.uint32), game, trials, record)
-
-
-def outcomes_from(
-    root: Stream, first: UInt32[Array, "2"], game: Game, trials: int, record: bool
-) -> Outcome:
-    """Consecutive trials. `first` is a trial number's high and low words; they share the high."""
     size = min(tiles.tile_size(game, record), trials)
 
     def tile(offset: Array) -> Outcome:
-        streams = tiles.tile_streams(root, jnp.stack([first[0], first[1] + offset]), size)
+        streams = tiles.tile_streams(Stream.of(key), jnp.stack([jnp.uint32(0), offset]), size)
         return _outcomes(game, streams, record)
 
     count = -(-trials // size)

@@ -8,7 +8,9 @@ from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.estimation.forecast import warn_if_long
+from jaxbai.estimation.measures import BY_PHASE, OUTCOMES
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
@@ -65,16 +67,8 @@ def estimate(
         >>> round(found.success, 1)
         0.7
     """
-    game = make_game(
-        bandit,
-        learner,
-        adversary,
-        horizon=horizon,
-        budget=budget,
-        engine=engine,
-        cost=cost,
-        sees_pull=sees_pull,
-    )
+    rules = Rules(engine, cost, sees_pull)
+    game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     checks.refuse_tracing("estimate", (key, game), "simulate")
     epsilon = checked_epsilon(epsilon, bandit.means)
     return estimate_game(key, game, trials, epsilon, record=bool(record), progress=progress)
@@ -91,7 +85,9 @@ def estimate_game(
 ) -> Estimate:
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     warn_if_long([(game, trials)])
-    job = Job(game, host_stream(key), 0, trials)
+    job = Job(game, host_stream(key), 0, trials, epsilon)
     with progress_bar(trials, progress) as bar:
-        [(_, tally)] = run_jobs([job], record=record, on_trials=bar.update)
-    return summarise(tally, game, epsilon, record)
+        [(_, tally)] = run_jobs(
+            [job], recorder=BY_PHASE if record else OUTCOMES, on_trials=bar.update
+        )
+    return summarise(tally, game, epsilon)

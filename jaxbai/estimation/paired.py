@@ -1,33 +1,25 @@
 """`compare`: the difference between two success rates, from pairs of trials."""
 
 import math
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
-import jax
-import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray, UInt32
+from jaxtyping import PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
-from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
-from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
-from jaxbai.engine.game import Game, make_game
-from jaxbai.engine.tiles import tile_size, tiles_abreast
-from jaxbai.engine.trials import outcomes_from
+from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
+from jaxbai.engine.game import make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.interval import Rates, engine_bias, rates
+from jaxbai.estimation.measures import PAIRS
 from jaxbai.estimation.progress import progress_bar
-from jaxbai.estimation.runner import core_count, host_stream, in_threads, shape_of
-from jaxbai.estimation.tally import refuse_invalid
+from jaxbai.estimation.runner import Job, host_stream, run_jobs
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
-from jaxbai.sampling import form
-from jaxbai.sampling.bits import Stream
 
 
 @dataclass(frozen=True)
@@ -101,14 +93,20 @@ def compare(
     """
     if not any(isinstance(each, tuple | list) for each in (learner, adversary)):
         raise InputError("There is nothing to compare; give a pair of learners or of attacks.")
-    rules: dict[str, Any] = {"engine": engine, "cost": cost, "sees_pull": sees_pull}
+    rules = Rules(engine, cost, sees_pull)
     sides = zip(_pair("learner", learner), _pair("adversary", adversary), strict=True)
-    games = [make_game(bandit, *side, horizon=horizon, budget=budget, **rules) for side in sides]
+    games = [
+        make_game(bandit, *side, horizon=horizon, budget=budget, rules=rules) for side in sides
+    ]
     checks.refuse_tracing("compare", (key, games), "simulate")
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
-    good = good_arms(np.asarray(bandit.means), checked_epsilon(epsilon, bandit.means))
+    epsilon = checked_epsilon(epsilon, bandit.means)
     warn_if_long([(game, trials) for game in games])
-    _, only_second, only_first, both = _count_pairs(key, games, good, trials, progress).tolist()
+    job = Job(games[0], host_stream(key), 0, trials, epsilon, rival=games[1])
+    with progress_bar(trials, progress) as bar:
+        [(_, tally)] = run_jobs([job], recorder=PAIRS, on_trials=bar.update)
+    only_first, only_second = int(tally["only_first"]), int(tally["only_rival"])
+    both = int(tally["successes"]) - only_first
     biases = [engine_bias(game) for game in games]
     first, second = (
         Rates(*map(float, rates(both + alone, trials, bias)))  # type: ignore[arg-type]
@@ -145,44 +143,3 @@ def _pair(name: str, players: Any) -> tuple[Any, ...]:
     if len(pair) != 2:
         raise InputError(f"{name} holds {len(pair)} to compare; give one, or a pair.")
     return pair
-
-
-def _count_pairs(
-    key: PRNGKeyArray, games: list[Game], good: np.ndarray, trials: int, progress: bool | None
-) -> Int[np.ndarray, "4"]:
-    """The trials that neither side won, only the second, only the first, and both."""
-    needed = min(trials, *(tile_size(game) * tiles_abreast(game) for game in games))
-    # A chunk of whole tiles whose length is a power of two never straddles a 32-bit word.
-    root, chunk = host_stream(key), max(1 << needed.bit_length() - 1, *map(tile_size, games))
-
-    def compiled(game: Game) -> Callable[..., Array]:
-        return (
-            _named_arms(chunk, shape_of(game)).lower(root, np.zeros(2, np.uint32), game).compile()
-        )
-
-    sides = list(zip(in_threads(compiled, games, 2), games, strict=True))
-
-    def count(start: int) -> np.ndarray:
-        first = np.array(divmod(start, 2**32), np.uint32)
-        arms = np.array([play(root, first, game) for play, game in sides])[:, : trials - start]
-        refuse_invalid(int((arms < 0).sum()))
-        return np.bincount(2 * good[arms[0]] + good[arms[1]], minlength=4)
-
-    counts = np.zeros(4, np.int64)
-    # One chunk fills an accelerator, and a second keeps it busy while the host counts.
-    threads = core_count() if form.on_cpu() else 2
-    with progress_bar(trials, progress) as bar:
-        for more in in_threads(count, range(0, trials, chunk), threads):
-            counts += more
-            bar.update(int(more.sum()))
-    return counts
-
-
-@lru_cache(maxsize=KEPT_COMPILATIONS // 4)
-def _named_arms(trials: int, shape: Hashable) -> Any:
-    """Each `shape` of game gets a function of its own, so that an old one's code can be freed."""
-
-    def play(root: Stream, first: UInt32[Array, "2"], game: Game) -> Int[Array, " trials"]:
-        return outcomes_from(root, first, game, trials, record=False).arm
-
-    return jax.jit(play, compiler_options=compiler_options())

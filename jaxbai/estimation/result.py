@@ -7,7 +7,6 @@ from jaxtyping import Float, Int
 
 from jaxbai.bandits.amount import ONE
 from jaxbai.bandits.base import Bandit
-from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.game import Game
 from jaxbai.estimation.interval import Rates, engine_bias, rates
 from jaxbai.estimation.tally import Tally
@@ -27,7 +26,7 @@ class Estimate:
         epsilon: the largest gap that counted as a success.
         sees_pull: whether the adversary saw each pull before it paid.
         arm_counts: how often each arm was named.
-        lost_counts: with `record=True`, how often each phase dropped the last best arm.
+        lost_counts: with `record=True`, how often each phase dropped the last best arm for good.
         phase_spent: with `record=True`, each phase's mean spend.
     """
 
@@ -79,27 +78,27 @@ def gaps_of(bandit: Bandit) -> Float[np.ndarray, " arms"]:
     return means.max() - means
 
 
-def summarise(tally: Tally, game: Game, epsilon: float, record: bool = False) -> Estimate:
+def summarise(tally: Tally, game: Game, epsilon: float) -> Estimate:
     means = np.asarray(game.bandit.means)
     trials, gaps = tally.trials, np.where(means < means.max(), gaps_of(game.bandit), 0)
-    successes = int(tally.outputs[good_arms(means, epsilon)].sum())
+    successes = int(tally["successes"])
     bias = engine_bias(game)
     success, low, high = map(float, rates(successes, trials, bias))
-    best_active = np.append(tally.best_active, tally.outputs[gaps == 0].sum())
+    recorded = "best_in_play" in tally
     return Estimate(
         success=success,
         low=low,
         high=high,
         trials=trials,
         successes=successes,
-        mean_gap=float((gaps * tally.outputs).sum() / trials),
-        mean_spent=tally.spent / (ONE * trials),
-        max_spent=tally.most_spent / ONE,
+        mean_gap=float((gaps * tally["outputs"]).sum() / trials),
+        mean_spent=tally["spent"] / (ONE * trials),
+        max_spent=tally["most_spent"] / ONE,
         engine=game.engine,
-        sees_pull=game.sees_pull,
+        sees_pull=game.rules.sees_pull,
         epsilon=epsilon,
-        arm_counts=tally.outputs,
-        lost_counts=-np.diff(best_active) if record else None,
-        phase_spent=tally.phase_spent / trials if record else None,
+        arm_counts=tally["outputs"],
+        lost_counts=-np.diff(tally["best_in_play"]) if recorded else None,
+        phase_spent=tally["phase_spent"] / trials if recorded else None,
         _bias=bias,
     )

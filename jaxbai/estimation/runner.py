@@ -15,7 +15,8 @@ from jaxbai.engine import tiles
 from jaxbai.engine.game import Game
 from jaxbai.engine.memory import bytes_of
 from jaxbai.estimation.kernel import chunk_kernel
-from jaxbai.estimation.tally import Tally, Tile, sum_tile
+from jaxbai.estimation.measures import OUTCOMES, Recorder
+from jaxbai.estimation.tally import Contest, Tally, Tile, sum_tile
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.devices import local_devices, on_this_device
@@ -27,12 +28,19 @@ _CHUNK_DRAWS = 20_000_000  # a few tenths of a second on one core
 
 
 class Job(NamedTuple):
-    """Trials `start` to `stop` of a game."""
+    """Trials `start` to `stop` of a game, and of any `rival`. A gap up to `epsilon` succeeds."""
 
     game: Game
     root: Stream
     start: int
     stop: int
+    epsilon: float = 0.0
+    rival: Game | None = None
+
+    @property
+    def contest(self) -> Contest:
+        games = (self.game,) if self.rival is None else (self.game, self.rival)
+        return Contest(games, np.float32(self.epsilon))  # type: ignore[arg-type]
 
 
 class _Run(NamedTuple):
@@ -47,7 +55,7 @@ def host_stream(key: Any) -> Stream:
     return jax.device_get(Stream.of(key))
 
 
-def shape_of(game: Game) -> Hashable:
+def shape_of(game: Game | Contest) -> Hashable:
     """Games of one shape share one compilation."""
     leaves, structure = jax.tree.flatten(game)
     return structure, tuple((array.shape, array.dtype.kind) for array in map(np.asarray, leaves))
@@ -56,13 +64,13 @@ def shape_of(game: Game) -> Hashable:
 def run_jobs(
     jobs: Sequence[Job],
     *,
-    record: bool = False,
+    recorder: Recorder = OUTCOMES,
     chunk_trials: int | None = None,
     on_trials: Callable[[int], object] = lambda trials: None,
 ) -> Iterator[tuple[int, Tally]]:
     """Each job's index and tally, as it finishes. `chunk_trials` changes no result."""
     unfinished: dict[int, Tally] = {}
-    for index, tally in partial_tallies(jobs, record=record, chunk_trials=chunk_trials):
+    for index, tally in partial_tallies(jobs, recorder=recorder, chunk_trials=chunk_trials):
         on_trials(tally.trials)
         if index in unfinished:
             tally += unfinished.pop(index)
@@ -73,15 +81,15 @@ def run_jobs(
 
 
 def partial_tallies(
-    jobs: Sequence[Job], *, record: bool = False, chunk_trials: int | None = None
+    jobs: Sequence[Job], *, recorder: Recorder = OUTCOMES, chunk_trials: int | None = None
 ) -> Iterator[tuple[int, Tally]]:
     """A job's index with each of its chunks' tallies, in the order of its trials."""
     groups = defaultdict(list)
     for index, job in enumerate(jobs):
-        groups[shape_of(job.game)].append(index)
+        groups[shape_of(job.contest)].append(index)
 
     def start(indices: list[int]) -> Iterator[tuple[int, Tally]]:
-        tallies = _tallies([jobs[index] for index in indices], record, chunk_trials)
+        tallies = _tallies([jobs[index] for index in indices], recorder, chunk_trials)
         return ((indices[number], tally) for number, tally in tallies)
 
     if len(groups) == 1:
@@ -104,34 +112,35 @@ def core_count() -> int:
 
 
 @cache
-def tile_summer(record: bool) -> Callable[[Game, Tile], Any]:
-    return partial(sum_tile, record=record)
+def tile_summer(recorder: Recorder) -> Callable[[Contest, Tile], Any]:
+    return partial(sum_tile, recorder=recorder)
 
 
 def _tallies(
-    jobs: list[Job], record: bool, chunk_trials: int | None
+    jobs: list[Job], recorder: Recorder, chunk_trials: int | None
 ) -> Iterator[tuple[int, Tally]]:
     """Partial tallies of jobs that have one shape. It compiles before it returns."""
-    game, devices = jobs[0].game, len(local_devices())
-    size, side_by_side = tiles.tile_size(game, record), not form.on_cpu()
+    game, contest, devices = jobs[0].game, jobs[0].contest, len(local_devices())
+    size, side_by_side = contest.tile_size(recorder), not form.on_cpu()
     total = sum(-(-job.stop // size) - job.start // size for job in jobs)
     asked = None if chunk_trials is None else max(1, chunk_trials // size)
     if side_by_side:
         # Powers of two keep the shapes few, and the empty tiles fewer than the others.
         needed = 1 << (-(-total // devices) - 1).bit_length()
-        room = min(needed, tiles.tiles_abreast(game, record), asked or needed)
+        fits = min(tiles.tiles_abreast(each, recorder.needs_record) for each in contest.games)
+        room = min(needed, fits, asked or needed)
         threads, capacity, filled = 2, room, room
     else:
         # A CPU device uses one core for this work, so threads feed it several chunks at once.
         threads = -(-core_count() // devices)
         capacity = min(_MOST_TILES, max(_LEAST_TILES, _CHUNK_ARMS // game.arms))
-        capacity = max(1, min(capacity, _CHUNK_GAME_BYTES // bytes_of(game)))
+        capacity = max(1, min(capacity, _CHUNK_GAME_BYTES // bytes_of(contest)))
         draws = size * draws_per_trial(max((job.game for job in jobs), key=lambda g: g.horizon))
         brief = min(_CHUNK_DRAWS // draws, -(-total // (2 * threads * devices)))
         filled = max(1, min(capacity, asked or brief))
     one_game = side_by_side and len(jobs) == 1
     kernel = chunk_kernel(
-        tile_summer(record), local_devices(), side_by_side, one_game, shape_of(game)
+        tile_summer(recorder), local_devices(), side_by_side, one_game, shape_of(contest)
     )
 
     def play(runs: list[_Run]) -> list[tuple[int, Tally]]:
@@ -139,7 +148,7 @@ def _tallies(
         sums = jax.device_get(kernel(*arguments))
         parts = np.split(places, np.cumsum([run.tiles for run in runs])[:-1])
         return [
-            (run.job, Tally.of(type(sums)(*(stack[part] for stack in sums))))
+            (run.job, Tally.of({name: stack[part] for name, stack in sums.items()}))
             for run, part in zip(runs, parts, strict=False)
         ]
 
@@ -166,7 +175,7 @@ def _chunks(jobs: list[Job], size: int, most: int) -> Iterator[list[_Run]]:
 
 def _arguments(
     jobs: list[Job], runs: list[_Run], size: int, capacity: int, one_game: bool
-) -> tuple[Game, Tile, np.ndarray, np.ndarray]:
+) -> tuple[Contest, Tile, np.ndarray, np.ndarray]:
     """The kernel's arguments, and the place in its stacks of each tile of the runs."""
     devices = len(local_devices())
     own = [jobs[run.job] for run in runs] or jobs[:1]
@@ -180,13 +189,13 @@ def _arguments(
     def stacked(*leaves: Any) -> np.ndarray:
         return np.stack([np.asarray(leaf) for leaf in leaves])[owner]
 
-    root, start, stop = jax.tree.map(stacked, *(job[1:] for job in own))
+    root, start, stop = jax.tree.map(stacked, *(job[1:4] for job in own))
     tile = Tile(
         root,
         np.stack([first >> 32, first], -1).astype(np.uint32),  # type: ignore[arg-type]
         *(np.clip(edge - first, 0, size).astype(np.int32) for edge in (start, stop)),  # type: ignore[arg-type]
     )
-    games = own[0].game if one_game else jax.tree.map(stacked, *(job.game for job in own))
+    games = own[0].contest if one_game else jax.tree.map(stacked, *(job.contest for job in own))
     return games, tile, np.bincount(turn % devices, minlength=devices).astype(np.int32), places
 
 

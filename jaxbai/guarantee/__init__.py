@@ -1,6 +1,6 @@
 """Proved bounds on failure, against every adversary. The lemmas are those of docs/proof.md.
 
-`setting` holds the numbers of a game. `ladder` splits failure into events of the form "this
+`premises` holds the numbers of a game. `ladder` splits failure into events of the form "this
 challenger outranks this good arm in this phase". `priced` bounds each such pair quickly, and `walk`
 sharpens the pairs that matter, with the numerics of `inversion`. `certificate` is the public face.
 Everything runs on the host, in float64 logarithms.

@@ -12,12 +12,15 @@ from jaxbai.adversaries.mixing import check_direction
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
 from jaxbai.engine.game import Game, make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.guarantee.ladder import Ranked, log_failure_by_phase
-from jaxbai.guarantee.setting import Setting
+from jaxbai.guarantee.premises import Premises
 from jaxbai.inputs import checks
 from jaxbai.inputs.typed import rounded_up
+from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.learners.base import Learner
+from jaxbai.learners.score import RealisedMean, RewardTotal
 
 _LAST_ROUNDING = 1e-9  # It covers the sums over challengers and phases, and the change of base.
 _MOST_EXACT_MARGIN = 5e-5
@@ -102,8 +105,8 @@ def certify(
         >>> print(jb.certify(jb.Bernoulli([0.6, 0.4]), jb.PSS(), horizon=200, budget=10))
         failure at most 0.1566, which an adversary attains
     """
-    rules: dict[str, Any] = {"engine": engine, "cost": cost, "sees_pull": sees_pull}
-    game = make_game(bandit, learner, NoAttack(), horizon=horizon, budget=budget, **rules)
+    rules = Rules(engine, cost, sees_pull)
+    game = make_game(bandit, learner, NoAttack(), horizon=horizon, budget=budget, rules=rules)
     checks.refuse_tracing("certify", game, "attack_value")
     check_direction(only)
     if reason := obstacle(game):
@@ -115,9 +118,11 @@ def obstacle(game: Game) -> str | None:
     """Why the proof doesn't cover this game, if it doesn't."""
     if not game.is_phased:
         return (
-            f"{type(game.learner).__name__} chooses its pulls from the rewards, and the proof "
-            "needs them to ignore the rewards within a phase, as those of jaxbai.Phased do"
+            "the learner chooses its pulls from the rewards, and the proof needs them to be "
+            "equally likely for the arms that are left, as those of jaxbai.Phased are"
         )
+    if part := game.unlisted_part(RandomPulls, Blocks, RewardTotal, RealisedMean):
+        return f"the proof doesn't cover the learner's {part}"
     if not game.bandit.binary:
         return (
             f"{type(game.bandit).__name__} rewards are not just 0 and 1, and the proof needs "
@@ -131,14 +136,14 @@ def certificate_of(game: Game, epsilon: float, only: str | None) -> Certificate:
     arms = _ranked(game.bandit, epsilon)
     if arms.good_count == game.arms:
         return Certificate(-math.inf, True, np.full(game.phases, -np.inf))
-    setting = Setting.of(game, only)
-    by_phase, is_attained = log_failure_by_phase(setting, arms)
+    premises = Premises.of(game, only)
+    by_phase, is_attained = log_failure_by_phase(premises, arms)
     total = float(np.logaddexp.reduce(by_phase)) * (1 - _LAST_ROUNDING) + _LAST_ROUNDING
     if is_attained:
         # Far in a tail, the margins for rounding can themselves reach the fourth digit. They are
         # measured against the same game, of one phase, with its means rounded the other way.
         apart = arms._replace(floors=arms.ceilings, ceilings=arms.floors)
-        is_attained = bool(total - log_failure_by_phase(setting, apart)[0][0] < _MOST_EXACT_MARGIN)
+        is_attained = bool(total - log_failure_by_phase(premises, apart)[0][0] < _MOST_EXACT_MARGIN)
     return Certificate(min(total, 0.0) / math.log(10), is_attained, by_phase / math.log(10))
 
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxbai.guarantee.premises import Pairs, Premises
 from jaxbai.guarantee.priced import log_outranks
-from jaxbai.guarantee.setting import Pairs, Setting
 from jaxbai.guarantee.walk import sharp_bound
 
 # These limit the work, and cost only tightness.
@@ -61,29 +61,29 @@ class _Falls(NamedTuple):
 
 
 def log_failure_by_phase(
-    setting: Setting, arms: Ranked
+    premises: Premises, arms: Ranked
 ) -> tuple[Float[np.ndarray, " phases"], bool]:
     """Terms whose sum bounds the chance of failure, and whether an attack attains that sum."""
-    phases = len(setting.lengths)
+    phases = len(premises.lengths)
     rungs = _rungs(arms, phases)
     phase, start, end = np.indices((phases, len(rungs), len(rungs))).reshape(3, -1)
     allowed = (start <= end) & ((phase > 0) | (start == 0))
     phase, start, end = phase[allowed], start[allowed], end[allowed]
-    falls, pairs = _falls(setting, arms, phase, rungs[start], rungs[end])
-    of_pairs = np.minimum(log_outranks(setting, pairs), 0)
+    falls, pairs = _falls(premises, arms, phase, rungs[start], rungs[end])
+    of_pairs = np.minimum(log_outranks(premises, pairs), 0)
 
     number = np.full((phases, len(rungs), len(rungs)), -1)
     number[phase, start, end] = np.arange(len(phase))
     quick = falls.log_bounds(of_pairs)
     path = _safest_path(number, quick)
     is_attained = False
-    if not setting.is_realised:
+    if not premises.is_realised:
         worst_first = path[np.argsort(-quick[path], kind="stable")]
         counted = (falls.members > 0) & falls.is_possible[:, None]
         wanted = dict.fromkeys(falls.pair[worst_first][counted[worst_first]].tolist())
         for index in list(wanted)[:_MOST_SHARPENED]:
             # Only a game of two arms can be tight, and that has just one pair.
-            sharp = sharp_bound(setting, *(each[index] for each in pairs))
+            sharp = sharp_bound(premises, *(each[index] for each in pairs))
             of_pairs[index], is_attained = min(of_pairs[index], sharp.log), bool(sharp.is_tight)
     return falls.log_bounds(of_pairs)[path], is_attained
 
@@ -100,23 +100,23 @@ def _rungs(arms: Ranked, phases: int) -> Int[np.ndarray, " rungs"]:
 
 
 def _falls(
-    setting: Setting,
+    premises: Premises,
     arms: Ranked,
     phase: Int[np.ndarray, " falls"],
     on_start: Int[np.ndarray, " falls"],
     on_end: Int[np.ndarray, " falls"],
 ) -> tuple[_Falls, Pairs]:
     """`on_start` and `on_end` count the arms on a fall's two rungs."""
-    keep, below = setting.sizes[phase + 1], len(arms.means) - on_end
-    active_challengers = np.minimum(below, setting.sizes[phase] - 1)
+    keep, below = premises.sizes[phase + 1], len(arms.means) - on_end
+    active_challengers = np.minimum(below, premises.sizes[phase] - 1)
     # Where scores carry over, surviving is itself luck, so no active set can be taken as given.
-    remembers = setting.is_cumulative & (phase > 0)
+    remembers = premises.is_cumulative & (phase > 0)
     challengers = np.where(remembers, below, active_challengers)
     stronger = _group_starts(arms, on_end, challengers, keep)
     members = np.diff(stronger, append=challengers[:, None])
     # Equal means share one pair, which is known by the first arm that has that mean.
     challenger = np.searchsorted(-arms.means, -arms.means[on_end[:, None] + stronger])
-    shape = len(setting.lengths), len(arms.means), len(arms.means)
+    shape = len(premises.lengths), len(arms.means), len(arms.means)
     codes = np.ravel_multi_index((phase[:, None], on_start[:, None] - 1, challenger), shape)
     distinct, pair = np.unique(codes, return_inverse=True)
     phases, goods, others = np.unravel_index(distinct, shape)

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.guarantee.golden import best_tilt, minimum
-from jaxbai.guarantee.setting import Pairs, Setting
+from jaxbai.guarantee.premises import Pairs, Premises
 
 _PRICE_STEPS = 14
 _LEAN_SCALES = np.array([[0.7], [1.0], [1.4]])  # These are tried around a Gaussian guess.
@@ -23,48 +23,50 @@ _SPARE_EXPONENT = 3.0  # Uneven pulls are meant to be about exp(3) times rarer t
 Rewards = tuple[int, int]  # the good arm's, and the challenger's
 
 
-def log_outranks(setting: Setting, pairs: Pairs) -> Float[np.ndarray, " pairs"]:
+def log_outranks(premises: Premises, pairs: Pairs) -> Float[np.ndarray, " pairs"]:
     """Bounds on the chance that each challenger ends its phase at or above the good arm."""
-    if not setting.is_realised:
-        return _log_margin_reaches_zero(setting, pairs, 0.0, 1.0)
-    centre, pulls = (pairs.good + pairs.challenger) / 2, setting.pulls[pairs.phase]
-    exponent = _SPARE_EXPONENT - _log_margin_reaches_zero(setting, pairs, centre, 1.0).clip(max=0)
+    if not premises.is_realised:
+        return _log_margin_reaches_zero(premises, pairs, 0.0, 1.0)
+    centre, pulls = (pairs.good + pairs.challenger) / 2, premises.pulls[pairs.phase]
+    exponent = _SPARE_EXPONENT - _log_margin_reaches_zero(premises, pairs, centre, 1.0).clip(max=0)
     log_lean = np.minimum(_LEAN_SCALES * np.sqrt(4 * exponent / pulls), _MOST_LOG_LEAN)
     lean = np.exp(log_lean)
-    either_way = _log_margin_reaches_zero(setting, pairs, centre, np.stack([lean, 1 / lean]))
+    either_way = _log_margin_reaches_zero(premises, pairs, centre, np.stack([lean, 1 / lean]))
     # Otherwise one of the two arms has at least `lean` times the pulls of the other.
     tilt = log_lean / (1 + lean)
-    uneven = pulls * (np.expm1(tilt) + np.expm1(-lean * tilt)) + setting.rounding(tilt)
+    uneven = pulls * (np.expm1(tilt) + np.expm1(-lean * tilt)) + premises.rounding(tilt)
     return np.logaddexp(np.logaddexp(*either_way), math.log(2) + uneven).min(0)
 
 
-def _log_margin_reaches_zero(setting: Setting, pairs: Pairs, centre: Any, lean: Any) -> np.ndarray:
+def _log_margin_reaches_zero(
+    premises: Premises, pairs: Pairs, centre: Any, lean: Any
+) -> np.ndarray:
     def log_bound(tilt: Any) -> np.ndarray:
         # These are what a pull that shows 0 or 1 multiplies exp(tilt × margin) by, less 1.
         of_good = [np.expm1(-tilt * (shown - centre)) for shown in (0, 1)]
         of_challenger = [np.expm1(tilt * lean * (shown - centre)) for shown in (0, 1)]
-        if setting.pull_known:
+        if premises.pull_known:
             # At this price no shift is worth its cost, so the rewards are as if clean.
             price = tilt * np.maximum(lean, 1)
             moment = (
-                _log_clean_moment(setting, pairs, of_good, of_challenger) + price * setting.budget
+                _log_clean_moment(premises, pairs, of_good, of_challenger) + price * premises.budget
             )
         else:
-            moment = _log_priced_moment(setting, pairs, of_good, of_challenger)
-        return moment + setting.rounding(tilt)
+            moment = _log_priced_moment(premises, pairs, of_good, of_challenger)
+        return moment + premises.rounding(tilt)
 
     return best_tilt(log_bound)[1]
 
 
 def _log_clean_moment(
-    setting: Setting, pairs: Pairs, of_good: list, of_challenger: list
+    premises: Premises, pairs: Pairs, of_good: list, of_challenger: list
 ) -> np.ndarray:
     good = (1 - pairs.good) * of_good[0] + pairs.good * of_good[1]
     challenger = (1 - pairs.challenger) * of_challenger[0] + pairs.challenger * of_challenger[1]
-    pulls = setting.pulls[pairs.phase]
-    if setting.in_blocks:
+    pulls = premises.pulls[pairs.phase]
+    if premises.in_blocks:
         return pulls * (np.log1p(good) + np.log1p(challenger))
-    steps, size = setting.lengths[pairs.phase], setting.sizes[pairs.phase]
+    steps, size = premises.lengths[pairs.phase], premises.sizes[pairs.phase]
     # The steps of earlier phases, which a cumulative score counts, use log(1 + x) ≤ x.
     return steps * np.log1p((good + challenger) / size) + (pulls - steps / size) * (
         good + challenger
@@ -72,10 +74,10 @@ def _log_clean_moment(
 
 
 def _log_priced_moment(
-    setting: Setting, pairs: Pairs, of_good: list, of_challenger: list
+    premises: Premises, pairs: Pairs, of_good: list, of_challenger: list
 ) -> np.ndarray:
     """For random pulls that the adversary doesn't see, at the best price found."""
-    steps, size = setting.lengths[pairs.phase], setting.sizes[pairs.phase]
+    steps, size = premises.lengths[pairs.phase], premises.sizes[pairs.phase]
     # As in Lemma 3, the good arm's reward is a and the challenger's is b.
     every = list(product((0, 1), (0, 1)))
     effect = {(a, b): of_good[a] + of_challenger[b] for a, b in every}
@@ -90,41 +92,41 @@ def _log_priced_moment(
         total: Any = 0.0
         for drawn in every:
             best = effect[drawn] / size
-            for shown, cost in _moves(setting, drawn):
+            for shown, cost in _moves(premises, drawn):
                 charge = np.expm1(-price * cost)
                 best = np.maximum(best, charge + (1 + charge) * effect[shown] / size)
             total = total + chance[drawn] * best
         return total
 
     def log_moment(price: np.ndarray) -> np.ndarray:
-        moment = price * setting.budget + steps * np.log1p(growth(price, size))
-        if not setting.is_cumulative:
+        moment = price * premises.budget + steps * np.log1p(growth(price, size))
+        if not premises.is_cumulative:
             return moment
         # Earlier steps use log(1 + x) ≤ x. For each expected pull, they grow most in the phase
         # with the fewest arms, which is the one before this.
-        earlier_size = setting.sizes[np.maximum(pairs.phase - 1, 0)]
-        earlier_pulls = setting.pulls[pairs.phase] - steps / size
+        earlier_size = premises.sizes[np.maximum(pairs.phase - 1, 0)]
+        earlier_pulls = premises.pulls[pairs.phase] - steps / size
         return moment + earlier_pulls * earlier_size * growth(price, earlier_size)
 
     gains = [
         np.log1p((effect[shown] - effect[drawn]) / (size + effect[drawn])) / cost
         for drawn in every
-        for shown, cost in _moves(setting, drawn)
+        for shown, cost in _moves(premises, drawn)
     ]
     prohibitive = np.max(gains, 0)
-    if not (setting.is_cumulative and setting.budget):
+    if not (premises.is_cumulative and premises.budget):
         return log_moment(prohibitive)
     # A lower price is better if this phase has too few steps to spend the whole budget on.
     return np.minimum(log_moment(prohibitive), minimum(log_moment, 0, prohibitive, _PRICE_STEPS)[1])
 
 
-def _moves(setting: Setting, drawn: Rewards) -> Iterator[tuple[Rewards, int]]:
+def _moves(premises: Premises, drawn: Rewards) -> Iterator[tuple[Rewards, int]]:
     """What the adversary can show instead, in the challenger's favour, and at what cost."""
     a, b = drawn
-    lowers, raises = setting.may_lower and a == 1, setting.may_raise and b == 0
+    lowers, raises = premises.may_lower and a == 1, premises.may_raise and b == 0
     if lowers:
         yield (0, b), 1
     if raises:
         yield (a, 1), 1
     if lowers and raises:
-        yield (0, 1), 1 if setting.swaps_for_one else 2
+        yield (0, 1), 1 if premises.swaps_for_one else 2

@@ -124,19 +124,3 @@ def flag(name: str, value: Any) -> bool:
 
 def probability(name: str, value: Any) -> Float[Array, ""]:
     return probabilities(name, value if is_traced(value) else real(name, value))
-
-
-def overridden(instance: Any, *names: str) -> list[str]:
-    """Those of `names` that a user's class defines."""
-    own = [k for k in type(instance).__mro__ if k.__module__.partition(".")[0] != "jaxbai"]
-    return [name for name in names if any(name in vars(kind) for kind in own)]
-
-
-def refuse_overrides(instance: Any, *methods: str) -> None:
-    """The engines' fast paths don't call these, so a user's override would silently do nothing."""
-    if own := overridden(instance, *methods):
-        raise InputError(
-            f"{type(instance).__name__} overrides {own[0]} of a built-in class, whose fast path "
-            "would ignore it. Use jaxbai.Phased for another schedule or score and jaxbai.Custom "
-            "for other rewards, or subclass jaxbai.Learner or jaxbai.Adversary."
-        )

@@ -32,10 +32,10 @@ def without_gradient(tree: Any, message: str) -> Any:
     return jax.tree.map(guard, tree)
 
 
-def refuse_hidden_gradient(players: Any, play: Callable[[], Any], message: str) -> None:
+def refuse_hidden_gradient(message: str, play: Callable[..., Any], game: Any, *more: Any) -> None:
     """`without_gradient`, for the numbers that the user's own code takes from outer scopes."""
-    if any(user_code(players)):
-        without_gradient(jax.make_jaxpr(play)().consts, message)
+    if any(user_code(game)):
+        without_gradient(jax.make_jaxpr(play)(game, *more).consts, message)
 
 
 @eqx.filter_custom_jvp

@@ -4,6 +4,7 @@ MAX_HORIZON = 2_000_000_000  # steps and flips are counted in int32
 MAX_BUDGET = 2_000_000_000
 MAX_ARMS = 250_000
 MAX_PHASES = 250_000
+MAX_BATCHES = 40_000  # keeps a batch's boundary exact in int32
 MAX_SEGMENT_WEIGHT = 32_768  # keeps a segment's boundary exact in int32
 MAX_BATCH = 10_000_000  # pulls of a live experiment that are handed out at once
 MAX_TRIALS = 10**15

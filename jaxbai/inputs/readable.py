@@ -1,4 +1,4 @@
-"""How bandits, learners and attacks show themselves at a Python prompt."""
+"""What bandits, learners and attacks share: a readable repr, and one rule on subclasses."""
 
 import dataclasses
 import inspect
@@ -8,15 +8,35 @@ from typing import Any, ClassVar
 import equinox as eqx
 import numpy as np
 
+from jaxbai.errors import InputError
 from jaxbai.inputs import checks
+from jaxbai.inputs.user_code import defines, is_from
 
 _MOST_SHOWN = 8  # A longer list is cut short, and a larger table shows only its shape.
 
 
 class Readable(eqx.Module):
-    """A module whose repr shows its numbers, and whose tab completion hides jaxbai's internals."""
+    """A module whose repr shows its numbers.
 
-    _offered: ClassVar[tuple[str, ...]] = ()  # These are the methods that are meant for users.
+    A user's subclass may define only the methods that its nearest jaxbai class lists as `_open`.
+    The list isn't inherited, so a built-in class is final: its fast paths would skip an override.
+    """
+
+    _open: ClassVar[tuple[str, ...]] = ()
+
+    def __check_init__(self) -> None:
+        base = next(kind for kind in type(self).__mro__ if is_from("jaxbai", kind))
+        if base is type(self):
+            return
+        fields = {field.name for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        for name in set(dir(base)) - set(vars(base).get("_open", ())) - fields:
+            if name[0] != "_" and defines(self, name):
+                raise InputError(
+                    f"{type(self).__name__} overrides {name} of jaxbai.{base.__name__}, which the "
+                    "engines would ignore. Use jaxbai.Phased for another schedule and "
+                    "jaxbai.Custom for other rewards, or subclass jaxbai.Batched, jaxbai.Learner "
+                    "or jaxbai.Adversary."
+                )
 
     def __repr__(self) -> str:
         parameters, options = inspect.signature(type(self)).parameters, []
@@ -27,15 +47,6 @@ class Readable(eqx.Module):
             if not (is_off and (name not in parameters or parameters[name].default is value)):
                 options.append(f"{name}={_shown(value)}")
         return f"{type(self).__name__}({', '.join(options)})"
-
-    def __dir__(self) -> list[str]:
-        # Equinox looks here for the fields, to check that a constructor has set them all.
-        fields = [field.name for field in dataclasses.fields(self)]  # type: ignore[arg-type]
-        return [
-            name
-            for name in super().__dir__()
-            if name in (*fields, *self._offered) or name[0] == "_" or checks.overridden(self, name)
-        ]
 
 
 def _shown(value: Any) -> str:

@@ -1,16 +1,30 @@
-"""Finds the code of the user's own in a player, of which jaxbai can assume nothing."""
+"""The code of the user's own in a player, of which jaxbai can assume nothing."""
 
 import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import equinox as eqx
+import jax
+
+
+def is_from(package: str, code: Any) -> bool:
+    return (getattr(code, "__module__", None) or "").partition(".")[0] == package
+
+
+def defines(player: Any, *names: str) -> bool:
+    """Whether a user's class of this player defines any of these."""
+    own = [kind for kind in type(player).__mro__ if not is_from("jaxbai", kind)]
+    return any(name in vars(kind) for kind in own for name in names)
+
 
 def user_code(player: Any) -> Iterator[Any]:
     """Each class and function in `player`, at any depth, that isn't part of jaxbai."""
+    player = released(player)
     is_module = dataclasses.is_dataclass(player) and not isinstance(player, type)
     if is_module or callable(player):
         code = type(player) if is_module else player
-        if (getattr(code, "__module__", None) or "").partition(".")[0] != "jaxbai":
+        if not is_from("jaxbai", code):
             yield code
     if is_module:
         parts = [getattr(player, field.name, None) for field in dataclasses.fields(player)]
@@ -19,3 +33,35 @@ def user_code(player: Any) -> Iterator[Any]:
     for part in parts:
         if not isinstance(part, int | float | str):
             yield from user_code(part)
+
+
+class Held(eqx.Module):
+    """A player that `jax.jit` can take, although some of its leaves are no numbers."""
+
+    numbers: Any
+    others: tuple[Any, ...] = eqx.field(static=True)
+    layout: Any = eqx.field(static=True)
+
+
+def held(player: Any) -> Any:
+    """The player itself if it can be traced. Equinox's layers expect only their arrays to be."""
+
+    def is_layer(node: Any) -> bool:
+        return is_from("equinox", type(node))
+
+    def is_traced(node: Any) -> Any:
+        return jax.tree.map(eqx.is_array if is_layer(node) else eqx.is_array_like, node)
+
+    traced = jax.tree.map(is_traced, player, is_leaf=is_layer)
+    if all(jax.tree.leaves(traced)):
+        return player
+    numbers, others = eqx.partition(player, traced)
+    leaves, layout = jax.tree.flatten(others)
+    return Held(numbers, tuple(leaves), layout)
+
+
+def released(player: Any) -> Any:
+    """The inverse of `held`."""
+    if not isinstance(player, Held):
+        return player
+    return eqx.combine(player.numbers, jax.tree.unflatten(player.layout, player.others))

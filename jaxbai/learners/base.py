@@ -1,44 +1,32 @@
-"""What every learner provides."""
+"""What a user writes to make a learner, and how the engines play that."""
 
 import abc
-from fractions import Fraction
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
+import equinox as eqx
+import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_HORIZON
 from jaxbai.inputs.readable import Readable
-from jaxbai.learners.parts import Parts
-from jaxbai.sampling.bits import uniform
+from jaxbai.inputs.user_code import defines
+from jaxbai.learners.policy import Policy, drawn_arm
+from jaxbai.sampling.bits import Stream, Use
 
-
-class Progress(NamedTuple):
-    """Where a learner stands within a phase, for the adversary and the record.
-
-    Attributes:
-        active: which arms are still in the game.
-        totals: the whole part of the reward total that each arm's score counts.
-        scores: what the arms are ranked by, or NaN for a learner that doesn't say.
-        pulls: each arm's pulls, if its score is divided by them.
-        places: each arm's place in the order of blocks, if there are blocks.
-    """
-
-    active: Bool[Array, " arms"]
-    totals: Int[Array, " arms"]
-    scores: Float[Array, " arms"]
-    pulls: Int[Array, " arms"] | None = None
-    places: Int[Array, " arms"] | None = None
+_SAMPLED_PULLS = 256
 
 
 class Learner(Readable):
     """A fixed-budget learner. To write your own, define `init`, `select`, `update` and `recommend`.
 
     They are pure JAX functions of an explicit state, which is any tree of arrays that keeps its
-    shapes and types. Fields that are numbers are traced, and others need
-    `equinox.field(static=True)`. `check_learner` says which rule a class breaks.
-
-    The other methods are for the engines. Their defaults describe one phase with every arm active.
+    shapes and types. Fields that are numbers are traced, unless they are
+    `equinox.field(static=True)`. A learner that draws its pull itself defines `draw_pull`, and one
+    that works in batches is far faster as a `Batched`. `check_learner` says which rule a class
+    breaks.
 
     Example:
         >>> import jax.numpy as jnp, jaxbai as jb
@@ -57,7 +45,7 @@ class Learner(Readable):
         >>> jb.check_learner(Uniform(), run=False)
     """
 
-    _offered: ClassVar[tuple[str, ...]] = ("init", "select", "update", "recommend", "sizes")
+    _open: ClassVar[tuple[str, ...]] = ("init", "select", "draw_pull", "update", "recommend")
 
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Any:
@@ -72,7 +60,6 @@ class Learner(Readable):
             The state before the first pull.
         """
 
-    @abc.abstractmethod
     def select(self, state: Any) -> Float[Array, " arms"]:
         """Give the next pull's chances. The adversary sees them before the engine draws it.
 
@@ -82,6 +69,22 @@ class Learner(Readable):
         Returns:
             Each arm's probability of being pulled. They must sum to 1.
         """
+        raise NotImplementedError(f"{type(self).__name__} defines no select.")
+
+    def draw_pull(self, state: Any, key: PRNGKeyArray) -> Int[Array, ""]:
+        """Draw the next pull in private, as Thompson sampling does. By default, from `select`.
+
+        The adversary still sees only the chances. Without a `select` they are estimated from 256
+        other draws, and every arm counts as one that may be pulled.
+
+        Args:
+            state: the learner's state.
+            key: a JAX key for this call alone, which the adversary never sees.
+
+        Returns:
+            The arm, counting from 0.
+        """
+        return drawn_arm(self.select(state), Stream.of(key).word(Use.PULL))
 
     @abc.abstractmethod
     def update(
@@ -111,76 +114,70 @@ class Learner(Readable):
             The arm, counting from 0.
         """
 
-    def parts(self, arms: int) -> Parts | None:
-        """A phased learner's schedule, allocation and score. None means that it isn't phased."""
-        return None
-
-    def for_arms(self, arms: int) -> "Learner":
-        """The form in which the engines play it."""
-        return self
-
-    @property
-    def guaranteed_rate(self) -> Fraction | None:
-        """The u with which Theorem 4.1 covers it, if it does."""
-        return None
-
-    @property
-    def plays_tiles(self) -> bool:
-        """Whether `pull` and `observe` also take a tile, with trials on each array's last axis."""
-        return False
-
-    @property
-    def least_arms(self) -> int:
-        return 1
-
-    def least_horizon(self, arms: int) -> int:
-        return 1
-
-    def is_sound(self) -> Bool[Array, ""]:
-        """Whether its numbers, which may be traced, are valid."""
-        return jnp.bool_(True)
-
-    def pull(self, state: Any, word: UInt32[Array, ""]) -> Int[Array, ""]:
-        """An arm drawn from `select`, or -1 if that isn't a distribution."""
-        chances = self.select(state).astype(jnp.float32)
-        cumulative = lax.associative_scan(jnp.add, chances)
-        past = (cumulative > uniform(word) * cumulative[-1]) & (chances > 0)
-        sound = jnp.all(chances >= 0) & (jnp.abs(cumulative[-1] - 1) < 1e-3)
-        return jnp.where(sound, jnp.argmax(jnp.where(past, 2.0, chances)), -1).astype(jnp.int32)
-
     def sizes(self, arms: int) -> tuple[int, ...]:
-        """Count the active arms through a game.
+        """Count the active arms through a game. Don't override it.
 
         Args:
             arms: the number of arms.
 
         Returns:
-            The number of active arms before each phase, and after the last.
+            The most arms that are active before each phase, and after the last.
         """
-        return (arms, 1) if arms > 1 else (1,)
+        return self._policy(arms).sizes(arms)
 
-    def length(self, phase: Int[Array, ""], arms: int, horizon: Int[Array, ""]) -> Int[Array, ""]:
-        """The number of pulls in a phase. Phases count from 0."""
-        return horizon
+    def _policy(self, arms: int) -> Policy:
+        if not defines(self, "select", "draw_pull"):
+            raise InputError(f"{type(self).__name__} lacks select; define it, or draw_pull.")
+        return _AsWritten(self, arms)
 
-    def observe(
-        self, state: Any, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
-    ) -> Any:
-        """`update` without its test for the end of a phase, which the engine knows already.
 
-        A reward that can only be 0 or 1 comes as a bool.
-        """
-        return self.update(state, key, arm, reward.astype(jnp.float32))
+class _AsWritten(Policy):
+    """A user's learner, played by its own methods."""
 
-    def close_phase(self, state: Any, key: PRNGKeyArray) -> Any:
-        """The state at the start of the next phase."""
-        return state
+    learner: Learner
+    arms: int = eqx.field(static=True)
 
-    def progress(self, state: Any, arms: int) -> Progress:
-        """What an adaptive attack and a record may read of the state."""
-        unscored = jnp.full(arms, jnp.nan, jnp.float32)
-        return Progress(jnp.ones(arms, bool), jnp.zeros(arms, jnp.int32), unscored)
+    def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Any:
+        return self.learner.init(key, arms, horizon)
 
-    def state_rules(self, state: Any, horizon: int, pulls: int) -> dict[str, Any]:
-        """What must hold of a concrete state after `pulls`, in words, and whether it does."""
-        return {}
+    def select(self, state: Any) -> Float[Array, " arms"]:
+        if defines(self.learner, "select"):
+            return self.learner.select(state)
+        keys = jax.random.split(jax.random.key(0), _SAMPLED_PULLS)
+        sampled = jax.vmap(self.learner.draw_pull, (None, 0))(state, keys)
+        # An arm that the sample missed may still be pulled.
+        counts = jnp.full(self.arms, 1 / self.arms, jnp.float32).at[sampled].add(1.0)
+        return counts / (_SAMPLED_PULLS + 1)
+
+    def may_pull(self, state: Any) -> Bool[Array, " arms"]:
+        is_known = defines(self.learner, "select")
+        return super().may_pull(state) if is_known else jnp.ones(self.arms, bool)
+
+    def pull(self, state: Any, stream: Stream) -> Int[Array, ""]:
+        if not defines(self.learner, "draw_pull"):
+            return super().pull(state, stream)
+        arm = jnp.asarray(self.learner.draw_pull(state, stream.key()), jnp.int32)
+        return jnp.where((arm >= 0) & (arm < self.arms), arm, -1)
+
+    def update(self, state: Any, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Any:
+        return self.learner.update(state, key, arm, reward)
+
+    def recommend(self, state: Any, key: PRNGKeyArray) -> Int[Array, ""]:
+        return self.learner.recommend(state, key)
+
+
+def policy_of(learner: Learner, arms: int, horizon: Any = None) -> Policy:
+    """The form in which the engines play a learner. It refuses a horizon that is too short."""
+    policy = learner._policy(arms)
+    if horizon is None:
+        return policy
+    least = policy.least_horizon(arms)
+    if least > MAX_HORIZON or not (
+        checks.is_traced(horizon) or checks.real("horizon", horizon) >= least
+    ):
+        why = ", so that every phase can pull its arms" * policy.in_batches
+        raise InputError(
+            f"horizon is {horizon}, too short for {type(learner).__name__} on {arms:,} arms; give "
+            f"at least {least}{why}."
+        )
+    return policy

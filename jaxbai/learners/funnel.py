@@ -4,7 +4,6 @@ from fractions import Fraction
 
 import numpy as np
 
-from jaxbai.inputs import checks
 from jaxbai.learners.in_phases import InPhases
 from jaxbai.learners.parts import Parts
 from jaxbai.learners.schedule import Shared
@@ -26,9 +25,6 @@ class Funnel(InPhases):
         >>> jb.Funnel().sizes(32)
         (32, 11, 4, 2, 1)
     """
-
-    def __check_init__(self) -> None:
-        checks.refuse_overrides(self, "sizes")
 
     def sizes(self, arms: int) -> tuple[int, ...]:
         return funnel_schedule(arms, SHRINK_RATE, SHARES).sizes

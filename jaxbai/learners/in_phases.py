@@ -1,26 +1,20 @@
-"""A learner's steps, from its schedule, its allocation and its score."""
+"""A phased learner's steps, from its schedule, its allocation and its score."""
 
 import abc
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.amount import ONE, Amount
-from jaxbai.inputs import checks
-from jaxbai.learners.base import Learner, Progress
+from jaxbai.learners.base import Learner
 from jaxbai.learners.parts import Parts
+from jaxbai.learners.policy import InBatches, Progress
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.order import ascending_fairly, inverse
-
-# The engines play a phased learner from its parts, so they would ignore these in a subclass.
-_FIXED = """
-    init select update recommend pull observe close_phase progress length
-    in_blocks keeps_totals counts_pulls scores expected_pulls pulls_so_far
-""".split()
 
 
 class PhasedState(NamedTuple):
@@ -44,49 +38,73 @@ class PhasedState(NamedTuple):
     totals: Amount
     pulls: Int[Array, " arms"] | None
 
-    def plus(self, totals: Amount, pulls: Int[Array, " arms"]) -> "PhasedState":
-        """The state after many more pulls of this phase, from each arm's total and count."""
-        return self._replace(
-            step=self.step + pulls.sum(dtype=jnp.int32),
-            totals=Amount.carried(
-                self.totals.whole + totals.whole, self.totals.units + totals.units
-            ),
-            pulls=None if self.pulls is None else self.pulls + pulls,
-        )
-
 
 class InPhases(Learner):
     """A learner that drops arms in phases. A subclass only chooses its parts."""
 
+    _open: ClassVar[tuple[str, ...]] = ("parts",)
+
     @abc.abstractmethod
     def parts(self, arms: int) -> Parts: ...
 
-    def __check_init__(self) -> None:
-        checks.refuse_overrides(self, *_FIXED)
-
-    def for_arms(self, arms: int) -> "Assembled":
-        return Assembled(self.parts(arms))
-
-    def least_horizon(self, arms: int) -> int:
-        return self.parts(arms).least_horizon()
-
-    def length(self, phase: Int[Array, ""], arms: int, horizon: Int[Array, ""]) -> Int[Array, ""]:
-        return self.parts(arms).length(phase, horizon)
+    def _policy(self, arms: int) -> "PhasedPolicy":
+        return PhasedPolicy(self.parts(arms))
 
     def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> PhasedState:
-        _, allocation, score = self.parts(arms)
+        return self._policy(arms).init(key, arms, horizon)
+
+    def select(self, state: PhasedState) -> Float[Array, " arms"]:
+        return self._policy(len(state.order)).select(state)
+
+    def update(self, state: PhasedState, key: PRNGKeyArray, arm: Array, reward: Array) -> Any:
+        return self._policy(len(state.order)).update(state, key, arm, reward)
+
+    def recommend(self, state: PhasedState, key: PRNGKeyArray) -> Int[Array, ""]:
+        return self._policy(len(state.order)).recommend(state, key)
+
+
+class PhasedPolicy(InBatches):
+    """The parts for one number of arms. Recipes that give the same sizes share a compilation."""
+
+    parts: Parts
+
+    @property
+    def foreseeable(self) -> bool:
+        return self.parts.allocation.foreseeable
+
+    def sizes(self, arms: int) -> tuple[int, ...]:
+        return self.parts.schedule.sizes
+
+    def least_horizon(self, arms: int) -> int:
+        return self.parts.least_horizon()
+
+    def is_sound(self, arms: int, horizon: Int[Array, ""]) -> Bool[Array, ""]:
+        return super().is_sound(arms, horizon) & self.parts.fits(horizon)
+
+    def length(self, phase: Int[Array, ""], arms: int, horizon: Int[Array, ""]) -> Int[Array, ""]:
+        return self.parts.length(phase, horizon)
+
+    def plus(self, state: PhasedState, totals: Amount, pulls: Int[Array, " arms"]) -> PhasedState:
+        return state._replace(
+            step=state.step + pulls.sum(dtype=jnp.int32),
+            totals=state.totals.plus(totals),
+            pulls=None if state.pulls is None else state.pulls + pulls,
+        )
+
+    def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> PhasedState:
+        _, allocation, score = self.parts
         order = allocation.arrange(key, jnp.ones(arms, bool))
         zero, totals = jnp.int32(0), Amount.zeros((arms,))
         pulls = totals.whole if score.needs_pulls else None
         return PhasedState(jnp.int32(horizon), zero, zero, order, inverse(order), totals, pulls)
 
     def select(self, state: PhasedState) -> Float[Array, " arms"]:
-        parts = self.parts(len(state.order))
+        parts = self.parts
         return parts.allocation.chances(state.place, *_position(parts, state))
 
-    def pull(self, state: PhasedState, word: UInt32[Array, ""]) -> Int[Array, ""]:
-        parts = self.parts(len(state.order))
-        return state.order[parts.allocation.place(word, *_position(parts, state))]
+    def pull(self, state: PhasedState, stream: Stream) -> Int[Array, ""]:
+        parts = self.parts
+        return state.order[parts.allocation.place(stream.high, *_position(parts, state))]
 
     def observe(
         self, state: PhasedState, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
@@ -96,7 +114,7 @@ class InPhases(Learner):
         return state._replace(step=state.step + 1, totals=totals, pulls=pulls)
 
     def close_phase(self, state: PhasedState, key: PRNGKeyArray) -> PhasedState:
-        schedule, allocation, score = self.parts(len(state.order))
+        schedule, allocation, score = self.parts
         ranking_key, order_key = (Stream.of(key).child(1, use).key() for use in range(2))
         kept = inverse(self._ranking(state, ranking_key)) < schedule.size(state.phase + 1)
         order, sums = allocation.arrange(order_key, kept), (state.totals, state.pulls)
@@ -105,14 +123,8 @@ class InPhases(Learner):
             state.horizon, state.phase + 1, jnp.int32(0), order, inverse(order), *sums
         )
 
-    def update(
-        self, state: PhasedState, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
-    ) -> PhasedState:
-        return self.close_ended(self.observe(state, key, arm, reward), key)
-
     def close_ended(self, state: PhasedState, key: PRNGKeyArray) -> PhasedState:
-        """The state after closing the phase, if it has had all its pulls."""
-        parts = self.parts(len(state.order))
+        parts = self.parts
 
         def is_over(state: PhasedState) -> Bool[Array, ""]:
             running = state.phase < parts.schedule.phases
@@ -128,14 +140,14 @@ class InPhases(Learner):
         return self._ranking(state, key)[0]
 
     def progress(self, state: PhasedState, arms: int) -> Progress:
-        parts = self.parts(arms)
+        parts = self.parts
         scores = parts.scores(state.totals, state.pulls, state.phase, state.horizon)
         active = state.place < parts.schedule.size(state.phase)
         places = state.place if parts.allocation.foreseeable else None
         return Progress(active, state.totals.whole, scores, state.pulls, places)
 
     def state_rules(self, state: PhasedState, horizon: int, pulls: int) -> dict[str, Any]:
-        parts, order = self.parts(len(state.order)), np.asarray(state.order)
+        parts, order = self.parts, np.asarray(state.order)
         lengths = np.asarray(parts.lengths(jnp.int32(horizon)), np.int64)
         phase = int((lengths.cumsum() <= pulls).sum())
         step = pulls - int(lengths[:phase].sum())
@@ -162,7 +174,7 @@ class InPhases(Learner):
         return rules | {"no total exceeds its arm's pulls": within}
 
     def _ranking(self, state: PhasedState, key: PRNGKeyArray) -> Int[Array, " arms"]:
-        schedule, _, score = self.parts(len(state.order))
+        schedule, _, score = self.parts
         active, keys = (
             state.place < schedule.size(state.phase),
             score.keys(state.totals, state.pulls),
@@ -173,15 +185,3 @@ class InPhases(Learner):
 def _position(parts: Parts, state: PhasedState) -> tuple[Array, Array, Array]:
     """The step, the length and the size of the current phase."""
     return state.step, parts.length(state.phase, state.horizon), parts.schedule.size(state.phase)
-
-
-class Assembled(InPhases):
-    """The parts for one number of arms. Recipes that give the same sizes share a compilation."""
-
-    chosen: Parts
-
-    def parts(self, arms: int) -> Parts:
-        return self.chosen
-
-    def sizes(self, arms: int) -> tuple[int, ...]:
-        return self.chosen.schedule.sizes

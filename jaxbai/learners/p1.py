@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
+from jaxbai.learners.policy import Policy
 from jaxbai.sampling.arms import Arm, fair_ranks, is_arm, numbers, total
 from jaxbai.sampling.bits import Stream
 
@@ -26,7 +26,7 @@ class P1State(NamedTuple):
     ranks: Int[Array, "arms *trials"]
 
 
-class P1(Learner):
+class P1(Policy, Learner):
     """P1 of Abbasi-Yadkori, Bartlett, Gabillon, Malek and Valko (COLT 2018).
 
     It ranks the arms by importance-weighted total reward, pulls the arm of rank k with a
@@ -42,9 +42,12 @@ class P1(Learner):
         1
     """
 
+    def _policy(self, arms: int) -> Policy:
+        return self
+
     @property
     def plays_tiles(self) -> bool:
-        return not checks.overridden(self, "select", "pull", "observe", "update")
+        return True
 
     def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> P1State:
         gains = jnp.zeros(arms, jnp.float32)
@@ -54,13 +57,13 @@ class P1(Learner):
         harmonic = float(np.sum(1 / np.arange(1, len(state.ranks) + 1)))
         return 1 / ((state.ranks + 1).astype(jnp.float32) * harmonic)
 
-    def pull(self, state: P1State, word: UInt32[Array, "*trials"]) -> Arm:
+    def pull(self, state: P1State, stream: Stream) -> Arm:
         """A tile draws the rank, whose law is fixed, and then looks for its arm."""
         if state.ranks.ndim == 1:
-            return super().pull(state, word)
+            return super().pull(state, stream)
         weights = np.cumsum(1 / np.arange(1, len(state.ranks) + 1))
         ends = (weights / weights[-1] * 2**31).astype(np.uint32)
-        rank = total(word[None] >> 1 >= ends[:, None])
+        rank = total(stream.high[None] >> 1 >= ends[:, None])
         return total(jnp.where(state.ranks == rank[None], numbers(state.ranks), 0))
 
     def update(

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, Real
 from jaxbai.bandits.amount import Amount
 from jaxbai.learners.allocation import Allocation, Blocks, RandomPulls
 from jaxbai.learners.schedule import Schedule
-from jaxbai.learners.score import Realised, Score, Total
+from jaxbai.learners.score import RealisedMean, RewardTotal, Score
 
 
 class Parts(NamedTuple):
@@ -24,7 +24,7 @@ class Parts(NamedTuple):
     ) -> "Parts":
         allocation = Blocks() if blocks else RandomPulls()
         # With equal pulls the two scores are the same number, and the total is cheaper.
-        score = Realised if realised and not allocation.equal_pulls else Total
+        score = RealisedMean if realised and not allocation.equal_pulls else RewardTotal
         return Parts(schedule, allocation, score(cumulative))
 
     def least_horizon(self) -> int:

@@ -65,12 +65,8 @@ class Phased(InPhases):
         )
         self.cumulative = checks.flag("cumulative", cumulative)
 
-    @property
-    def least_arms(self) -> int:
-        return self.keep[0] + 1 if self.keep else 1
-
     def sizes(self, arms: int) -> tuple[int, ...]:
-        if arms < self.least_arms:
+        if self.keep and arms <= self.keep[0]:
             raise InputError(
                 f"keep starts with {self.keep[0]:,} survivors, and there are {arms:,} arms; "
                 "keep fewer than there are."

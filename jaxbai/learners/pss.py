@@ -44,8 +44,8 @@ class PSS(InPhases):
 
     @property
     def guaranteed_rate(self) -> Fraction | None:
-        changed = self.realised or self.cumulative or checks.overridden(self, "sizes", "parts")
-        return None if changed else self.u
+        """The u with which Theorem 4.1 covers it, if it does."""
+        return None if self.realised or self.cumulative else self.u
 
     def sizes(self, arms: int) -> tuple[int, ...]:
         return shrinking_sizes(arms, self.u)

@@ -42,7 +42,7 @@ class Score(eqx.Module):
         return by_phase.cumsum(0) if self.cumulative else by_phase
 
 
-class Total(Score):
+class RewardTotal(Score):
     """The total over the pulls that an arm could expect, which are the same for every arm."""
 
     needs_pulls: ClassVar[bool] = False
@@ -57,7 +57,7 @@ class Total(Score):
         return allocation.variance(mean, size)
 
 
-class Realised(Score):
+class RealisedMean(Score):
     """The total over the pulls that an arm got, and 0 with none."""
 
     needs_pulls: ClassVar[bool] = True

@@ -1,6 +1,5 @@
 """Successive Rejects."""
 
-from jaxbai.inputs import checks
 from jaxbai.learners.in_phases import InPhases
 from jaxbai.learners.parts import Parts
 from jaxbai.learners.schedule import Rejecting
@@ -17,9 +16,6 @@ class SR(InPhases):
         >>> jb.SR().sizes(4)
         (4, 3, 2, 1)
     """
-
-    def __check_init__(self) -> None:
-        checks.refuse_overrides(self, "sizes")
 
     def sizes(self, arms: int) -> tuple[int, ...]:
         return tuple(range(arms, 0, -1))

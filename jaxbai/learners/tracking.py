@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.amount import Amount
 from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
+from jaxbai.learners.policy import Policy
 from jaxbai.sampling.arms import Arm, is_arm, total
 from jaxbai.sampling.bits import Stream, below, words
 from jaxbai.sampling.elementary import divide
@@ -53,23 +54,24 @@ class Tracked(NamedTuple):
         return (self.horizon - len(self.pulls)).astype(jnp.float32)
 
 
-class Tracking(Learner):
+class Tracking(Policy, Learner):
     """Settles each pull in advance, ties included, so the adversary can foresee it."""
 
     @abc.abstractmethod
     def choose(self, state: Tracked, stream: Stream) -> tuple[Arm, Any]:
         """The next arm and the new memory. It must pull every arm once before any twice."""
 
-    def __check_init__(self) -> None:
-        checks.refuse_overrides(self, "select")
+    def _policy(self, arms: int) -> Policy:
+        return self
 
     @property
     def plays_tiles(self) -> bool:
-        return not checks.overridden(self, "pull", "observe", "update", "choose")
+        return True
 
-    def is_sound(self) -> Bool[Array, ""]:
+    def is_sound(self, arms: int, horizon: Int[Array, ""]) -> Bool[Array, ""]:
         """Its numbers are exploration rates."""
-        return jnp.all(jnp.array([(a >= 0) & (a < jnp.inf) for a in jax.tree.leaves(self)], bool))
+        rates = jnp.array([(a >= 0) & (a < jnp.inf) for a in jax.tree.leaves(self)], bool)
+        return super().is_sound(arms, horizon) & rates.all()
 
     def first_memory(self, arms: int) -> Any:
         return ()
@@ -86,20 +88,15 @@ class Tracking(Learner):
     def select(self, state: Tracked) -> Float[Array, " arms"]:
         return (jnp.arange(len(state.pulls), dtype=jnp.int32) == state.next_arm).astype(jnp.float32)
 
-    def pull(self, state: Tracked, word: UInt32[Array, ""]) -> Int[Array, ""]:
+    def pull(self, state: Tracked, stream: Stream) -> Int[Array, ""]:
         return state.next_arm
 
     def update(
         self, state: Tracked, key: PRNGKeyArray, arm: Int[Array, ""], reward: Float[Array, ""]
     ) -> Tracked:
-        return self._after(state, key, arm, jnp.asarray(reward, jnp.float32))
+        return self.observe(state, key, arm, jnp.asarray(reward, jnp.float32))
 
     def observe(self, state: Tracked, key: PRNGKeyArray, arm: Arm, reward: Array) -> Tracked:
-        if not self.plays_tiles:
-            return super().observe(state, key, arm, reward)
-        return self._after(state, key, arm, reward)
-
-    def _after(self, state: Tracked, key: PRNGKeyArray, arm: Arm, reward: Array) -> Tracked:
         pulled = is_arm(arm, state.pulls)
         totals = state.totals.added_where(pulled, reward[None])
         state = state._replace(pulls=state.pulls + jnp.int32(pulled), totals=totals)

@@ -15,4 +15,4 @@ class UP(InPhases):
     """
 
     def parts(self, arms: int) -> Parts:
-        return Parts.of(Shared.of(self.sizes(arms)), blocks=True)
+        return Parts.of(Shared.of((arms, 1) if arms > 1 else (1,)), blocks=True)

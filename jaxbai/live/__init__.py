@@ -1,6 +1,7 @@
 """A learner that drives a real experiment.
 
-`experiment` is the public class. It keeps the results that are in or still out in a `ledger`, calls
-the learner through `moves`, and is stored by `files`. `desk` runs one from a state file and CSV
-files, which `reports` reads, and `receipts` and `running` check against what went before.
+`experiment` is the public face of a `state`. That keeps the results that are in or still out in a
+`ledger`, calls the learner through `learner_steps`, and is stored by `files`. `commands` runs one
+from a state file and CSV files, which `reports` reads, and `receipts` and `running` check against
+what went before.
 """

@@ -12,6 +12,7 @@ from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_ARMS
 from jaxbai.inputs.typed import loose
+from jaxbai.live.ledger import Results
 
 _MOST_LISTED = 20
 _INTEGER = re.compile(r"\s*\+?[0-9]+(\.0*)?\s*")
@@ -90,7 +91,23 @@ class Arms:
     ) -> Int[np.ndarray, " arms"]:
         return np.bincount(arms, weights, self.count).astype(np.int64)
 
-    def by_arm(self, name: str, given: Any) -> Float[np.ndarray, " arms"]:
+    def results(self, arms: Any, rewards: Any) -> Results:
+        """From each pull's arm and reward."""
+        numbers = self.numbers(arms)
+        units = reward_units(rewards, len(numbers))
+        return Results(self.tally(numbers), self.tally(numbers, units))
+
+    def totalled(self, pulls: Any, totals: Any) -> Results:
+        """From each arm's pulls and total."""
+        counts, sums = self._by_arm("pulls", pulls), self._by_arm("totals", totals)
+        for arm in np.flatnonzero((counts % 1 > 0) | (sums > counts)).tolist():
+            raise InputError(
+                f"For {self.shown(arm)}, the total is {sums[arm]:,.12g} from "
+                f"{counts[arm]:,.12g} pulls; give whole pulls, each with a reward of at most 1."
+            )
+        return Results(counts.astype(np.int64), np.round(sums * ONE).astype(np.int64))
+
+    def _by_arm(self, name: str, given: Any) -> Float[np.ndarray, " arms"]:
         """From one number for each arm, or from a mapping or pandas Series of some of them."""
         if isinstance(given, Mapping) or hasattr(given, "keys"):
             arms, values = self.numbers(list(given.keys())), [value for _, value in given.items()]

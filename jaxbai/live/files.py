@@ -9,7 +9,7 @@ import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -19,35 +19,32 @@ import numpy as np
 from jaxbai.bandits.amount import ONE
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
+from jaxbai.inputs.identity import digest, structure
 from jaxbai.inputs.limits import MAX_FILE_BYTES
-from jaxbai.inputs.readable import Readable
 from jaxbai.learners.base import Learner
-from jaxbai.live import moves
 from jaxbai.live.ledger import Ledger, Results
+from jaxbai.live.state import LiveState
 from jaxbai.storage.reading import read_text
 from jaxbai.storage.writing import write_atomically
-
-if TYPE_CHECKING:
-    from jaxbai.live.experiment import Experiment
 
 FORMAT, VERSION = "jaxbai experiment", 3
 _RESTORE = "Restore it from a copy."
 _DAMAGE = (ValueError, KeyError, TypeError, OverflowError, AttributeError, RecursionError)
 
 
-def save(experiment: "Experiment", path: Path) -> None:
+def save(experiment: LiveState, path: Path) -> None:
     fields = {
         "format": FORMAT,
         "version": VERSION,
         "learner": _description(experiment.learner),
-        "arms": experiment.labels or experiment.arms,
+        "arms": experiment.arms.labels or experiment.arms.count,
         "horizon": experiment.horizon,
-        "seed": int(experiment._seed),
+        "seed": int(experiment.seed),
         "pulls": experiment.pulls,
-        "state": [_on_host(leaf).tolist() for leaf in jax.tree.leaves(experiment._state)],
-        "ledger": experiment._ledger.rows().tolist(),
-        "ordered": experiment._ordered,
-        "notes": experiment._notes,
+        "state": [_on_host(leaf).tolist() for leaf in jax.tree.leaves(experiment.learner_state)],
+        "ledger": experiment.ledger.rows().tolist(),
+        "ordered": experiment.ordered,
+        "notes": experiment.notes,
     }
     text = json.dumps(fields | {"checksum": _checksum(fields)}) + "\n"
     if len(text) > MAX_FILE_BYTES:
@@ -55,9 +52,7 @@ def save(experiment: "Experiment", path: Path) -> None:
     write_atomically(path, text, private=True)
 
 
-def load(
-    kind: "type[Experiment]", path: Path, learner_for: Callable[[dict[str, Any]], Learner]
-) -> "Experiment":
+def load(path: Path, learner_for: Callable[[dict[str, Any]], Learner]) -> LiveState:
     """`learner_for` gives the learner, from the file's fields."""
     text = read_text(path, MAX_FILE_BYTES)
     try:
@@ -67,75 +62,71 @@ def load(
                 f"It is {fields['format']} {fields['version']}, and this jaxbai reads {FORMAT} 1 "
                 f"to {VERSION}."
             )
-        return _restored(kind, fields, learner_for(fields))
+        return _restored(fields, learner_for(fields))
     except _DAMAGE as error:
         cause = error if isinstance(error, InputError) else "It is damaged, or something else."
         raise InputError(f"{path} can't be continued. {cause}") from None
 
 
-def _restored(kind: "type[Experiment]", fields: dict[str, Any], learner: Learner) -> "Experiment":
+def _restored(fields: dict[str, Any], learner: Learner) -> LiveState:
     given, saved = _description(learner), fields["learner"]
-    if "cumulative" in given:  # In release 0.1, PSS didn't have this option.
+    if fields["version"] == 1 and "cumulative" in given:  # PSS didn't have this option then.
         saved = {"cumulative": "False"} | saved
-    if any(given.get(name) != value for name, value in saved.items()):
+    if any(_compared(given.get(name, "")) != _compared(value) for name, value in saved.items()):
         raise InputError(f"It was run with {saved}; give that learner, not {given}.")
-    experiment = kind(
+    experiment = LiveState(
         learner, fields["arms"], fields["horizon"], checks.real("seed", fields["seed"])
     )
     experiment.pulls = checks.whole("pulls", fields["pulls"], 0, experiment.total_pulls)
-    blanks, structure = jax.tree.flatten(experiment._state)
+    blanks, layout = jax.tree.flatten(experiment.learner_state)
     leaves = [_like(*pair) for pair in zip(blanks, fields["state"], strict=True)]
-    experiment._state = jax.tree.unflatten(structure, leaves)
+    experiment.learner_state = jax.tree.unflatten(layout, leaves)
     if fields["version"] > 1:
-        rows = np.array(fields["ledger"], np.int64).reshape(-1, experiment.arms)
-        experiment._ledger, experiment._notes = Ledger.from_rows(rows), dict(fields["notes"])
-    drawn = experiment.pulls + experiment._ledger.unreported
+        rows = np.array(fields["ledger"], np.int64).reshape(-1, experiment.arms.count)
+        experiment.ledger, experiment.notes = Ledger.from_rows(rows), dict(fields["notes"])
+    drawn = experiment.pulls + experiment.ledger.unreported
     ordered = fields["ordered"] if fields["version"] > 2 else drawn
-    experiment._ordered = checks.whole("ordered", ordered, 0, drawn)
+    experiment.ordered = checks.whole("ordered", ordered, 0, drawn)
     _check_rules(experiment)
     # Files from release 0.1 have no checksum.
     if fields.get("checksum", _checksum(fields)) != _checksum(fields):
         raise InputError(f"It is damaged, or was edited: its checksum is wrong. {_RESTORE}")
-    if fields["version"] == 1 and experiment._takes_batches:
-        experiment._ledger.seen = _results_in_state(experiment)
+    if fields["version"] == 1 and experiment.policy.in_batches:
+        experiment.ledger.seen = _results_in_state(experiment)
     return experiment
 
 
-def _check_rules(experiment: "Experiment") -> None:
+def _check_rules(experiment: LiveState) -> None:
     def require(rules: dict[str, Any]) -> None:
         for rule in (rule for rule, holds in rules.items() if not holds):
             raise InputError(f"Its state is damaged: it isn't true that {rule}. {_RESTORE}")
 
-    state, ledger, arms = experiment._state, experiment._ledger, range(experiment.arms)
+    state, ledger, arms = experiment.learner_state, experiment.ledger, range(experiment.arms.count)
     taken_in = experiment.pulls - int(ledger.held.pulls.sum())
-    require(experiment.learner.state_rules(state, experiment.horizon, taken_in))
-    arm = (
-        0
-        if experiment.done
-        else moves.pull(experiment._played, state, experiment._stream, taken_in)
-    )
+    require(experiment.policy.state_rules(state, experiment.horizon, taken_in))
+    arm = 0 if experiment.done else experiment.steps.pull(state, taken_in)
     fits = experiment.pulls + ledger.unreported <= experiment.phase_end
     require(
         {
-            "its results fit the pulls handed out": fits and ledger.is_sound(experiment._active),
+            "its results fit the pulls handed out": fits and ledger.is_sound(experiment.active),
             "the next pull is one of the arms": int(arm) in arms,
-            "the favourite is one of the arms": experiment.recommend() in arms,
+            "the favourite is one of the arms": experiment.favourite() in arms,
         }
     )
 
 
-def _results_in_state(experiment: "Experiment") -> Results:
+def _results_in_state(experiment: Any) -> Results:
     """Version 1 kept no more than the learner's scores count, so results start from those."""
-    state, (schedule, _, score) = experiment._state, experiment._played.parts(experiment.arms)
+    state, (schedule, _, score) = experiment.learner_state, experiment.policy.parts
     units = np.asarray(state.totals.whole, np.int64) * ONE + np.asarray(state.totals.units)
     if state.pulls is not None:
         return Results(np.asarray(state.pulls, np.int64), units)
-    starts = experiment._phase_starts[: int(state.phase) + 1]
+    starts = experiment.phase_starts[: int(state.phase) + 1]
     earlier = score.carried(round(sum(np.diff(starts) / schedule.sizes[: len(starts) - 1]))) or 0
-    pulls = earlier + experiment._arms.tally(experiment._drawn(range(starts[-1], experiment.pulls)))
+    pulls = earlier + experiment.arms.tally(experiment.drawn(range(starts[-1], experiment.pulls)))
     # The earlier pulls are those that an active arm could expect, which luck may have exceeded.
     return Results(
-        np.maximum(pulls, -(-units // ONE)) * experiment._active, units * experiment._active
+        np.maximum(pulls, -(-units // ONE)) * experiment.active, units * experiment.active
     )
 
 
@@ -145,19 +136,26 @@ def _checksum(fields: dict[str, Any]) -> int:
 
 
 def _description(learner: Learner) -> dict[str, str]:
-    names = (name for name in learner.__dataclass_fields__ if name != "_offered")  # type: ignore[attr-defined]
-    fields = {name: getattr(learner, name) for name in names}
-    return {"class": type(learner).__name__} | {n: _as_text(value) for n, value in fields.items()}
+    """Saved experiments hold this text, so it must not follow changes to any library's reprs."""
+    names = (
+        name for name in learner.__dataclass_fields__ if name not in ("_open", "_allocates_tiles")
+    )  # type: ignore[attr-defined]
+    fields = {name: _as_text(getattr(learner, name)) for name in names if hasattr(learner, name)}
+    has_modules = any(isinstance(value, eqx.Module) for value in vars(learner).values())
+    inner = {"its numbers": digest(learner)} if has_modules else {}
+    return {"class": type(learner).__name__} | fields | inner
 
 
 def _as_text(value: Any) -> str:
-    """Saved experiments hold this text, so it must not follow changes to jaxbai's reprs."""
-    if isinstance(value, Readable):
-        # Release 0.1 wrote a PSS inside a user's learner without the option that it then lacked.
-        text = eqx.tree_pformat(value)
-        return re.sub(r"(PSS\([^=]*=[^=]*realised=\w+), cumulative=False", r"\1", text)
+    if isinstance(value, eqx.Module):
+        return structure(value)
     listed = value.tolist() if eqx.is_array(value) else value
     return getattr(value, "__qualname__", None) or str(listed)
+
+
+def _compared(text: str) -> str:
+    """Earlier versions broke long lines, and wrote a PSS inside a learner without one option."""
+    return re.sub(r"(?<=[(,])\s+|\s+(?=\))", "", text).replace(",cumulative=False", "")
 
 
 def _is_key(leaf: Any) -> bool:

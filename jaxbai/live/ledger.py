@@ -66,6 +66,10 @@ class Ledger:
     def from_rows(rows: Int[np.ndarray, "6 arms"]) -> "Ledger":
         return Ledger(Results(*rows[:2]), Results(*rows[2:4]), *rows[4:])
 
+    def hand_out(self, counts: Counts, repeated: Counts) -> None:
+        """`repeated` counts those of them that were waiting."""
+        self.outstanding, self.waiting = self.outstanding + counts, self.waiting - repeated
+
     def rows(self) -> Int[np.ndarray, "6 arms"]:
         return np.array([*self.seen, *self.held, self.outstanding, self.waiting])
 

@@ -11,6 +11,7 @@ from jaxbai.bandits.bernoulli import Bernoulli, three_level
 from jaxbai.catalogue.names import attack_named, learner_named
 from jaxbai.engine.game import make_game
 from jaxbai.engine.padding import padded
+from jaxbai.engine.rules import Rules
 from jaxbai.sweep.cells import Cell
 
 LEARNERS = {"pss": "PSS(2)", "sh": "SH", "up": "UP"}
@@ -49,7 +50,7 @@ def cell(
     **columns: Any,
 ) -> Cell:
     players = bandit, learner_named(learner), attack_named(attack)
-    game = make_game(*players, horizon=horizon, budget=budget, cost=cost)
+    game = make_game(*players, horizon=horizon, budget=budget, rules=Rules(cost=cost))
     if game.engine == "counts" and game.sizes not in _COMMON_SIZES:
         game = padded(game, _WIDEST_SIZES).against(players[2])
     named = {"learner": learner, "attack": attack, "horizon": horizon, "budget": budget}

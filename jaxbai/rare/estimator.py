@@ -12,17 +12,20 @@ from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
 from jaxbai.engine.game import Game, make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.estimation.estimate import estimate_game
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.runner import host_stream
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_TRIALS
+from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.learners.base import Learner
+from jaxbai.learners.score import RealisedMean, RewardTotal
 from jaxbai.rare import doubts
+from jaxbai.rare.host_game import HostGame
 from jaxbai.rare.routes import check_listable, likely_routes
 from jaxbai.rare.sampler import Sampler, Stratum
-from jaxbai.rare.setting import Setting
 
 _FIELD_OF_COLUMN = {
     "failure": "failure",
@@ -134,16 +137,8 @@ def estimate_rare(
         >>> round(found.log10_failure), found.trusted
         (-90, True)
     """
-    game = make_game(
-        bandit,
-        learner,
-        adversary,
-        horizon=horizon,
-        budget=budget,
-        engine=engine,
-        cost=cost,
-        sees_pull=sees_pull,
-    )
+    rules = Rules(engine, cost, sees_pull)
+    game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     checks.refuse_tracing("estimate_rare", (key, game), "simulate")
     epsilon = checked_epsilon(epsilon, bandit.means)
     found = weighted_estimate(key, game, trials, epsilon, progress)
@@ -157,7 +152,13 @@ def check_applies(game: Game, trials: int, epsilon: float, adaptive: bool = Fals
     """Refuse a game that the estimator can't measure. Returns how many arms are a success."""
     checks.whole("trials", trials, _LEAST_TRIALS, MAX_TRIALS)
     obstacle = game.counts_obstacle()
-    if obstacle is None and game.engine == "steps":
+    if obstacle is None and not game.is_phased:
+        obstacle = "it needs a learner that drops arms in phases, as jaxbai.Phased does"
+    elif game.is_phased and (
+        part := game.unlisted_part(RandomPulls, Blocks, RewardTotal, RealisedMean)
+    ):
+        obstacle = f"it has no tilts for the learner's {part}"
+    elif obstacle is None and game.engine == "steps":
         obstacle = "it is built on the counts engine"
     elif obstacle is None and (adaptive or game.planned.reads_history(game.arms)):
         obstacle = "the attack reacts to the running totals or to the budget left"
@@ -175,9 +176,9 @@ def weighted_estimate(
     good = check_applies(game, trials, epsilon)
     if good == game.arms:
         return RareEstimate(-math.inf, -math.inf, -math.inf, 0, 0, 0.0, (), (0.0,) * game.phases)
-    setting = Setting(game)
-    routes, omitted = likely_routes(setting, good)
-    sampler = Sampler(setting, list(map(int, host_stream(key))))
+    host_game = HostGame(game)
+    routes, omitted = likely_routes(host_game, good)
+    sampler = Sampler(host_game, list(map(int, host_stream(key))))
     with progress_bar(int(trials), progress) as bar:
         strata = sampler.tuned(routes)
         sampler.sample(strata, int(trials), bar.update)

@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import gammaln
 
+from jaxbai.rare.host_game import HostGame
 from jaxbai.rare.routes import Route
 from jaxbai.rare.saddle import WINDOW, Saddle, solve
-from jaxbai.rare.setting import Setting
 from jaxbai.rare.stories import Stories, chapters
 
 _MOST_STORIES, _LEAST_STORIES, _STORY_ELEMENTS = 128, 8, 2**14
@@ -44,28 +44,30 @@ class Explored(NamedTuple):
     log_most: float
 
 
-def explore(rng: np.random.Generator, setting: Setting, route: Route) -> Explored:
+def explore(rng: np.random.Generator, host_game: HostGame, route: Route) -> Explored:
     """Random stories and then, if there is an attack, variations on the likeliest so far."""
-    sizes = setting.sizes[: route.phases + 1]
-    elements = sum(sizes[:-1]) * (setting.game.segments + 1)
+    sizes = host_game.sizes[: route.phases + 1]
+    elements = sum(sizes[:-1]) * (host_game.game.segments + 1)
     count = int(np.clip(_STORY_ELEMENTS // elements, _LEAST_STORIES, _MOST_STORIES))
     groups: list[Solved] = []
-    for _ in range(_GENERATIONS if setting.budget else 1):
-        stories = Stories.random(rng, setting, route, count)
+    for _ in range(_GENERATIONS if host_game.budget else 1):
+        stories = Stories.random(rng, host_game, route, count)
         if groups:
             merit = np.concatenate([group.merit for group in groups])
             parents = rng.choice(np.argsort(-merit)[:_PARENTS], count)
             stories = take(joined([group.stories for group in groups]), parents).varied(
                 rng, stories
             )
-        groups.append(Solved(stories, solve(setting, stories, chapters(setting, route, stories))))
+        groups.append(
+            Solved(stories, solve(host_game, stories, chapters(host_game, route, stories)))
+        )
     best = max(group.saddle.log_bound.max() for group in groups)
     if best == -np.inf:  # One story is still tried, in case they are all mistaken.
         return Explored(route, [take(groups[0], [0])], best, best, best)
     groups = [take(group, group.saddle.log_bound >= best - WINDOW) for group in groups]
     groups = [group for group in groups if len(group.merit)]
     # A bound takes the order of the blocks as given, and a few of them may have to fall right.
-    orders = 3 * np.log(sizes[0]) * setting.cells.ordered * (setting.budget > 0)
+    orders = 3 * np.log(sizes[0]) * host_game.cells.ordered * (host_game.budget > 0)
     least = max((group.saddle.log_bound - group.saddle.log_slack).max() for group in groups)
     # A story names its survivors, and every other choice of them may be as likely.
     choices = gammaln(sizes[0]) - gammaln(sizes[-1] + 1) - gammaln(sizes[0] - sizes[-1])

@@ -51,7 +51,7 @@ def shares_summing_to(count: int, odds: np.ndarray, counted: np.ndarray) -> np.n
     return expit(odds + np.maximum(lift, 0))
 
 
-class Total(NamedTuple):
+class TotalLaw(NamedTuple):
     """An arm's total: a sum of binomials, one for each class of step."""
 
     n: Counts

@@ -11,8 +11,8 @@ from jaxtyping import Float
 
 from jaxbai.learners.allocation import Blocks
 from jaxbai.rare.allocations import ByCell, Cells
+from jaxbai.rare.host_game import BySlot, HostGame, Ranks, StepLaw
 from jaxbai.rare.laws import PerTrial, growth
-from jaxbai.rare.setting import BySlot, Ranks, Setting, StepLaw
 
 ByClass = Float[np.ndarray, "classes slots trials"]
 
@@ -35,10 +35,10 @@ class PhaseStart(NamedTuple):
     turns: np.ndarray  # each cell's place in `order`
 
     @staticmethod
-    def of(setting: Setting, phase: int, ranks: Ranks, keys: BySlot, left: PerTrial) -> "Layout":
-        law, order = setting.step_law(phase, ranks, bool(left.any())), setting.cells.order(keys)
-        length, turns = setting.lengths[phase], order.argsort(0)
-        edges = setting.edges[phase] if len(law.wanted) else np.array([0, length])
+    def of(host_game: HostGame, phase: int, ranks: Ranks, keys: BySlot, left: PerTrial) -> "Layout":
+        law, order = host_game.step_law(phase, ranks, bool(left.any())), host_game.cells.order(keys)
+        length, turns = host_game.lengths[phase], order.argsort(0)
+        edges = host_game.edges[phase] if len(law.wanted) else np.array([0, length])
         # The cells follow each other as blocks do. A shared cell is one block of the whole phase.
         steps = np.diff(
             Blocks.pulls_before(turns, edges[:, None, None], length, len(order)), axis=0
@@ -145,13 +145,13 @@ class PlayedPhase(NamedTuple):
 
 
 def tilts_of(
-    setting: Setting, pushes: np.ndarray, levels: np.ndarray
+    host_game: HostGame, pushes: np.ndarray, levels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each phase's `per_one` and `per_pull` by rank, from the pushes on each phase's scores.
 
     A realised score reaches a level when total - level·pulls reaches 0, so pulls are tilted too.
     """
-    score = setting.parts.score
+    score = host_game.parts.score
     per_pull = pushes * levels[:, None] * score.needs_pulls
     # A phase's steps feel the pushes on every score that counts them, its own and later ones.
     return score.counted(pushes[::-1])[::-1], score.counted(per_pull[::-1])[::-1]
@@ -172,8 +172,8 @@ def by_rank(values: BySlot, ranks: Ranks, arms: int) -> Float[np.ndarray, "arms 
 class Carryover:
     """The totals and pulls that the scores count, by rank."""
 
-    def __init__(self, setting: Setting, trials: int) -> None:
-        self.setting, self._sums = setting, np.zeros((2, setting.sizes[0], trials))
+    def __init__(self, host_game: HostGame, trials: int) -> None:
+        self.host_game, self._sums = host_game, np.zeros((2, host_game.sizes[0], trials))
 
     def carried(self, ranks: Ranks) -> tuple[BySlot, BySlot]:
         """The totals and pulls that the slots bring into a phase."""
@@ -181,6 +181,6 @@ class Carryover:
         return totals, pulls
 
     def close_phase(self, ranks: Ranks, totals: BySlot, pulls: BySlot) -> None:
-        carried = self.setting.parts.score.carried((totals, pulls)) or ()
+        carried = self.host_game.parts.score.carried((totals, pulls)) or ()
         for sums, values in zip(self._sums, carried, strict=False):
             np.put_along_axis(sums, ranks, values, 0)

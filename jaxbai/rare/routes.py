@@ -13,8 +13,8 @@ from jaxtyping import Bool
 from scipy.special import logsumexp, rel_entr
 
 from jaxbai.errors import InputError
+from jaxbai.rare.host_game import HostGame, Ranks
 from jaxbai.rare.phase import PlayedPhase
-from jaxbai.rare.setting import Ranks, Setting
 
 _MOST_LISTED = 20_000
 _MOST_SAMPLED = 32
@@ -65,9 +65,9 @@ def check_listable(good: int, phases: int) -> None:
         )
 
 
-def likely_routes(setting: Setting, good: int) -> tuple[list[Route], float]:
+def likely_routes(host_game: HostGame, good: int) -> tuple[list[Route], float]:
     """The routes to sample, and a rough share of the probability that the others hold."""
-    sizes, phases = setting.sizes, len(setting.sizes) - 1
+    sizes, phases = host_game.sizes, len(host_game.sizes) - 1
 
     def is_possible(route: tuple[int, ...]) -> bool:
         alive = np.array([sum(end >= phase for end in route) for phase in range(phases + 1)])
@@ -77,24 +77,28 @@ def likely_routes(setting: Setting, good: int) -> tuple[list[Route], float]:
     if len(routes) <= _MOST_SAMPLED * (2 if good == 1 else 1):
         return [Route(route) for route in routes], 0.0
     # The attack's effect lies between none and the whole budget in every phase.
-    guesses = np.array([_log_guesses(setting, routes, budget) for budget in (0, setting.budget)])
+    guesses = np.array(
+        [_log_guesses(host_game, routes, budget) for budget in (0, host_game.budget)]
+    )
     guesses -= logsumexp(guesses, 1, keepdims=True)
     order = np.argsort(-guesses.max(0), kind="stable")
     omitted = float(np.exp(guesses[:, order[_MOST_SAMPLED:]]).sum(1).max())
     return [Route(routes[index]) for index in order[:_MOST_SAMPLED]], omitted
 
 
-def _log_guesses(setting: Setting, routes: list[tuple[int, ...]], budget: int) -> list[float]:
+def _log_guesses(host_game: HostGame, routes: list[tuple[int, ...]], budget: int) -> list[float]:
     """Large-deviation guesses, with the best of the other arms as the rivals."""
     good = len(routes[0])
 
     @cache
     def cost(phase: int, victims: tuple[int, ...], others: tuple[int, ...]) -> float:
-        pulls, (size, keep) = setting.expected_pulls[phase], setting.sizes[phase : phase + 2]
+        pulls, (size, keep) = host_game.expected_pulls[phase], host_game.sizes[phase : phase + 2]
         # A flip lands on a known pull, and otherwise moves two arms on one step in `size`.
-        shift = budget / max(pulls, 1) * (1 if setting.game.pull_known else 2 / size)
-        lowered = np.clip(setting.means[list(victims)] - shift, 1e-9, 1 - 1e-9)[:, None]
-        rivals = np.concatenate([setting.means[list(others)], setting.means[good:][:keep]])[:keep]
+        shift = budget / max(pulls, 1) * (1 if host_game.game.pull_known else 2 / size)
+        lowered = np.clip(host_game.means[list(victims)] - shift, 1e-9, 1 - 1e-9)[:, None]
+        rivals = np.concatenate([host_game.means[list(others)], host_game.means[good:][:keep]])[
+            :keep
+        ]
         rivals = np.clip(rivals, 1e-9, 1 - 1e-9)[:, None]
         levels = np.linspace(rivals.min(), max(lowered.max(), rivals.min()), 65)
 
@@ -103,7 +107,7 @@ def _log_guesses(setting: Setting, routes: list[tuple[int, ...]], budget: int) -
             ones, zeros = (
                 rel_entr(a, b) - a + b for a, b in ((ends, means), (1 - ends, 1 - means))
             )
-            return (ones + zeros * (1 - setting.parts.variance(1.0, size))).sum(0)
+            return (ones + zeros * (1 - host_game.parts.variance(1.0, size))).sum(0)
 
         total = divergence(np.minimum(levels, lowered), lowered) + divergence(
             np.maximum(levels, rivals), rivals

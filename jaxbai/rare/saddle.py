@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxbai.rare.host_game import BySlot, HostGame
 from jaxbai.rare.laws import MOST_TILT, PerTrial, growth, tilted
 from jaxbai.rare.phase import Carryover, PlayedPhase, Tilt, at_slots, by_rank, pull, tilts_of
-from jaxbai.rare.setting import BySlot, Setting
 from jaxbai.rare.stories import ByArm, Chapter, Stories
 
 _MOST_STEPS, _STEPS_AT_FIRST_PRICE = 160, 12
@@ -62,14 +62,14 @@ class _Pace:
         self.size, self.last = np.minimum(self.size * change, self.most), step
 
 
-def solve(setting: Setting, stories: Stories, told: list[Chapter]) -> Saddle:
+def solve(host_game: HostGame, stories: Stories, told: list[Chapter]) -> Saddle:
     arms, count = stories.favour.shape
     sides = np.array([by_rank(chapter.sides, chapter.start.ranks, arms) for chapter in told])
     pushes, price, levels = sides * stories.pushes, stories.price, np.zeros((len(told), count))
     paces = [_Pace(np.full(count, 0.7), 30.0) for _ in told]
     price_pace = _Pace(np.full(count, 0.25), 1.0)
     for step in range(_MOST_STEPS + 1):
-        path, tilts, expected = _expect(setting, told, pushes, levels, price)
+        path, tilts, expected = _expect(host_game, told, pushes, levels, price)
         if step == _MOST_STEPS:
             break
         unrest = np.zeros(count)
@@ -81,18 +81,18 @@ def solve(setting: Setting, stories: Stories, told: list[Chapter]) -> Saddle:
             pushes[phase] = by_rank(new, ranks, arms)
             moved = np.abs(new - old) * np.sqrt(in_phase.divisors * in_phase.noise)
             unrest = np.maximum(unrest, moved.max(0) / np.minimum(paces[phase].size, 1))
-        if setting.budget and step >= _STEPS_AT_FIRST_PRICE:
-            gap = _fair_price(setting, path, tilts) - price
+        if host_game.budget and step >= _STEPS_AT_FIRST_PRICE:
+            gap = _fair_price(host_game, path, tilts) - price
             price_pace.learn(gap)
             change = np.clip(gap, -price_pace.size, price_pace.size)
             price = np.clip(price + change, -_MOST_PUSH, _MOST_PUSH)
-            unrest = np.maximum(unrest, np.abs(change) * np.sqrt(setting.budget))
+            unrest = np.maximum(unrest, np.abs(change) * np.sqrt(host_game.budget))
         if step > _STEPS_AT_FIRST_PRICE and step % 4 == 0:
-            bound = _log_bound(setting, told, path, tilts, expected, levels, pushes)
+            bound = _log_bound(host_game, told, path, tilts, expected, levels, pushes)
             if (unrest[bound >= 1.2 * bound.max() - WINDOW] < _SETTLED).all():
                 break
-    path, tilts, expected = _expect(setting, told, pushes, levels, price)
-    bound = _log_bound(setting, told, path, tilts, expected, levels, pushes)
+    path, tilts, expected = _expect(host_game, told, pushes, levels, price)
+    bound = _log_bound(host_game, told, path, tilts, expected, levels, pushes)
 
     def ranked(values: list[BySlot]) -> ByArm:
         pairs = zip(values, told, strict=True)
@@ -105,24 +105,24 @@ def solve(setting: Setting, stories: Stories, told: list[Chapter]) -> Saddle:
 
 
 def _expect(
-    setting: Setting, told: list[Chapter], pushes: ByArm, levels: np.ndarray, price: PerTrial
+    host_game: HostGame, told: list[Chapter], pushes: ByArm, levels: np.ndarray, price: PerTrial
 ) -> tuple[list[PlayedPhase], list[Tilt], list[_ExpectedScores]]:
     """The game with every draw replaced by its expectation under the tilts."""
-    left, carryover = np.full(len(price), float(setting.budget)), Carryover(setting, len(price))
-    per_one, per_pull = tilts_of(setting, pushes, levels)
+    left, carryover = np.full(len(price), float(host_game.budget)), Carryover(host_game, len(price))
+    per_one, per_pull = tilts_of(host_game, pushes, levels)
     path, tilts, expected = [], [], []
     for phase, (start, _) in enumerate(told):
         ranks = start.ranks
         tilt = Tilt(at_slots(per_one[phase], ranks), at_slots(per_pull[phase], ranks), price)
-        pulled = pull(setting.cells, start, tilt, left, None)
+        pulled = pull(host_game.cells, start, tilt, left, None)
         left = left - pulled.spent
         ones = (pulled.pulls * tilted(start.law.shows_one, tilt.per_one)).sum(0)
         totals, pulls = carryover.carried(ranks)
         totals, pulls = totals + ones, pulls + pulled.pulls.sum(0)
         carryover.close_phase(ranks, totals, pulls)
-        divisors = np.maximum(setting.divisors(phase, pulls), 1e-9)
+        divisors = np.maximum(host_game.divisors(phase, pulls), 1e-9)
         scores = totals / divisors
-        noise = setting.parts.variance(scores, len(ranks))
+        noise = host_game.parts.variance(scores, len(ranks))
         path.append(PlayedPhase(start, pulled, ones, np.zeros(ranks.shape, bool)))
         tilts.append(tilt)
         expected.append(_ExpectedScores(scores, divisors, np.maximum(noise, 0) + 0.1 / divisors))
@@ -148,7 +148,7 @@ def _rebalanced(
     return np.clip(new, -_MOST_PUSH, _MOST_PUSH), level.clip(0, None)
 
 
-def _fair_price(setting: Setting, path: list[PlayedPhase], tilts: list[Tilt]) -> PerTrial:
+def _fair_price(host_game: HostGame, path: list[PlayedPhase], tilts: list[Tilt]) -> PerTrial:
     """What a flip is worth in the cell where the budget runs out, and 0 if it never does."""
     price = np.zeros(len(tilts[0].price))
     for (start, pulled, _, _), tilt in zip(path, tilts, strict=True):
@@ -156,7 +156,7 @@ def _fair_price(setting: Setting, path: list[PlayedPhase], tilts: list[Tilt]) ->
         runs_out = (pulled.flips > 1e-6) & (pulled.funded < start.steps[:segments] * (1 - 1e-12))
         if runs_out.any():
             corrupted, spared = (
-                setting.cells.pool(law.wanted * growth(p, tilt.per_one) * np.exp(-tilt.per_pull))
+                host_game.cells.pool(law.wanted * growth(p, tilt.per_one) * np.exp(-tilt.per_pull))
                 for p in (law.shows_one[segments:-1], law.if_spared)
             )
             price += (runs_out * np.log((corrupted + 1e-300) / (spared + 1e-300))).sum((0, 1))
@@ -164,7 +164,7 @@ def _fair_price(setting: Setting, path: list[PlayedPhase], tilts: list[Tilt]) ->
 
 
 def _log_bound(
-    setting: Setting,
+    host_game: HostGame,
     told: list[Chapter],
     path: list[PlayedPhase],
     tilts: list[Tilt],
@@ -178,7 +178,7 @@ def _log_bound(
     ):
         own = np.abs(at_slots(pushes[phase], start.ranks))
         shortfall = sides * (levels[phase] - scores) * divisors - _TIE * np.abs(sides)
-        bound -= path[phase].log_ratio(setting.cells, tilts[phase]) + (own * shortfall).sum(0)
+        bound -= path[phase].log_ratio(host_game.cells, tilts[phase]) + (own * shortfall).sum(0)
         # An arm that the hardest push leaves short of the level can't get there.
         bound[((own == _MOST_PUSH) & (shortfall > 0.1)).any(0)] = -np.inf
     return np.minimum(bound, 0)

@@ -11,9 +11,9 @@ from scipy.special import logsumexp, softmax
 
 from jaxbai.estimation.runner import core_count, in_threads
 from jaxbai.rare.explore import Explored, explore
+from jaxbai.rare.host_game import HostGame
 from jaxbai.rare.proposals import Cover, cover
 from jaxbai.rare.routes import Route
-from jaxbai.rare.setting import Setting
 from jaxbai.rare.trials import Batch, Proposal, play
 
 _TUNING_ROUNDS = 3
@@ -58,21 +58,21 @@ class Stratum:
 
 
 class Sampler:
-    def __init__(self, setting: Setting, seed: list[int]) -> None:
-        self.setting, self.seed = setting, seed
+    def __init__(self, host_game: HostGame, seed: list[int]) -> None:
+        self.host_game, self.seed = host_game, seed
 
     def _rng(self, route: Route, *numbers: int) -> np.random.Generator:
         return np.random.default_rng([*self.seed, *route.dropped_in, *numbers])
 
     def _play(self, stratum: Stratum, trials: int, *numbers: int) -> Batch:
         rng, proposals = self._rng(stratum.route, *numbers), stratum.cover.proposals
-        return play(rng, self.setting, stratum.route, proposals, stratum.shares, trials)
+        return play(rng, self.host_game, stratum.route, proposals, stratum.shares, trials)
 
     def tuned(self, routes: list[Route]) -> list[Stratum]:
         """A stratum for each route that may matter."""
 
         def explore_one(route: Route) -> Explored:
-            return explore(self._rng(route, _EXPLORING), self.setting, route)
+            return explore(self._rng(route, _EXPLORING), self.host_game, route)
 
         explored = list(in_threads(explore_one, routes, core_count()))
         least = max(each.log_least for each in explored)
@@ -83,9 +83,9 @@ class Sampler:
     def _tune(self, explored: Explored, log_likeliest_route: float) -> Stratum:
         """Gives each proposal the share of the failures that it accounts for."""
         found = cover(
-            self._rng(explored.route, _COVERING), self.setting, explored, log_likeliest_route
+            self._rng(explored.route, _COVERING), self.host_game, explored, log_likeliest_route
         )
-        count, size = len(found.proposals), self.setting.batch_size
+        count, size = len(found.proposals), self.host_game.batch_size
         stratum = Stratum(explored, found, np.full(count, 1 / count))
         for number in range(_TUNING_ROUNDS):
             batch = self._play(stratum, size, _TUNING, number)
@@ -95,7 +95,7 @@ class Sampler:
             stratum.log_spread = (logsumexp(2 * batch.log_weights) - math.log(size)) / 2
             credit = batch.credit * softmax(batch.log_weights)
             stratum.shares = _evened(credit.sum(1))
-            if self.setting.cells.ordered and self.setting.budget:
+            if self.host_game.cells.ordered and self.host_game.budget:
                 pairs = zip(found.proposals[1:], credit[1:], strict=True)
                 found.proposals[1:] = [_reordered(each, own, batch) for each, own in pairs]
         return stratum
@@ -104,7 +104,7 @@ class Sampler:
         self, strata: list[Stratum], trials: int, on_trials: Callable[[int], object]
     ) -> None:
         """Fresh trials, shared mostly in proportion to each stratum's spread."""
-        spreads, size = np.array([each.log_spread for each in strata]), self.setting.batch_size
+        spreads, size = np.array([each.log_spread for each in strata]), self.host_game.batch_size
         shares = _evened(softmax(spreads) if np.isfinite(spreads).any() else np.ones(len(strata)))
         edges = np.round(np.cumsum(shares) * trials).astype(int)
         work = (

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxbai.rare.host_game import BySlot, HostGame
 from jaxbai.rare.laws import tilted
 from jaxbai.rare.phase import Carryover, PhaseStart, Tilt, at_slots, pull
 from jaxbai.rare.routes import Route
-from jaxbai.rare.setting import BySlot, Setting
 
 ByArm = Float[np.ndarray, "phases arms stories"]
 
@@ -30,11 +30,13 @@ class Stories(NamedTuple):
     pushes: ByArm  # the sizes of the pushes on the scores, where their search starts
 
     @staticmethod
-    def random(rng: np.random.Generator, setting: Setting, route: Route, count: int) -> "Stories":
+    def random(
+        rng: np.random.Generator, host_game: HostGame, route: Route, count: int
+    ) -> "Stories":
         """Only a few arms are singled out in each, most often those that attacks single out."""
-        arms, good = setting.sizes[0], len(route.dropped_in)
+        arms, good = host_game.sizes[0], len(route.dropped_in)
         shape, rate = (route.phases, arms, count), np.full((arms, 1), min(0.4, 1.5 / arms))
-        rate[[*range(good + 1), max(setting.target, 0)]] = 0.4
+        rate[[*range(good + 1), max(host_game.target, 0)]] = 0.4
         # A quarter of the stories take everything as it comes.
         unusual = rng.random(count) < 0.75
 
@@ -46,8 +48,8 @@ class Stories(NamedTuple):
             favour=sometimes(rng.normal(1, 2, shape[1:]), rate),
             luck=sometimes(rng.normal(0, 1, shape), rate / 2),
             keys=rng.normal(size=shape),
-            key_shifts=sometimes(ends, rate * setting.cells.ordered * (setting.budget > 0)),
-            price=sometimes(rng.laplace(0, 2, count), 0.7 * (setting.budget > 0)),
+            key_shifts=sometimes(ends, rate * host_game.cells.ordered * (host_game.budget > 0)),
+            price=sometimes(rng.laplace(0, 2, count), 0.7 * (host_game.budget > 0)),
             pushes=sometimes(rng.exponential(1, shape), rate),
         )
 
@@ -67,27 +69,27 @@ class Chapter(NamedTuple):
     sides: BySlot
 
 
-def chapters(setting: Setting, route: Route, stories: Stories) -> list[Chapter]:
+def chapters(host_game: HostGame, route: Route, stories: Stories) -> list[Chapter]:
     """Arms survive by their expected scores, except where the route or the story says otherwise."""
     count, told = len(stories.price), []
-    ranks = np.tile(np.arange(setting.sizes[0])[:, None], count)
-    left, carryover = np.full(count, float(setting.budget)), Carryover(setting, count)
+    ranks = np.tile(np.arange(host_game.sizes[0])[:, None], count)
+    left, carryover = np.full(count, float(host_game.budget)), Carryover(host_game, count)
     for phase in range(route.phases):
         keys = at_slots(stories.keys[phase] + stories.key_shifts[phase], ranks)
         # The search may save budget that this pass spends, so the attack's chances are kept.
-        start = PhaseStart.of(setting, phase, ranks, keys, np.array(setting.budget))
+        start = PhaseStart.of(host_game, phase, ranks, keys, np.array(host_game.budget))
         tilt = Tilt(np.zeros(ranks.shape), np.zeros(ranks.shape), stories.price)
-        pulled = pull(setting.cells, start, tilt, left, None)
+        pulled = pull(host_game.cells, start, tilt, left, None)
         left = left - pulled.spent
         totals, pulls = carryover.carried(ranks)
         totals += (pulled.pulls * tilted(start.law.shows_one, tilt.per_one)).sum(0)
         pulls += pulled.pulls.sum(0)
         carryover.close_phase(ranks, totals, pulls)
-        merit = totals / setting.divisors(phase, pulls)
+        merit = totals / host_game.divisors(phase, pulls)
         merit += at_slots(stories.favour + stories.luck[phase], ranks)
         alive, dropped = route.alive(phase), route.dropped_slots(phase)
         merit[:alive], merit[dropped] = np.inf, -np.inf
-        kept = np.sort(np.argsort(-merit, 0, kind="stable")[: setting.sizes[phase + 1]], 0)
+        kept = np.sort(np.argsort(-merit, 0, kind="stable")[: host_game.sizes[phase + 1]], 0)
         # Once the last good arm is out, it doesn't matter who else is.
         sides = np.full(ranks.shape, -1.0 if phase + 1 < route.phases else 0.0)
         sides[dropped] = -1

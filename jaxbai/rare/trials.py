@@ -7,7 +7,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import expit, log_expit, logit, logsumexp
 
-from jaxbai.rare.laws import PerTrial, Total, tilted
+from jaxbai.rare.elimination import Challengers, overtake
+from jaxbai.rare.host_game import HostGame
+from jaxbai.rare.laws import PerTrial, TotalLaw, tilted
 from jaxbai.rare.phase import (
     Carryover,
     PhaseStart,
@@ -19,8 +21,6 @@ from jaxbai.rare.phase import (
     tilts_of,
 )
 from jaxbai.rare.routes import Route
-from jaxbai.rare.setting import Setting
-from jaxbai.rare.upset import Challengers, overtake
 
 ByArm = Float[np.ndarray, "phases arms #trials"]
 Lifted = Bool[np.ndarray, "phases arms trials"]
@@ -54,9 +54,9 @@ class Proposal(NamedTuple):
             np.select([self.chances < _SURE, self.chances > 1 - _SURE], [0, 1], self.chances)
         )
 
-    def tilts(self, setting: Setting, lifted: np.ndarray) -> list[Tilt]:
+    def tilts(self, host_game: HostGame, lifted: np.ndarray) -> list[Tilt]:
         """Each phase's tilt, by rank."""
-        by_phase = tilts_of(setting, self.pushes + lifted * self.lifts, self.levels)
+        by_phase = tilts_of(host_game, self.pushes + lifted * self.lifts, self.levels)
         return [Tilt(*pair, self.price) for pair in zip(*by_phase, strict=True)]
 
 
@@ -70,7 +70,7 @@ class Batch(NamedTuple):
 
 def play(
     rng: np.random.Generator,
-    setting: Setting,
+    host_game: HostGame,
     route: Route,
     proposals: list[Proposal],
     shares: Float[np.ndarray, " proposals"],
@@ -82,8 +82,8 @@ def play(
         *(np.concatenate(each, -1)[..., picks] for each in zip(*proposals, strict=True))
     )
     lifted = rng.random(drawn.chances.shape) < expit(drawn.odds)
-    keys = drawn.key_shifts + (rng.normal(size=lifted.shape) if setting.budget else 0)
-    path, log_boosts, on_route = _path(rng, setting, route, drawn.tilts(setting, lifted), keys)
+    keys = drawn.key_shifts + (rng.normal(size=lifted.shape) if host_game.budget else 0)
+    path, log_boosts, on_route = _path(rng, host_game, route, drawn.tilts(host_game, lifted), keys)
     path, log_boosts, picks, lifted, keys = jax.tree.map(
         lambda array: array[..., on_route], (path, log_boosts, picks, lifted, keys)
     )
@@ -91,27 +91,27 @@ def play(
     for number, proposal in enumerate(proposals if len(picks) else []):
         shifts = proposal.key_shifts
         logs[number] = np.log(shares[number]) + (shifts * (keys - shifts / 2)).sum((0, 1))
-        logs[number] += log_ratio(rng, setting, proposal, path, (picks == number, lifted))
+        logs[number] += log_ratio(rng, host_game, proposal, path, (picks == number, lifted))
     mixture = logsumexp(logs, 0)
     return Batch(log_boosts - mixture, np.exp(logs - mixture), keys)
 
 
 def _path(
-    rng: np.random.Generator, setting: Setting, route: Route, tilts: list[Tilt], keys: ByArm
+    rng: np.random.Generator, host_game: HostGame, route: Route, tilts: list[Tilt], keys: ByArm
 ) -> tuple[list[PlayedPhase], PerTrial, Bool[np.ndarray, " trials"]]:
     """The phases, the log-weight of their boosts, and which trials took the route."""
     trials, path = keys.shape[-1], []
-    ranks = np.tile(np.arange(setting.sizes[0])[:, None], trials)
-    left, carryover = np.full(trials, setting.budget), Carryover(setting, trials)
+    ranks = np.tile(np.arange(host_game.sizes[0])[:, None], trials)
+    left, carryover = np.full(trials, host_game.budget), Carryover(host_game, trials)
     log_boosts, on_route = np.zeros(trials), np.ones(trials, bool)
     for phase in range(route.phases):
-        start = PhaseStart.of(setting, phase, ranks, at_slots(keys[phase], ranks), left)
-        tilt, keep = _at_slots(tilts[phase], start), setting.sizes[phase + 1]
-        pulled = pull(setting.cells, start, tilt, left, rng)
+        start = PhaseStart.of(host_game, phase, ranks, at_slots(keys[phase], ranks), left)
+        tilt, keep = _at_slots(tilts[phase], start), host_game.sizes[phase + 1]
+        pulled = pull(host_game.cells, start, tilt, left, rng)
         left = left - pulled.spent
         carried, pulls = carryover.carried(ranks)
         pulls += pulled.pulls.sum(0)
-        divisors, tie_breaks = setting.divisors(phase, pulls), rng.random(ranks.shape)
+        divisors, tie_breaks = host_game.divisors(phase, pulls), rng.random(ranks.shape)
         used = pulled.pulls.any((1, 2)) | (np.arange(len(pulled.pulls)) == 0) * (
             not pulled.pulls.any()
         )
@@ -126,7 +126,7 @@ def _path(
             mark = scores.max(0)
             mark_tie = np.where(scores == mark, tie_breaks[unboosted], 0).max(0)
             rest = (each[boosted] for each in (carried, divisors, tie_breaks))
-            others = Challengers(Total(n[:, boosted], p[:, boosted]), *rest)
+            others = Challengers(TotalLaw(n[:, boosted], p[:, boosted]), *rest)
             ones[boosted], log_weight = overtake(rng, others, mark, mark_tie, keep)
             log_boosts += log_weight
         path.append(PlayedPhase(start, pulled, ones, np.tile(boosted[:, None], trials)))
@@ -139,7 +139,7 @@ def _path(
 
 def log_ratio(
     rng: np.random.Generator,
-    setting: Setting,
+    host_game: HostGame,
     proposal: Proposal,
     path: list[PlayedPhase],
     known: tuple[Bool[np.ndarray, " trials"], Lifted] | None = None,
@@ -154,30 +154,30 @@ def log_ratio(
     lifted = priors > 0
     for cut in np.flatnonzero(np.isfinite(priors).any((1, 2))).tolist():
         prior, unsure = priors[cut], np.isfinite(priors[cut])
-        odds = prior + _evidence(setting, proposal, path, cut)
+        odds = prior + _evidence(host_game, proposal, path, cut)
         drawn = rng.random(odds.shape) < expit(odds)
         drawn = drawn if known is None else np.where(known[0], known[1][cut], drawn)
         signs = np.where(drawn, 1, -1)
         before, after = (log_expit(signs * np.where(unsure, each, 0)) for each in (prior, odds))
         total += (before - after).sum(0)
         lifted = np.where((np.arange(len(priors)) == cut)[:, None, None], drawn, lifted)
-    for played, tilt in zip(path, proposal.tilts(setting, lifted), strict=True):
+    for played, tilt in zip(path, proposal.tilts(host_game, lifted), strict=True):
         if tilt.per_one.any() or tilt.per_pull.any() or tilt.price.any():
-            total += played.log_ratio(setting.cells, _at_slots(tilt, played.start))
+            total += played.log_ratio(host_game.cells, _at_slots(tilt, played.start))
     return total
 
 
 def _evidence(
-    setting: Setting, proposal: Proposal, path: list[PlayedPhase], cut: int
+    host_game: HostGame, proposal: Proposal, path: list[PlayedPhase], cut: int
 ) -> Float[np.ndarray, "arms trials"]:
     """The log-likelihood ratio that a path gives for each arm's lift past one phase's cut."""
     phases, arms, _ = proposal.chances.shape
     evidence, here = np.zeros((arms, path[0].ones.shape[-1])), np.arange(phases) == cut
     options = (np.where(here[:, None, None], end, proposal.chances) for end in (0, 1))
-    by_option = (proposal.tilts(setting, each) for each in (proposal.chances, *options))
+    by_option = (proposal.tilts(host_game, each) for each in (proposal.chances, *options))
     for played, *tilts in zip(path, *by_option, strict=True):
         if (tilts[1].per_one != tilts[2].per_one).any():
-            gains = played.evidence(setting.cells, *(_at_slots(t, played.start) for t in tilts))
+            gains = played.evidence(host_game.cells, *(_at_slots(t, played.start) for t in tilts))
             evidence += by_rank(gains, played.start.ranks, arms)
     return evidence
 

@@ -41,26 +41,12 @@ class Family(abc.ABC):
     def rounded(self, attack: Attack) -> Attack:
         """A trained attack, with its near-certainties made certain."""
 
-    @abc.abstractmethod
-    def adaptive(self, attack: Attack) -> "Family":
-        """Attacks that build on this one, and react to the game so far."""
-
     @staticmethod
     @abc.abstractmethod
     def describe(
         attack: Attack, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Bandit
     ) -> str:
         """What the attack does in words, given each phase's mean spend and active arms."""
-
-    @staticmethod
-    @abc.abstractmethod
-    def file_form(attack: Attack) -> tuple[int, dict[str, Any]]:
-        """The oldest format version that can hold the attack, and its fields as JSON values."""
-
-    @staticmethod
-    @abc.abstractmethod
-    def from_file_form(version: int, fields: dict[str, Any]) -> Attack:
-        """The inverse of `file_form`. It raises `InputError` for fields that make no attack."""
 
 
 class Candidate(NamedTuple):

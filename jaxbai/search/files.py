@@ -5,25 +5,39 @@ import os
 from pathlib import Path
 from typing import Any
 
+import equinox as eqx
+import numpy as np
+
+from jaxbai.adversaries.adaptive import Adaptive
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.inputs.limits import MAX_FILE_BYTES
 from jaxbai.learners.base import Learner
-from jaxbai.search.mixing.family import MixingFamily
-from jaxbai.search.mixing.fields import check_numbers
 from jaxbai.storage.reading import read_text
 from jaxbai.storage.writing import write_atomically
 
-FORMAT, VERSIONS = "jaxbai attack", (1, 2)
+FORMAT, VERSIONS = "jaxbai attack", (1, 2, 3)
+_TABLES = ("act", "down", "up")
+_FIRST_WEIGHTS = 9
 
 
-def attack_fields(
-    adversary: Mixing, bandit: Bandit, learner: Learner, notes: Any = None
-) -> dict[str, Any]:
-    version, own = MixingFamily.file_form(adversary)
-    sizes = list(learner.sizes(bandit.arms))
-    return {"format": FORMAT, "version": version, "notes": notes, "sizes": sizes, **own}
+def attack_fields(adversary: Mixing, sizes: tuple[int, ...], notes: Any) -> dict[str, Any]:
+    """Version 2 adds `tiers` and three weights, and 3 `totals_only`. It takes the oldest it can."""
+    if type(adversary) not in (Mixing, Adaptive):
+        raise InputError(f"Only Mixing and Adaptive attacks are saved, not {adversary!r:.80}.")
+    is_adaptive = isinstance(adversary, Adaptive)
+    version = 2 if is_adaptive or adversary.tiers is not None else 1
+    version = 3 if getattr(adversary, "totals_only", False) else version
+    own = {
+        name: np.asarray(getattr(adversary, name)).tolist() for name in _names(version, is_adaptive)
+    }
+    return {"format": FORMAT, "version": version, "notes": notes, "sizes": list(sizes), **own}
+
+
+def _names(version: int, is_adaptive: bool) -> list[str]:
+    later = ["weights"] * is_adaptive + ["tiers"] * (version > 1) + ["totals_only"] * (version > 2)
+    return ["segments", "target", *_TABLES, *later]
 
 
 def fields_json(fields: dict[str, Any]) -> str:
@@ -59,7 +73,9 @@ def save_attack(
         >>> jb.load_attack("attack.json", *game).down.tolist()
         [[[1.0]]]
     """
-    write_atomically(Path(path), fields_json(attack_fields(adversary, bandit, learner, notes)))
+    write_atomically(
+        Path(path), fields_json(attack_fields(adversary, learner.sizes(bandit.arms), notes))
+    )
 
 
 def load_attack(
@@ -116,8 +132,29 @@ def attack_from(fields: Any) -> tuple[Mixing, list[int]]:
             f"its version is {version!r:.20}, and this jaxbai reads up to {VERSIONS[-1]}; "
             "a newer jaxbai may open it"
         )
-    check_numbers("sizes", sizes)
-    return MixingFamily.from_file_form(version, own), sizes
+    _check_numbers("sizes", sizes)
+    is_adaptive = "weights" in own or version > 2
+    expected = set(_names(version, is_adaptive))
+    for name in sorted(own.keys() ^ expected):
+        raise InputError(f"the field {name!r} is {'missing' if name in expected else 'unknown'}")
+    for name in sorted(expected - {"target", "totals_only"}):
+        if name != "tiers" or own[name] is not None:
+            _check_numbers(name, own[name])
+    if version < 3 and len(own.get("weights", ())) == _FIRST_WEIGHTS:
+        own |= {"weights": [*own["weights"], 0, 0, 0], "totals_only": True}
+    return (Adaptive if is_adaptive else Mixing)(**own), sizes
+
+
+def as_first_stored(attack: Any) -> Any:
+    """The attack's numbers as an old file had them, by which a stored sweep knows that file."""
+    if not getattr(attack, "totals_only", False) or np.any(attack.weights[_FIRST_WEIGHTS:]):
+        return attack
+    return eqx.tree_at(lambda own: own.weights, attack, attack.weights[:_FIRST_WEIGHTS])
+
+
+def _check_numbers(name: str, value: Any) -> None:
+    if not isinstance(value, list) or np.asarray(value).dtype.kind not in "if":
+        raise InputError(f"{name!r} must be a list of numbers")
 
 
 def _arrows(sizes: Any) -> str:

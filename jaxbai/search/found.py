@@ -11,9 +11,9 @@ from jaxbai.engine.game import Game
 from jaxbai.estimation.estimate import estimate_game
 from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
 from jaxbai.sampling.bits import seed_key
+from jaxbai.search.effort import affordable
 from jaxbai.search.family import Family
 from jaxbai.search.searcher import Searcher
-from jaxbai.search.sizes import affordable
 
 _MOST_RECORDED = 2**22  # arms × phases of one trial
 

@@ -14,6 +14,7 @@ from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.engine.tiles import made_safe, tile_streams
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
@@ -21,10 +22,10 @@ from jaxbai.inputs.gradients import refuse_hidden_gradient, uncertain_only, with
 from jaxbai.learners.base import Learner
 from jaxbai.learners.phased import Phased
 from jaxbai.sampling.bits import Stream
+from jaxbai.search.attack_gradient import scored_value
 from jaxbai.search.goals import payoff_by_arm
-from jaxbai.search.means_score import through_outputs
+from jaxbai.search.means_gradient import through_outputs
 from jaxbai.search.relaxed import relaxed_value
-from jaxbai.search.score import scored_value
 
 _ESTIMATORS = ("score", "relaxed")
 _USE_RELAXED = "of true trials, which count whole steps; use estimator='relaxed'."
@@ -102,20 +103,14 @@ def attack_value(
         learner = _held_fixed(learner, "this learner's numbers; only jaxbai.Phased has one.")
     elif not relaxed:
         learner = _held_fixed(learner, f"the shares {_USE_RELAXED}")
-    game = make_game(
-        bandit,
-        learner,
-        adversary,
-        horizon=horizon,
-        budget=budget,
-        engine=engine,
-        cost=cost,
-        sees_pull=sees_pull,
-    )
-    if relaxed and (game.engine != "counts" or adversary.reads_history(game.arms)):
+    rules = Rules(engine, cost, sees_pull)
+    game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
+    if relaxed and (
+        game.engine != "counts" or not game.is_phased or adversary.reads_history(game.arms)
+    ):
         raise InputError(
-            "The relaxation needs a game that the counts engine runs, and an attack that ignores "
-            "the running totals and the budget left; use estimator='score'."
+            "The relaxation needs a phased learner on the counts engine, and an attack that "
+            "ignores the running totals and the budget left; use estimator='score'."
         )
     if relaxed and adversary.tiers is not None and len(adversary.tiers):
         raise InputError(
@@ -131,9 +126,8 @@ def attack_value(
     payoffs = payoff_by_arm(bandit.means, objective, epsilon, target)
     trials = checks.whole("trials", trials, 2, 2**24)
     if not relaxed:
-        play = partial(_scored, key, game, payoffs, trials)
-        refuse_hidden_gradient(game, play, _HIDDEN)
-        return play()
+        refuse_hidden_gradient(_HIDDEN, lambda g, p: _scored(key, g, p, trials), game, payoffs)
+        return _scored(key, game, payoffs, trials)
     shares = learner.shares if isinstance(learner, Phased) else None
     budget = jnp.float32(budget if checks.is_traced(budget) else game.budget.value())
     return _relaxed(game, payoffs, temperature, budget, shares)

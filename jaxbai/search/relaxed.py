@@ -12,8 +12,8 @@ from jax import lax
 from jax.nn import sigmoid, softplus
 from jaxtyping import Array, Float, Int
 
-from jaxbai.adversaries.base import Clock
 from jaxbai.adversaries.planned import Standing
+from jaxbai.adversaries.strategy import Clock
 from jaxbai.engine.counts.chances import Reach
 from jaxbai.engine.game import Game
 from jaxbai.sampling.coin import Coin
@@ -23,7 +23,7 @@ _TIE_VARIANCE = 0.1  # A random tie-break blurs a total about as much as this.
 _MARGIN, _BISECTIONS = 15, 28  # The cut is sought this many noise scales beyond [0, 1].
 
 
-class _Field(NamedTuple):
+class _Blends(NamedTuple):
     """The arms that are expected to be left, as blends. A target keeps slot 1 throughout.
 
     Attributes:
@@ -64,30 +64,30 @@ def relaxed_value(
     gaps = means.max() - means
     least_gap = jnp.where((gaps > 0) & (payoffs != payoffs[jnp.argmax(means)]), gaps, 1.0).min()
 
-    def play_phase(field: _Field, phase: Array) -> tuple[_Field, None]:
+    def play_phase(blends: _Blends, phase: Array) -> tuple[_Blends, None]:
         clock = game.clock(phase, jnp.int32(0))
-        shift, left = _corruption(game, field, phase, lengths[phase], temperature)
+        shift, left = _corruption(game, blends, phase, lengths[phase], temperature)
         size = clock.size.astype(jnp.float32)
         pulls = jnp.maximum(expected_pulls[phase], 1e-3)
-        pushed = field.pushed + shift * lengths[phase] / size
-        shown = jnp.clip(field.means + pushed / pulls, 0, 1)
+        pushed = blends.pushed + shift * lengths[phase] / size
+        shown = jnp.clip(blends.means + pushed / pulls, 0, 1)
         carried, variance = game.parts.score.carried(pushed), game.parts.variance(shown, size)
-        field = field._replace(pushed=jnp.zeros_like(pushed) if carried is None else carried)
+        blends = blends._replace(pushed=jnp.zeros_like(pushed) if carried is None else carried)
         # An arm's own noise also moves the cut, which shrinks that of its margin by 1 - 1/size.
         spread = ((variance + _TIE_VARIANCE / pulls) / pulls + (temperature * least_gap) ** 2) * (
             1 - 1 / jnp.maximum(size, 2)
         )
         kept = _survival(shown, jnp.sqrt(spread) / _LOGISTIC, clock)
-        return _refill(field, kept, clock, targeted)._replace(left=left), None
+        return _refill(blends, kept, clock, targeted)._replace(left=left), None
 
     left = game.budget.value() if budget is None else budget
-    start = _Field(means[order], payoffs[order], 0 * means, jnp.float32(targeted), left)
+    start = _Blends(means[order], payoffs[order], 0 * means, jnp.float32(targeted), left)
     end, _ = lax.scan(play_phase, start, jnp.arange(game.phases, dtype=jnp.int32))
     return end.target_alive * end.payoffs[1] + (1 - end.target_alive) * end.payoffs[0]
 
 
 def _corruption(
-    game: Game, field: _Field, phase: Int[Array, ""], length: Float[Array, ""], temperature: Any
+    game: Game, blends: _Blends, phase: Int[Array, ""], length: Float[Array, ""], temperature: Any
 ) -> tuple[Float[Array, " slots"], Float[Array, ""]]:
     """How far each slot's mean is moved over a phase, and the budget that is then left."""
     attack: Any = game.adversary
@@ -96,9 +96,9 @@ def _corruption(
 
     def play_segment(left: Array, number: Array) -> tuple[Array, Array]:
         clock = game.clock(phase, number)
-        coins = Coin.of(field.means)
+        coins = Coin.of(blends.means)
         plan = attack.plan(Standing(clock, coins, jnp.int32(1), slots, slots, clock.start))
-        plan, means = jax.tree.map(lambda x: _just_inside(x)[..., None], (plan, field.means))
+        plan, means = jax.tree.map(lambda x: _just_inside(x)[..., None], (plan, blends.means))
         reach = Reach.of(
             plan, means, Coin.of, clock.size, pull_known=pull_known, differentiable=True
         )
@@ -118,7 +118,7 @@ def _corruption(
         )
         return jnp.maximum(left - spent, 0), share * spent / demand * wanted * (corrupted - spared)
 
-    left, shifts = lax.scan(play_segment, field.left, jnp.arange(game.segments, dtype=jnp.int32))
+    left, shifts = lax.scan(play_segment, blends.left, jnp.arange(game.segments, dtype=jnp.int32))
     return shifts.sum(0), left
 
 
@@ -156,7 +156,7 @@ def _survival(shown: Array, scale: Array, clock: Clock) -> Float[Array, " slots"
     return jnp.where(live, sigmoid((shown - cut) / scale), 0.0)
 
 
-def _refill(field: _Field, kept: Float[Array, " slots"], clock: Clock, targeted: bool) -> _Field:
+def _refill(blends: _Blends, kept: Float[Array, " slots"], clock: Clock, targeted: bool) -> _Blends:
     """Pour the survivors, in order of mean, into the next phase's slots."""
     slots = jnp.arange(len(kept), dtype=jnp.int32)
     pinned = (slots == 1) & targeted
@@ -164,7 +164,7 @@ def _refill(field: _Field, kept: Float[Array, " slots"], clock: Clock, targeted:
     room = jnp.maximum(clock.keep - int(targeted), 1)
     mass *= room.astype(jnp.float32) / mass.sum()
     place = (slots - jnp.where(slots > 1, int(targeted), 0)).astype(jnp.float32)
-    values = jnp.stack([field.means, field.payoffs, field.pushed], 1)
+    values = jnp.stack([blends.means, blends.payoffs, blends.pushed], 1)
     filled, poured = jnp.cumsum(mass), jnp.cumsum(mass[:, None] * values, 0)
 
     def poured_up_to(level: Array) -> Array:
@@ -173,4 +173,6 @@ def _refill(field: _Field, kept: Float[Array, " slots"], clock: Clock, targeted:
 
     low, high = jnp.split(poured_up_to(jnp.concatenate([place, place + 1])), 2)
     means, payoffs, pushed = jnp.where(pinned[:, None], values, high - low).T
-    return _Field(jnp.clip(means, 0, 1), payoffs, pushed, field.target_alive * kept[1], field.left)
+    return _Blends(
+        jnp.clip(means, 0, 1), payoffs, pushed, blends.target_alive * kept[1], blends.left
+    )

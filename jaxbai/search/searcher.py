@@ -12,12 +12,13 @@ from jaxbai.engine.game import Game
 from jaxbai.estimation.progress import Task
 from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.sampling.bits import Stream
-from jaxbai.search.evolution import evolve
+from jaxbai.search.effort import race_trials, training_trials
 from jaxbai.search.family import Attack, Candidate, Family
+from jaxbai.search.mixing.adaptive import adaptive_family
 from jaxbai.search.mixing.family import families_for
 from jaxbai.search.mixing.layouts import is_one_victim
-from jaxbai.search.sizes import race_trials, training_trials
-from jaxbai.search.training import train_relaxed, train_scored
+from jaxbai.search.race import best_of, race
+from jaxbai.search.training import train_by_perturbing, train_relaxed, train_scored
 
 _RELAXED_RESTARTS, _RELAXED_STEPS = 16, 150
 _SCORED_RESTARTS, _SCORED_STEPS = 2, 100
@@ -84,8 +85,7 @@ class Searcher:
         1. The generic starts race.
         2. The leaders are varied, one choice at a time.
         3. If several arms must be beaten, or true trials show no slope, the best of the starts also
-        climb
-           the relaxation, and race the leaders.
+           climb the relaxation, and race the leaders.
         4. Unless every trial ends alike, the two best climb the gradient of true trials.
         5. A last race chooses among those and the leaders before them.
         """
@@ -103,7 +103,7 @@ class Searcher:
             2,
         )
         values = self._values(starts, 1, opening)
-        pool = self._race(_best(starts, values, _RACE[0][1]), _RACE[1:2], second)
+        pool = self._race(best_of(starts, values, _RACE[0][1]), _RACE[1:2], second)
         pool = self._vary(pool, starts, varying)
         # The relaxation finds a slope where true trials show none, and tries more restarts,
         # which matters when there is more to decide than how to drop one arm.
@@ -117,7 +117,7 @@ class Searcher:
 
     def adaptive_attacks(self, fixed: Candidate, task: Task) -> list[Candidate]:
         """Attacks that build on `fixed` and react to the game so far, best first."""
-        family, seed = fixed.family.adaptive(fixed.attack), int(self.fresh_stream().high)
+        family, seed = adaptive_family(*fixed), int(self.fresh_stream().high)
         opening, training, closing = task.split(2, 14, 1)
         starts = [Candidate(family, start) for start in family.starts()]
         [start] = self._race(starts, [(2, 3), (8, 1)], opening)
@@ -125,7 +125,9 @@ class Searcher:
         def measure(attacks: list[Attack]) -> Float[np.ndarray, " attacks"]:
             return self._values([Candidate(family, each) for each in attacks], 1, Task())
 
-        trained, self.curves["adaptive"] = evolve(start, measure, self.optimizer, seed, training)
+        trained, self.curves["adaptive"] = train_by_perturbing(
+            start, measure, self.optimizer, seed, training
+        )
         return self._race([fixed, start, trained], _RACE[2:], closing)
 
     def _values(
@@ -138,14 +140,13 @@ class Searcher:
         tallies = dict(
             run_jobs(jobs, on_trials=lambda done: task.advance(done / trials / len(jobs)))
         )
-        return np.array([tallies[i].outputs @ self.payoffs / trials for i in range(len(games))])
+        return np.array([tallies[i]["outputs"] @ self.payoffs / trials for i in range(len(games))])
 
     def _race(self, pool: list[Candidate], rounds: Any, task: Task) -> list[Candidate]:
-        """Successive halving, best first."""
-        pool = _distinct(pool)
-        for batches, survivors in rounds:
-            pool = _best(pool, self._values(pool, batches, task.part(1 / len(rounds))), survivors)
-        return pool
+        def values_of(pool: list[Candidate], batches: int) -> np.ndarray:
+            return self._values(pool, batches, task.part(1 / len(rounds)))
+
+        return race(_distinct(pool), rounds, values_of)
 
     def _vary(self, pool: list[Candidate], tried: list[Candidate], task: Task) -> list[Candidate]:
         """The best attacks after changes of one choice at a time, such as the target."""
@@ -200,7 +201,7 @@ class Searcher:
         # Far below the critical budget, every value vanishes as the temperature falls. The restarts
         # are then ranked at the last step where any could be told from 0.
         visible = np.flatnonzero(by_step.max(0) > _VISIBLE * self.payoffs.max())
-        ends = _best(ends, by_step[:, visible.max(initial=0)], len(ends))
+        ends = best_of(ends, by_step[:, visible.max(initial=0)], len(ends))
         return self._race(_with_rounded(ends) + pool, _RACE[:2], task.part(0.2))
 
     def _polish(self, pool: list[Candidate], task: Task) -> list[Candidate]:
@@ -222,11 +223,6 @@ class Searcher:
 
 def _with_rounded(trained: list[Candidate]) -> list[Candidate]:
     return [Candidate(f, each) for f, attack in trained for each in (f.rounded(attack), attack)]
-
-
-def _best(pool: list[Candidate], values: np.ndarray, count: int) -> list[Candidate]:
-    """Earlier attacks win ties."""
-    return [pool[index] for index in np.argsort(-values, kind="stable")[:count]]
 
 
 def _content(candidate: Candidate) -> tuple[bytes, ...]:

@@ -14,6 +14,7 @@ from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.engine.game import Game, make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
@@ -22,12 +23,13 @@ from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BUDGET, MAX_TRIALS
 from jaxbai.learners.base import Learner
+from jaxbai.learners.pss import PSS
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.bisection import least_whole
+from jaxbai.search.effort import affordable
 from jaxbai.search.family import Candidate
 from jaxbai.search.found import Found
 from jaxbai.search.searcher import Searcher
-from jaxbai.search.sizes import affordable
 from jaxbai.search.worst_attack import searcher_for
 
 _ROUNDS = 2
@@ -139,16 +141,8 @@ def critical_budget(
     """
     if not 0 < checks.real("level", level) < 1:
         raise InputError(f"level is {level}; give a success rate between 0 and 1.")
-    game = make_game(
-        bandit,
-        learner,
-        Coupling(),
-        horizon=horizon,
-        budget=0,
-        engine=engine,
-        cost=cost,
-        sees_pull=sees_pull,
-    )
+    rules = Rules(engine, cost, sees_pull)
+    game = make_game(bandit, learner, Coupling(), horizon=horizon, budget=0, rules=rules)
     searcher = searcher_for(key, game, epsilon=epsilon, optimizer=optimizer, only=only)
     level, epsilon, starts = float(level), searcher.epsilon, searcher.starts()
     game = game.against(starts[0].attack)
@@ -175,7 +169,12 @@ def critical_budget(
             for end in ("success", "low", "high")
         )
     guarantee = None
-    if (u := learner.guaranteed_rate) and not sees_pull and game.arms > 1:
+    if (
+        isinstance(learner, PSS)
+        and (u := learner.guaranteed_rate)
+        and not sees_pull
+        and game.arms > 1
+    ):
         guarantee = theory.pss_safe_budget(bandit, int(game.horizon), u)  # type: ignore[arg-type]
     reached = min(middle, most)
     return Threshold(
@@ -189,7 +188,7 @@ def critical_budget(
 
 
 def _estimate(game: Game, root: Stream, trials: int, epsilon: float, budget: float) -> Estimate:
-    [(_, tally)] = run_jobs([Job(game.with_budget(budget), root, 0, trials)])
+    [(_, tally)] = run_jobs([Job(game.with_budget(budget), root, 0, trials, epsilon)])
     return summarise(tally, game, epsilon)
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
 from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
@@ -17,14 +18,17 @@ from jaxbai.engine.tiles import tile_streams
 from jaxbai.estimation.progress import Task
 from jaxbai.estimation.runner import core_count, in_threads, shape_of
 from jaxbai.sampling.bits import Stream
+from jaxbai.search.attack_gradient import scored_value
 from jaxbai.search.family import Attack, Candidate, Family, Parameters
 from jaxbai.search.relaxed import relaxed_value
-from jaxbai.search.score import scored_value
 
 _HOT, _COLD = 0.4, 0.03  # the relaxation's temperature at the first step and the last
 _FAINT = 1e-6  # This keeps the log-odds of a certain outcome finite.
 _RELAXED_OPTIMIZER = optax.adam(0.2, b2=0.99, eps=1e-12)
 _SCORED_OPTIMIZER = optax.adam(0.12, b2=0.99, eps=1e-12)
+_PERTURBED_OPTIMIZER = optax.adam(0.25, b1=0.8, eps=1e-12)
+# Each of so many steps tries so many mirrored pairs, whose log-odds have this standard deviation.
+_PERTURBED_STEPS, _PAIRS, _SPREAD = 40, 16, 1.0
 _STEPS_A_CALL = 5  # after which the host can show progress
 
 Trained = tuple[list[Candidate], Float[np.ndarray, "restarts steps"]]
@@ -82,6 +86,61 @@ def train_scored(
     )
 
 
+def train_by_perturbing(
+    start: Candidate,
+    values_of: Callable[[list[Attack]], np.ndarray],
+    optimizer: Any,
+    seed: int,
+    task: Task,
+) -> tuple[Candidate, Float[np.ndarray, "1 steps"]]:
+    """An attack trained by gradients from mirrored pairs of perturbations, and its payoff by step.
+
+    A good adaptive rule is nearly all or nothing, so its own coin tosses say little about its
+    threshold. Two rules on the same trials differ only where they decide differently.
+    """
+    family, rng, curve = start.family, np.random.default_rng(seed), []
+    origin, as_parameters = ravel_pytree(family.parameters(start.attack))
+
+    def attack(moves: Any) -> Attack:
+        moved = as_parameters(np.asarray(origin) + np.asarray(moves, np.float32))
+        return family.with_parameters(start.attack, moved)
+
+    optimizer, moves = optimizer or _PERTURBED_OPTIMIZER, np.zeros(len(origin), np.float32)
+    position = moves, optimizer.init(moves)
+    for step in range(_PERTURBED_STEPS):
+        moves, noise = np.asarray(position[0]), rng.normal(0, _SPREAD, (_PAIRS, len(origin)))
+        ahead, behind = np.split(values_of([attack(moves + each) for each in (*noise, *-noise)]), 2)
+        curve.append(np.mean([ahead, behind]))
+        gradient = np.float32((behind - ahead) @ noise / (2 * _PAIRS * _SPREAD**2))
+        model = partial(_bowl, moves, -curve[-1], gradient)
+        position = _stepped(
+            optimizer, position, step / _PERTURBED_STEPS, -curve[-1], gradient, model
+        )
+        task.advance(1 / _PERTURBED_STEPS)
+    return Candidate(family, attack(position[0])), np.array([curve])
+
+
+def _bowl(centre: Any, loss: float, gradient: Any, point: Any) -> Any:
+    """A local model of the loss, for optimizers with a line search, which can't call the host."""
+    step = point - centre
+    return loss + (step * (gradient + np.linalg.norm(gradient) * step / (2 * _SPREAD))).sum()
+
+
+def _stepped(
+    optimizer: Any, position: Position, progress: Any, loss: Any, gradient: Any, loss_at: Any
+) -> Position:
+    """The position after one step. `progress` is the share of all steps that came before."""
+    gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradient)
+    (parameters, state), update = position, optax.with_extra_args_support(optimizer).update
+    with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer power.
+        moves, state = update(
+            gradient, state, parameters, value=loss, grad=gradient, value_fn=loss_at
+        )
+    # The steps shrink to nothing, so that the end point isn't a noisy one.
+    pace = jnp.minimum(1, 2 - 2 * progress)
+    return jax.tree.map(lambda x, move: x + pace * move, parameters, moves), state
+
+
 def _train(
     family: Family,
     starts: list[Attack],
@@ -135,22 +194,15 @@ def _trainer(
 
     Each `shape` of game gets a function of its own, so that an old one's code can be freed.
     """
-    optimizer = optax.with_extra_args_support(optimizer)
 
     def step(start: Attack, game: Game, arguments: Any, position: Position, number: Array) -> Any:
         def measured(parameters: Parameters) -> tuple[Array, Array]:
             attacked = game.against(with_parameters(start, parameters))
             return loss(setting, attacked, number, *arguments)
 
-        parameters, state = position
-        (value, payoff), gradient = jax.value_and_grad(measured, has_aux=True)(parameters)
-        gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradient)
-        extras = {"value": value, "grad": gradient, "value_fn": lambda x: measured(x)[0]}
-        with jax.numpy_dtype_promotion("standard"):  # Adam raises a float to an integer power.
-            updates, state = optimizer.update(gradient, state, parameters, **extras)
-        # The steps shrink to nothing, so that the end point isn't a noisy one.
-        pace = jnp.minimum(1, 2 - 2 * number.astype(jnp.float32) / steps)
-        return (jax.tree.map(lambda x, dx: x + pace * dx, parameters, updates), state), payoff
+        (value, payoff), gradient = jax.value_and_grad(measured, has_aux=True)(position[0])
+        progress, loss_at = number.astype(jnp.float32) / steps, lambda x: measured(x)[0]
+        return _stepped(optimizer, position, progress, value, gradient, loss_at), payoff
 
     def advance(
         position: Position, start: Attack, first: Int[Array, ""], game: Game, *arguments: Any

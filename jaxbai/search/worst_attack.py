@@ -11,6 +11,7 @@ from jaxbai.adversaries.mixing import Mixing, check_direction
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
@@ -19,11 +20,11 @@ from jaxbai.estimation.runner import Job, host_stream, run_jobs
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
+from jaxbai.search.effort import affordable
 from jaxbai.search.family import Candidate
 from jaxbai.search.found import Found
 from jaxbai.search.goals import payoff_by_arm
 from jaxbai.search.searcher import Searcher
-from jaxbai.search.sizes import affordable
 
 _TRIALS = 400_000, 10_000  # for the result: by default, and at least if a game is costly
 _ADAPTIVE_COST = 3  # about how many times as long its training takes as the rest of a search
@@ -108,16 +109,8 @@ def search_attack(
         (0.8, 1.0)
     """
     objective = objective or ("failure" if target is None else "target")
-    game = make_game(
-        bandit,
-        learner,
-        Coupling(),
-        horizon=horizon,
-        budget=budget,
-        engine=engine,
-        cost=cost,
-        sees_pull=sees_pull,
-    )
+    rules = Rules(engine, cost, sees_pull)
+    game = make_game(bandit, learner, Coupling(), horizon=horizon, budget=budget, rules=rules)
     searcher = searcher_for(key, game, objective, epsilon, target, optimizer, adaptive, only)
     if trials is not None:
         trials = checks.whole("trials", trials, 1, MAX_TRIALS)
@@ -140,7 +133,7 @@ def found_attack(
     attacked, coupled = searcher.game.against(attack), searcher.game.against(Coupling())
     games, root = (attacked, coupled, coupled.with_budget(0)), searcher.fresh_stream()
     count = trials or affordable(attacked, *_TRIALS)
-    jobs = [Job(each, root, 0, count) for each in games]
+    jobs = [Job(each, root, 0, count, searcher.epsilon) for each in games]
     tallies = dict(run_jobs(jobs, on_trials=lambda done: measuring.advance(done / count / 3)))
     found, coupling, none = (
         summarise(tallies[number], each, searcher.epsilon) for number, each in enumerate(games)
@@ -164,7 +157,7 @@ def searcher_for(
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise InputError(f"optimizer is {optimizer!r:.80}; give one such as optax.adam(0.1).")
     check_direction(only)
-    if adaptive and not game.is_phased:
+    if adaptive and not game.learner.in_batches:
         raise InputError(
             f"An adaptive attack reads the scores of a phase, but {type(game.learner).__name__} "
             "chooses pull by pull; search without."
@@ -173,7 +166,7 @@ def searcher_for(
     payoffs = np.asarray(payoff_by_arm(game.bandit.means, objective, gap, target))
     target = None if target is None else int(target)
     searcher = Searcher(game, payoffs, target, host_stream(key), optimizer, only, gap)
-    if game.needs_counts:
+    if game.rules.needs_counts:
         game.against(searcher.starts()[0].attack)  # refuses now if these attacks need steps
     return searcher
 

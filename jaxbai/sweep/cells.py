@@ -45,7 +45,10 @@ class Cell:
     def row(self, tally: Tally, rare: dict[str, Any] | None = None) -> dict[str, Any]:
         """`rare` holds a rare-event estimate's columns, which are checked against the tally."""
         found = summarise(tally, self.game, self.epsilon)
-        best, top = int(np.argmax(np.asarray(self.game.bandit.means))), int(tally.outputs.argmax())
+        best, top = (
+            int(np.argmax(np.asarray(self.game.bandit.means))),
+            int(tally["outputs"].argmax()),
+        )
         arms: dict[str, Any] = {"best_arm": best, "top_arm": top}
         if self.labels is not None:
             arms |= {"best_label": self.labels[best], "top_label": self.labels[top]}

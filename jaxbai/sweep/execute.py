@@ -8,8 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.tiles import tile_size
 from jaxbai.estimation.interval import effective_trials, engine_bias
 from jaxbai.estimation.progress import Task, progress_bar
@@ -107,8 +109,13 @@ class Execution:
         return pd.DataFrame(rows)
 
     def tally(self, cell: Cell) -> Tally | None:
-        stored = self.journal.get("tally", cell.name)
-        return None if stored is None else Tally.from_json(stored)
+        if (stored := self.journal.get("tally", cell.name)) is None:
+            return None
+        tally = Tally.from_json(stored)
+        if "successes" not in tally:  # Format 1 has only the arms that were named.
+            good = good_arms(np.asarray(cell.game.bandit.means), cell.epsilon)
+            tally["successes"] = tally["outputs"][good].sum()
+        return tally
 
     def missing(self) -> list[Span]:
         spans = []
@@ -156,7 +163,7 @@ class Execution:
                 seed_key(self.seed), cell.game, epsilon=cell.epsilon, **cell.search
             )
             _, attack = best_attack(searcher, cell.search.get("adaptive", False), Task())
-            return attack_fields(attack, cell.game.bandit, cell.game.learner, cell.columns)
+            return attack_fields(attack, cell.game.sizes, cell.columns)
 
         indices = [index for index, cell in enumerate(self.cells) if cell.search is not None]
         self._each_cell(cluster, "attack", indices, search)
@@ -178,7 +185,10 @@ class Execution:
         root = host_stream(seed_key(self.seed))
 
         def jobs(spans: list[Span]) -> list[Job]:
-            return [Job(self.cells[index].game, root, *trials) for index, *trials in spans]  # type: ignore[call-arg]
+            cells = self.cells
+            return [
+                Job(cells[i].game, root, start, stop, cells[i].epsilon) for i, start, stop in spans
+            ]
 
         if cluster.size == 1:
             for number, tally in partial_tallies(jobs(spans), chunk_trials=self.chunk_trials):

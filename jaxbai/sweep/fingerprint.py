@@ -45,7 +45,7 @@ def code_fingerprint(game: Game) -> dict[str, str | None]:
     words: Any = jax.ShapeDtypeStruct((2,), jnp.uint32)
     traced = jax.jit(lambda *given: tiles.play(*given)).trace(game, Stream(words, words))
     return {
-        "numbers": fingerprint((game.learner, game.adversary)),
+        "numbers": fingerprint((game.policy, game.strategy)),
         "tracer": f"jaxbai {__version__}, jax {jax.__version__}, cpu {game.on_cpu}",
         "program": _hashed(traced.lower().as_text() + "".join(_constants(traced.jaxpr))),
         "source": _source_fingerprint(list(user_code(game))),

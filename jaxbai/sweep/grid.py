@@ -16,6 +16,7 @@ from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import checked_epsilon
 from jaxbai.catalogue.names import attack_named, search_options
 from jaxbai.engine.game import make_game
+from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
 from jaxbai.learners.pss import PSS
@@ -41,11 +42,9 @@ def grid_cells(spec: Spec) -> list[Cell]:
 
 def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) -> Iterator[Cell]:
     bandit, learner = spec.bandits[bandit_name], spec.learners[learner_name]
-    rules = dict(spec.rules)
-    epsilon, search = (
-        checked_epsilon(rules.pop("epsilon"), bandit.means),
-        search_options(attack_name),
-    )
+    rules = Rules(*(spec.rules[name] for name in ("engine", "cost", "sees_pull")))
+    epsilon = checked_epsilon(spec.rules["epsilon"], bandit.means)
+    search = search_options(attack_name)
     attack: Adversary = NoAttack()
     if search is None:
         attack = spec.attacks[attack_name] or attack_named(
@@ -54,7 +53,7 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
     rare_trials = min(spec.trials, _MOST_RARE_TRIALS) if spec.rare else 0
     names = {"bandit": bandit_name, "learner": learner_name, "attack": attack_name}
     for horizon in spec.horizons:
-        game = make_game(bandit, learner, attack, horizon=horizon, budget=0, **rules)
+        game = make_game(bandit, learner, attack, horizon=horizon, budget=0, rules=rules)
         if search is not None:
             searcher_for(seed_key(0), game, epsilon=epsilon, **search)  # refuses bad options now
         if rare_trials:
@@ -64,7 +63,7 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
             "u": float(learner.u) if isinstance(learner, PSS) else math.nan,
         }
         facts |= spec.rules | {"epsilon": epsilon}
-        facts |= _theorem_budgets(bandit, learner, int(horizon), rules["sees_pull"])
+        facts |= _theorem_budgets(bandit, learner, int(horizon), rules.sees_pull)
         del facts["engine"]
         for amount in spec.amounts:
             budget: Fraction = amount * horizon if spec.spending == "cps" else amount
@@ -97,6 +96,6 @@ def _theorem_budgets(
         budgets["theorem_4_2"] = any_learner = 2 * (best - second) * horizon
         if learner == SH():
             budgets["theorem_4_3"] = any_learner / (bandit.arms * math.log2(bandit.arms))
-        if (u := learner.guaranteed_rate) and not sees_pull:
+        if isinstance(learner, PSS) and (u := learner.guaranteed_rate) and not sees_pull:
             budgets["theorem_4_1"] = theory.pss_safe_budget(bandit, horizon, u)  # type: ignore[arg-type]
     return {name: float(f"{budget:.6g}") for name, budget in budgets.items()}

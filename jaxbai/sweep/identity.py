@@ -11,6 +11,7 @@ from typing import Any
 from jaxbai.catalogue.names import attack_named, is_saved_attack
 from jaxbai.errors import InputWarning
 from jaxbai.inputs.user_code import user_code
+from jaxbai.search.files import as_first_stored
 from jaxbai.sweep.bandits import bandit_from, bandit_name
 from jaxbai.sweep.cells import Cell
 from jaxbai.sweep.fingerprint import code_fingerprint, fingerprint, same_code, tails_fingerprint
@@ -19,7 +20,11 @@ from jaxbai.sweep.spec import Spec
 
 def identity(spec: Spec, cells: Sequence[Cell]) -> dict[str, Any]:
     """`settings` must never change. `axes` may grow, and map each value to its fingerprint."""
-    saved = [name for name in spec.attacks if is_saved_attack(name)]
+    saved = {
+        name: attack_named(name, folder=spec.folder)
+        for name in spec.attacks
+        if is_saved_attack(name)
+    }
     games = {
         json.dumps([cell.columns[axis] for axis in ("bandit", "learner", "attack")]): cell.game
         for cell in cells[:: len(spec.horizons) * len(spec.amounts)]
@@ -31,7 +36,7 @@ def identity(spec: Spec, cells: Sequence[Cell]) -> dict[str, Any]:
             "bandits": {name: fingerprint(bandit) for name, bandit in spec.bandits.items()},
             "learners": dict.fromkeys(spec.learners),
             "attacks": dict.fromkeys(spec.attacks)
-            | {name: fingerprint(attack_named(name, folder=spec.folder)) for name in saved},
+            | {name: fingerprint(as_first_stored(attack)) for name, attack in saved.items()},
             "horizon": dict.fromkeys(map(str, spec.horizons)),
             spec.spending: dict.fromkeys(map(str, spec.amounts)),
         },

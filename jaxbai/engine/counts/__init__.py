@@ -5,8 +5,9 @@ the attack would change something on it. One binomial gives the number of wanted
 budget splits them into *corrupted* and *spared* ones. The rest are *unwanted*. Within each of these
 three classes an arm shows 1 with a known chance, so its total is a few more binomials.
 
-`phases` runs the game. For each segment, `chances` turns the plan into those chances, and
-`random_pulls` or `block_pulls` draws the totals, through the types of `segment`. The phase then
+`phases` runs a phased learner's game and `batches` a batched one's, as `engine` chooses.
+For each segment, `chances` turns the plan into those chances, and `random_pulls` or `block_pulls`
+draws the totals, through the types of `segment`. A phase then
 keeps its best arms. `ranking` maps the winner back to the user's numbering of the arms.
 
 An arm goes by three numbers here. Its *rank* is its place among all arms, by falling true mean. Its

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
-from jaxbai.adversaries.base import Clock
+from jaxbai.adversaries.strategy import Clock
 from jaxbai.engine.counts.segment import CLASSES, Classes, DrawArms, Drawn, Segment, log_coin
 from jaxbai.learners.allocation import Blocks
 from jaxbai.sampling import form

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxbai.adversaries.base import Clock
 from jaxbai.adversaries.planned import Flips, Plan, Standing
+from jaxbai.adversaries.strategy import Clock
 from jaxbai.bandits.amount import Amount
 from jaxbai.engine.counts import block_pulls, random_pulls
 from jaxbai.engine.counts.chances import Reach
@@ -33,7 +33,7 @@ from jaxbai.sampling.top import keep_top, top_row
 _NUMERICS = {RandomPulls: random_pulls, Blocks: block_pulls}
 
 
-class Field(NamedTuple):
+class Survivors(NamedTuple):
     """The arms that are still in each trial. The active ones fill the first slots.
 
     Attributes:
@@ -51,34 +51,33 @@ class Field(NamedTuple):
     log_likelihood: Float[Array, " trials"] | None
 
     @staticmethod
-    def start(game: Game, slots: int, trials: int, with_likelihood: bool = False) -> "Field":
+    def start(game: Game, slots: int, trials: int, with_likelihood: bool = False) -> "Survivors":
         ranks = jnp.broadcast_to(jnp.minimum(row_numbers(slots), game.arms - 1), (slots, trials))
         flips = jnp.full((1, trials), game.budget.whole, jnp.int32)
         log_likelihood = jnp.zeros(trials, jnp.float32) if with_likelihood else None
         pulls = jnp.zeros_like(ranks) if game.parts.score.needs_pulls else None
-        return Field(ranks, jnp.zeros_like(ranks), pulls, flips, log_likelihood)
+        return Survivors(ranks, jnp.zeros_like(ranks), pulls, flips, log_likelihood)
 
-    def narrowed(self, slots: int) -> "Field":
+    def narrowed(self, slots: int) -> "Survivors":
         ranks, totals, pulls = jax.tree.map(lambda rows: rows[:slots], self[:3])
         return self._replace(ranks=ranks, totals=totals, pulls=pulls)
 
 
-def play(game: Game, streams: Stream, record: bool, with_likelihood: bool = False) -> Played:
-    """One trial for each stream. `with_likelihood` puts a differentiable one in `extra`."""
+def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Played:
     ranking = Ranking.of(game)
-    field, entries = play_phases(game, ranking, streams, record, with_likelihood)
-    arm, kept = ranking.arm(streams, field.ranks[0]), None
+    survivors, entries = play_phases(game, ranking, streams, record, with_likelihood)
+    arm, kept = ranking.arm(streams, survivors.ranks[0]), None
     if record:
         by_phase = jax.tree.map(lambda *parts: jnp.concatenate(parts), *entries)
-        kept = _record(game, ranking.every_arm(streams, field.ranks[0], arm), *by_phase)
-    spent = Amount(game.budget.whole - field.flips_left[0], jnp.zeros_like(arm))
-    return Played(arm, spent, kept, field.log_likelihood)
+        kept = _record(game, ranking.every_arm(streams, survivors.ranks[0], arm), *by_phase)
+    spent = Amount(game.budget.whole - survivors.flips_left[0], jnp.zeros_like(arm))
+    return Played(arm, spent, kept, survivors.log_likelihood)
 
 
 def play_phases(
     game: Game, ranking: Ranking, streams: Stream, record: bool, with_likelihood: bool
-) -> tuple[Field, list[Any]]:
-    """The last field, whose first slot holds the winner, and each stage's records."""
+) -> tuple[Survivors, list[Any]]:
+    """The last survivors, of which the first is the winner, and each stage's records."""
     stages = form.stages(game.sizes[:-1])
     row_of_streams = Stream(*(word[None] for word in streams))
     ties = both_words(game.horizon, lambda: streams.at(Use.TIES))
@@ -86,62 +85,68 @@ def play_phases(
     def to_every_arm(rows: Array) -> Array:
         return jnp.pad(rows[: game.arms], ((0, max(0, game.arms - len(rows))), (0, 0)))
 
-    def play_phase(field: Field, phase: Array) -> tuple[Field, Any]:
-        drawn, entry = draw_phase(game, ranking, row_of_streams, field, phase), None
+    def play_phase(survivors: Survivors, phase: Array) -> tuple[Survivors, Any]:
+        drawn, entry = draw_phase(game, ranking, row_of_streams, survivors, phase), None
         if record:
-            entry = *jax.tree.map(to_every_arm, drawn[:3]), (field.flips_left - drawn.flips_left)[0]
+            entry = (
+                *jax.tree.map(to_every_arm, drawn[:3]),
+                (survivors.flips_left - drawn.flips_left)[0],
+            )
         return shrink(game, ties, drawn, phase), entry
 
-    def play_unless_over(field: Field, phase: Array) -> tuple[Field, None]:
+    def play_unless_over(survivors: Survivors, phase: Array) -> tuple[Survivors, None]:
         assert not record
         is_over = game.parts.schedule.size(phase) == 1
-        return lax.cond(is_over, lambda: (field, None), lambda: play_phase(field, phase))
+        return lax.cond(is_over, lambda: (survivors, None), lambda: play_phase(survivors, phase))
 
     play_next = play_unless_over if game.parts.schedule.may_end_early else play_phase
-    field, entries = Field.start(game, stages[0].rows, len(streams.high), with_likelihood), []
+    survivors, entries = (
+        Survivors.start(game, stages[0].rows, len(streams.high), with_likelihood),
+        [],
+    )
     for phases, slots in stages:
         numbers = jnp.arange(phases.start, phases.stop, dtype=jnp.int32)
-        field, entry = lax.scan(play_next, field.narrowed(slots), numbers)
+        survivors, entry = lax.scan(play_next, survivors.narrowed(slots), numbers)
         entries.append(entry)
-    return field, entries
+    return survivors, entries
 
 
 def segment_plan(
     game: Game,
     ranking: Ranking,
-    field: Field,
+    survivors: Survivors,
     clock: Clock,
     places: Int[Array, "slots trials"] | None = None,
 ) -> Plan:
     def plan_one(*seen: Any) -> Plan:
         return game.planned.plan(Standing(clock, ranking.means, ranking.target, *seen))
 
-    seen = field.ranks, field.totals, field.flips_left[0], field.pulls, places
+    seen = survivors.ranks, survivors.totals, survivors.flips_left[0], survivors.pulls, places
     plan = jax.vmap(plan_one, -1, -1)(*seen)
     if plays_every_slot(game) and plan.others is None:
         # The other arms must be drawn in this segment too, so they join with no flips.
-        plan = plan._replace(others=Flips(*jnp.zeros((2, *field.ranks.shape), jnp.float32)))
+        plan = plan._replace(others=Flips(*jnp.zeros((2, *survivors.ranks.shape), jnp.float32)))
     return plan
 
 
 def draw_phase(
-    game: Game, ranking: Ranking, streams: Stream, field: Field, phase: Int[Array, ""]
-) -> Field:
-    """The field at the end of a phase, before any arm is dropped."""
+    game: Game, ranking: Ranking, streams: Stream, survivors: Survivors, phase: Int[Array, ""]
+) -> Survivors:
+    """The survivors at the end of a phase, before any arm is dropped."""
     score, numerics = game.parts.score, _NUMERICS[type(game.parts.allocation)]
-    every_slot, with_likelihood = plays_every_slot(game), field.log_likelihood is not None
+    every_slot, with_likelihood = plays_every_slot(game), survivors.log_likelihood is not None
     places = None
     if numerics is block_pulls and game.planned.reads_history(game.arms):
-        places = block_pulls.places(streams, game.clock(phase, jnp.int32(0)), len(field.ranks))
+        places = block_pulls.places(streams, game.clock(phase, jnp.int32(0)), len(survivors.ranks))
 
-    def play_segment(field: Field, number: Array) -> tuple[Field, Any]:
+    def play_segment(survivors: Survivors, number: Array) -> tuple[Survivors, Any]:
         clock, time = game.clock(phase, number), phase * game.segments + number
-        plan = segment_plan(game, ranking, field, clock, places)
-        # With no budget left every step is clean, and one class of step is cheaper than two.
-        plan = plan._replace(act=jnp.where(field.flips_left[None] > 0, plan.act, 0.0))
+        plan = segment_plan(game, ranking, survivors, clock, places).while_funded(
+            survivors.flips_left
+        )
         reach = Reach.of(
             plan,
-            field.ranks,
+            survivors.ranks,
             ranking.means_at,
             clock.size,
             pull_known=game.pull_known,
@@ -156,32 +161,34 @@ def draw_phase(
             differentiable_reach=reach if with_likelihood else None,
             needs_pulls=score.needs_pulls,
             pull_known=game.pull_known,
-            flips_left=field.flips_left,
-            earlier=(field.totals, field.pulls) if every_slot else (None, None),
+            flips_left=survivors.flips_left,
+            earlier=(survivors.totals, survivors.pulls) if every_slot else (None, None),
         )
         drawn = numerics.draw_reached(segment)
-        field = field._replace(flips_left=drawn.flips_left)
+        survivors = survivors._replace(flips_left=drawn.flips_left)
         if with_likelihood:
-            field = field._replace(log_likelihood=field.log_likelihood + drawn.log_likelihood)
-        if field.pulls is not None:
-            field = field._replace(pulls=drawn.pulls)
+            survivors = survivors._replace(
+                log_likelihood=survivors.log_likelihood + drawn.log_likelihood
+            )
+        if survivors.pulls is not None:
+            survivors = survivors._replace(pulls=drawn.pulls)
         if every_slot:
-            return field._replace(totals=drawn.ones), None
-        return field, (plan.slots, drawn.ones, drawn.unreached_steps)
+            return survivors._replace(totals=drawn.ones), None
+        return survivors, (plan.slots, drawn.ones, drawn.unreached_steps)
 
-    field, leads = lax.scan(play_segment, field, jnp.arange(game.segments, dtype=jnp.int32))
+    survivors, leads = lax.scan(play_segment, survivors, jnp.arange(game.segments, dtype=jnp.int32))
     if every_slot:
-        return field
+        return survivors
     slots, lead_ones, steps = leads[0][0], *(x.sum(0, dtype=jnp.int32) for x in leads[1:])
-    totals = _with_unreached(game, ranking, streams, field, phase, slots, lead_ones, steps)
-    return field._replace(totals=totals)
+    totals = _with_unreached(game, ranking, streams, survivors, phase, slots, lead_ones, steps)
+    return survivors._replace(totals=totals)
 
 
 def _with_unreached(
     game: Game,
     ranking: Ranking,
     streams: Stream,
-    field: Field,
+    survivors: Survivors,
     phase: Int[Array, ""],
     lead_slots: Int[Array, "leads trials"],
     lead_ones: Int[Array, "leads trials"],
@@ -189,7 +196,7 @@ def _with_unreached(
 ) -> Int[Array, "slots trials"]:
     """A phase's totals. The attack never looks at the other arms, so one draw covers a phase."""
     numerics, clock = _NUMERICS[type(game.parts.allocation)], game.clock(phase, jnp.int32(0))
-    rows, lane_word = len(field.ranks), partial(streams.word, Use.LANES, phase)
+    rows, lane_word = len(survivors.ranks), partial(streams.word, Use.LANES, phase)
     draw, start = numerics.unreached(lane_word, clock, rows, steps, lead_slots)
 
     def draw_band(band: Band, words: Words, carry: tuple[Array, Any]) -> tuple[Array, Any]:
@@ -202,7 +209,7 @@ def _with_unreached(
             return draw(words, ranking.means_at(ranks), skipped, state)
 
         def in_any_phase() -> tuple[Array, Any]:
-            return draw(words, ranking.means_at(band.of(field.ranks)), skipped, state)
+            return draw(words, ranking.means_at(band.of(survivors.ranks)), skipped, state)
 
         if game.phases == 1:
             ones, state = in_first_phase()
@@ -215,22 +222,22 @@ def _with_unreached(
         return band.into(totals, ones if earlier is None else earlier + ones), state
 
     hashed = partial(streams.at, Use.UNTOUCHED, phase)
-    return over_rows_with_words(rows, clock.size, hashed, draw_band, (field.totals, start))[0]
+    return over_rows_with_words(rows, clock.size, hashed, draw_band, (survivors.totals, start))[0]
 
 
-def shrink(game: Game, ties: Stream, field: Field, phase: Int[Array, ""]) -> Field:
-    """The field at the start of the next phase."""
+def shrink(game: Game, ties: Stream, survivors: Survivors, phase: Int[Array, ""]) -> Survivors:
+    """The survivors at the start of the next phase."""
     clock = game.clock(phase, jnp.int32(0))
-    score, sums = game.parts.score, (field.totals, field.pulls)
+    score, sums = game.parts.score, (survivors.totals, survivors.pulls)
 
     def keys(totals: Array, pulls: Array | None) -> Array:
         return score.keys(Amount(totals, jnp.zeros_like(totals)), pulls)[0]
 
-    scores = keys(*sums) if field.pulls is None else map_rows(keys, clock.size, *sums)
+    scores = keys(*sums) if survivors.pulls is None else map_rows(keys, clock.size, *sums)
     if game.phases == 1:
         winner = top_row(scores, clock.size, ties.high)
-        return field._replace(ranks=with_row(field.ranks, 0, winner))
-    cargo = field.ranks, score.carried(sums)
+        return survivors._replace(ranks=with_row(survivors.ranks, 0, winner))
+    cargo = survivors.ranks, score.carried(sums)
     ranks, carried = keep_top(
         scores, clock.size, clock.keep, lambda row: ties.lot(phase * game.arms + row), cargo
     )
@@ -240,7 +247,7 @@ def shrink(game: Game, ties: Stream, field: Field, phase: Int[Array, ""]) -> Fie
         totals, pulls = jax.tree.map(jnp.zeros_like, sums)
     else:  # The next phase overwrites every active arm's total, so clearing them would be wasted.
         totals, pulls = sums
-    return field._replace(ranks=ranks, totals=totals, pulls=pulls)
+    return survivors._replace(ranks=ranks, totals=totals, pulls=pulls)
 
 
 def plays_every_slot(game: Game) -> bool:

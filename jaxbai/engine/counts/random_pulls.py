@@ -1,4 +1,4 @@
-"""Totals when each step pulls a random active arm.
+"""Totals when each step pulls a random active arm, with equal chances or with those of a batch.
 
 Within a class of step the arms' totals are multinomial. They compete for the same steps, so
 independent binomials would be wrong.
@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxbai.adversaries.base import Clock
+from jaxbai.adversaries.strategy import Clock
 from jaxbai.engine.counts.chances import coin_of
 from jaxbai.engine.counts.segment import (
     CLASSES,
@@ -199,10 +199,13 @@ def _pull_weights(segment: Segment) -> tuple[Coin, _PullWeights | None]:
     then says something about its arm.
     """
     reach, size = segment.reach, segment.clock.size
-    if not segment.pull_known:
+    (rows, trials), chances = reach.shape, segment.pull_chances
+    if chances is None and not segment.pull_known:
         return reach.any_wanted(), None
-    rows, trials = reach.shape
-    own = reach.chances().wanted.map(lambda side: jnp.where(row_numbers(rows) < size, side, 0.0))
+    if chances is None:
+        chances = jnp.float32(row_numbers(rows) < size)
+    wanted = reach.chances().wanted if segment.pull_known else Coin(*jnp.ones((2, 1, 1), "f4"))
+    own = wanted.map(lambda side: jnp.where(chances > 0, side * chances, 0.0))
     blank = jnp.zeros((form.rows_abreast(rows), trials), jnp.float32)
     # A step that pulls an arm outside the rows is never wanted.
     outside = Coin(blank, blank + jnp.maximum(size - rows, 0).astype(jnp.float32))
@@ -214,6 +217,7 @@ def _pull_weights(segment: Segment) -> tuple[Coin, _PullWeights | None]:
         reverse=True,
     )
     any_wanted = coin_of(*lanes.map(lambda side: side.sum(0, keepdims=True)))
+    any_wanted = any_wanted if segment.pull_known else reach.any_wanted()
     return any_wanted, _PullWeights(own, later.map(lambda side: side.reshape(rows, -1)), lanes)
 
 

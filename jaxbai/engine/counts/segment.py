@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxbai.adversaries.base import Clock
+from jaxbai.adversaries.strategy import Clock
 from jaxbai.engine.counts.chances import Reach
 from jaxbai.sampling.bits import Stream, Use, Words
 from jaxbai.sampling.coin import Coin
@@ -31,6 +31,7 @@ class Segment(NamedTuple):
         pull_known: whether the adversary knows each pull, and so pays only for the pulled arm.
         flips_left: how many more steps the budget can corrupt, however many arms each one flips.
         earlier: the rows' totals and pulls to add to, each None if it isn't kept.
+        pull_chances: each row's chance of a random pull, if they aren't all the same.
     """
 
     streams: Stream
@@ -43,6 +44,7 @@ class Segment(NamedTuple):
     pull_known: bool
     flips_left: Int[Array, "1 trials"]
     earlier: tuple[Any, Any]
+    pull_chances: Float[Array, "rows trials"] | None = None
 
     def hashed(self, number: Array, kind: Int[Array, ""]) -> Stream:
         """Two random words for a class of step, and a row or a pair of rows."""

@@ -37,7 +37,11 @@ class AdaptiveFamily(MixingFamily):
             np.repeat(np.asarray(table), len(segments), 1)
             for table in (self.fixed.act, self.fixed.down, self.fixed.up)
         )
-        options = {"segments": segments, "target": self.fixed.target, "tiers": self.fixed.tiers}
+        options: Any = {
+            "segments": segments,
+            "target": self.fixed.target,
+            "tiers": self.fixed.tiers,
+        }
         # A chance of exactly 0 or 1 could never move, so each is brought within reach.
         act = np.clip(act, expit(-2 * _CERTAIN), expit(_CERTAIN))
         starts: list[Mixing] = [Adaptive(act, down, up, np.zeros(len(FEATURES)), **options)]
@@ -76,7 +80,7 @@ class AdaptiveFamily(MixingFamily):
 
     @property
     def _in_blocks(self) -> bool:
-        return self.game.parts.allocation.foreseeable
+        return self.game.learner.foreseeable
 
     def _segments(self) -> tuple[int, ...]:
         """Random pulls get two last segments, about as long together as spending the budget takes.
@@ -90,3 +94,8 @@ class AdaptiveFamily(MixingFamily):
         length = _PHASE * _BUDGET_SHARE * int(game.budget.whole) / max(ones, 1)
         late = int(np.clip(round(length), *_LATE_LENGTHS))
         return _PHASE - 2 * late, late, late
+
+
+def adaptive_family(family: Any, fixed: Mixing) -> AdaptiveFamily:
+    """The attacks that build on one of a `MixingFamily`, and react to the game so far."""
+    return AdaptiveFamily(family.game, family.layout, family.only, family.starting_periods, fixed)

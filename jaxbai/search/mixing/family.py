@@ -15,7 +15,7 @@ from jaxbai.adversaries.mixing import DIRECTIONS, Mixing
 from jaxbai.engine.game import Game
 from jaxbai.inputs import checks
 from jaxbai.search.family import Family
-from jaxbai.search.mixing import fields, words
+from jaxbai.search.mixing import description
 from jaxbai.search.mixing.layouts import Layout, evenly, layouts_for
 
 # The starts try so many times at which to begin spending, and the variations try so many.
@@ -55,14 +55,16 @@ class MixingFamily(Family):
     only: str | None
     starting_periods: int
 
-    describe = staticmethod(words.describe)
-    file_form = staticmethod(fields.file_form)
-    from_file_form = staticmethod(fields.from_file_form)
+    describe = staticmethod(description.describe)
 
     @property
     def can_relax(self) -> bool:
         is_tiered = self.layout.tiers is not None and len(self.layout.tiers) > 0
-        return not is_tiered and self.game.against(self._blank()).engine == "counts"
+        return (
+            not is_tiered
+            and self.game.is_phased
+            and self.game.against(self._blank()).engine == "counts"
+        )
 
     def starts(self) -> list[Mixing]:
         timings, sides = self._timings(self.starting_periods), self.sides(self.layout.first_depths)
@@ -110,11 +112,6 @@ class MixingFamily(Family):
             tables[name] = np.where(table < floor, 0, np.where(table > _NEARLY_ALWAYS, 1, table))
         return with_tables(attack, tables)
 
-    def adaptive(self, attack: Mixing) -> Family:
-        from jaxbai.search.mixing.adaptive import AdaptiveFamily  # which extends this class
-
-        return AdaptiveFamily(self.game, self.layout, self.only, self.starting_periods, attack)
-
     def sides(self, depths: Iterable[int]) -> list[Sides]:
         """Lower the best arms, raise the rival or all the rest, or do both."""
         column, found = np.arange(self.layout.columns), {}
@@ -132,7 +129,7 @@ class MixingFamily(Family):
     @property
     def _periods(self) -> tuple[int, int]:
         """The numbers of phases and of segments."""
-        return max(1, self.game.phases), 1 if self.game.is_phased else _UNPHASED_SEGMENTS
+        return max(1, self.game.phases), 1 if self.game.learner.in_batches else _UNPHASED_SEGMENTS
 
     @property
     def _slow_rate(self) -> float:

@@ -82,7 +82,7 @@ def _against_one_victim(game: Game, only: str | None) -> list[Layout]:
         # Each flip is paid for, and lowering the victim is the best buy. Where that isn't allowed,
         # the attack needs a third column, to raise all the other arms.
         return [untargeted(3 if only == "up" else 2)]
-    if game.cost == "max":
+    if game.rules.cost == "max":
         return [untargeted(3)]
     # Flipping two arms costs as much as two steps, and one arm keeps to the counts engine.
     # With no tiers, the only column is the rival's.

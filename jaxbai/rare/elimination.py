@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from jaxbai.rare.laws import PerTrial, Total, shares_summing_to
-from jaxbai.rare.setting import BySlot
+from jaxbai.rare.host_game import BySlot
+from jaxbai.rare.laws import PerTrial, TotalLaw, shares_summing_to
 
 _UNBOOSTED = 0.05  # the chance, shared between the kept arms, that a likely one is left alone
 
@@ -14,7 +14,7 @@ _UNBOOSTED = 0.05  # the chance, shared between the kept arms, that a likely one
 class Challengers(NamedTuple):
     """The slots that may overtake the dropped arms, and what their scores are made of."""
 
-    ones: Total
+    ones: TotalLaw
     carried: BySlot
     divisors: BySlot
     tie_breaks: BySlot
@@ -40,7 +40,7 @@ def overtake(
         boost = np.clip((share - unaided[turn]) / np.maximum(1 - unaided[turn], 1e-9), 0, 1)
         # Leaving an arm alone is pointless once every one that remains must get there.
         boost = np.where((needed >= len(levels) - turn) & (unaided[turn] < 0.3), 1.0, boost)
-        total = Total(arms.ones.n[:, turn], arms.ones.p[:, turn])
+        total = TotalLaw(arms.ones.n[:, turn], arms.ones.p[:, turn])
         ones[turn], own_weight = total.draw(rng, levels[turn], np.maximum(tilts[turn], 0), boost)
         log_weight += own_weight
         score = (arms.carried[turn] + ones[turn]) / arms.divisors[turn]

@@ -1,7 +1,7 @@
 """The unbiased gradient, by the score function (REINFORCE).
 
 Each true trial's payoff is weighted by the gradient of its log-likelihood. In this file and in
-`means_score` that gradient is the trial's *score*, which has nothing to do with an arm's.
+`means_gradient` that gradient is the trial's *score*, which has nothing to do with an arm's.
 """
 
 from typing import Any, NamedTuple
@@ -12,13 +12,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxbai.adversaries.base import Adversary, Clock, Shifts, View
+from jaxbai.adversaries.base import Shifts, View
 from jaxbai.adversaries.planned import Plan, Planned, PlannedState, toss
+from jaxbai.adversaries.strategy import Clock, Strategy
 from jaxbai.engine import steps
-from jaxbai.engine.counts import phases
+from jaxbai.engine.counts import engine as counts
 from jaxbai.engine.counts.segment import log_coin
 from jaxbai.engine.game import Game
-from jaxbai.learners.base import Progress
+from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.coin import Coin
 
@@ -26,7 +27,7 @@ from jaxbai.sampling.coin import Coin
 def scored_value(game: Game, streams: Stream, payoffs: Float[Array, " arms"]) -> Float[Array, ""]:
     """The mean payoff. Its gradient is the score-function estimate."""
     if game.engine == "counts":
-        arm, _, _, log_likelihood = phases.play(game, streams, record=False, with_likelihood=True)
+        arm, _, _, log_likelihood = counts.play(game, streams, record=False, with_likelihood=True)
     else:
         arm, log_likelihood = _play_steps(game, streams)
     payoff = jnp.where(arm < 0, jnp.nan, payoffs[arm])
@@ -62,7 +63,7 @@ class _Scores(NamedTuple):
     of_attack: Planned  # over the earlier ones
 
 
-class _Scorer(Adversary):
+class _Scorer(Strategy):
     """Plays an attack, and sums the gradient of the log-probability of its coins."""
 
     attack: Planned
@@ -72,8 +73,8 @@ class _Scorer(Adversary):
     def segment_weights(self) -> tuple[int, ...]:
         return self.attack.segment_weights
 
-    def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> _Scores:
-        inner = self.attack.init(key, means)
+    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> _Scores:
+        inner = self.attack.begin_trial(key, means)
         clock = Clock(*jnp.array([0, 0, 2, 1, 1, 0, 1], jnp.int32))
         seen = clock, self.start, clock.start
         return _Scores(
@@ -105,7 +106,7 @@ class _Scorer(Adversary):
                 (coins.up, coins.flip_chances.up, flipping & (coins.rewards < 1)),
             )
             logs = (
-                log_coin(came & counts, ~came & counts, Coin.of(p)) for came, p, counts in tossed
+                log_coin(came & matters, ~came & matters, Coin.of(p)) for came, p, matters in tossed
             )
             return sum(log.sum() for log in logs)  # type: ignore[return-value]
 

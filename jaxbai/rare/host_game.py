@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxbai.engine.counts.chances import Reach
-from jaxbai.engine.counts.phases import Field, plays_every_slot, segment_plan
+from jaxbai.engine.counts.phases import Survivors, plays_every_slot, segment_plan
 from jaxbai.engine.counts.ranking import Ranking
 from jaxbai.engine.game import Game
 from jaxbai.rare.allocations import CELLS
@@ -33,7 +33,7 @@ class StepLaw(NamedTuple):
     if_spared: Float[np.ndarray, "segments slots trials"]
 
 
-class Setting:
+class HostGame:
     """What the estimator needs to know of a game, in NumPy."""
 
     def __init__(self, game: Game) -> None:
@@ -93,7 +93,7 @@ def _outline(game: Game) -> Any:
 
 @jax.jit
 def _chances(game: Game, ranking: Ranking, ranks: Array, phase: Array, segment: Array) -> Any:
-    field = Field.start(game, len(ranks), ranks.shape[1])._replace(ranks=ranks)
+    field = Survivors.start(game, len(ranks), ranks.shape[1])._replace(ranks=ranks)
     clock = game.clock(jnp.int32(phase), jnp.int32(segment))
     plan, options = segment_plan(game, ranking, field, clock), {"pull_known": game.pull_known}
     reach = Reach.of(plan, ranks, ranking.means_at, clock.size, **options, differentiable=True)

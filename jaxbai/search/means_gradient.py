@@ -7,16 +7,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxbai.adversaries.base import Adversary, Clock, Shifts, View
+from jaxbai.adversaries.base import Shifts, View
 from jaxbai.adversaries.planned import Plan, Planned, PlannedState, Standing
+from jaxbai.adversaries.strategy import Clock, Strategy
 from jaxbai.engine import steps
 from jaxbai.engine.counts import phases
 from jaxbai.engine.counts.ranking import Ranking
 from jaxbai.engine.game import Game
-from jaxbai.learners.base import Progress
+from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.coin import Coin
-from jaxbai.search.score import score_weights
+from jaxbai.search.attack_gradient import score_weights
 
 # Each trial's output, and the gradient of its log-likelihood in the means.
 _Scored = tuple[Int[Array, " trials"], Float[Array, "trials arms"]]
@@ -38,7 +39,9 @@ def _through_outputs_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) ->
     (_, game, streams, payoffs), change = primals, tangents[0]
     if change is None:
         return jnp.float32(0), jnp.float32(0)
-    arm, scores = (_on_counts if game.engine == "counts" else _on_steps)(game, streams)
+    arm, scores = (_on_counts if game.engine == "counts" and game.is_phased else _on_steps)(
+        game, streams
+    )
     gradient = (score_weights(payoffs[arm])[:, None] * scores).sum(0)
     # An arm that is certain to pay, or not to, never shows what the other reward would do.
     heads, tails = game.bandit.coins
@@ -52,8 +55,8 @@ def _on_counts(game: Game, streams: Stream) -> _Scored:
 
     def log_likelihood(nudges: Float[Array, "ranks trials"]) -> tuple[Array, Array]:
         nudged = ranking._replace(nudges=nudges)
-        field, _ = phases.play_phases(game, nudged, streams, record=False, with_likelihood=True)
-        return jnp.sum(field.log_likelihood), field.ranks[0]  # type: ignore[arg-type]
+        survivors, _ = phases.play_phases(game, nudged, streams, record=False, with_likelihood=True)
+        return jnp.sum(survivors.log_likelihood), survivors.ranks[0]  # type: ignore[arg-type]
 
     none = jnp.zeros((game.arms, len(streams.high)), jnp.float32)
     by_rank, rank = jax.grad(log_likelihood, has_aux=True)(none)
@@ -92,7 +95,7 @@ def _on_steps(game: Game, streams: Stream) -> _Scored:
 _Seen = tuple[PlannedState, Int[Array, " arms"], Int[Array, " arms"]]
 
 
-class _Witness(Adversary):
+class _Witness(Strategy):
     """Plays an attack, and counts each arm's uncorrupted ones and zeros where they can matter."""
 
     attack: Planned
@@ -115,7 +118,7 @@ class _Witness(Adversary):
         assert inner.plan is not None
         # The attack reads the victim's and the rival's draws even when they can't be pulled.
         matters, drew_one = (
-            (view.probabilities > 0).at[inner.plan.slots].set(True),
+            view.may_pull.at[inner.plan.slots].set(True),
             view.rewards > 0,
         )
         seen = inner, ones + jnp.int32(matters & drew_one), zeros + jnp.int32(matters & ~drew_one)

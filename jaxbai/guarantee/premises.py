@@ -25,7 +25,7 @@ class Pairs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Setting:
+class Premises:
     """A phased learner at one horizon, and what the adversary may do."""
 
     parts: Parts
@@ -38,15 +38,15 @@ class Setting:
     may_raise: bool
 
     @staticmethod
-    def of(game: Game, only: str | None) -> "Setting":
+    def of(game: Game, only: str | None) -> "Premises":
         sizes, lengths = _sizes_and_lengths(game.parts, game.horizon)
-        return Setting(
+        return Premises(
             parts=game.parts,
             sizes=np.asarray(sizes, np.int64),
             lengths=np.asarray(lengths, np.int64),
             budget=int(game.budget.whole) + int(game.budget.units) / ONE,
             pull_known=game.pull_known,
-            pays_per_arm=game.cost == "sum",
+            pays_per_arm=game.rules.cost == "sum",
             may_lower=only != "up",
             may_raise=only != "down",
         )

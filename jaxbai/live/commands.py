@@ -1,4 +1,4 @@
-"""A live experiment that lives in a state file, and is run by one command after another."""
+"""The steps of `jaxbai live`, each of which opens a state file, changes it and saves it."""
 
 import os
 from collections.abc import Iterator
@@ -6,38 +6,37 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from jaxbai.catalogue.names import LEARNERS, canonical, learner_named
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
 from jaxbai.live import files
-from jaxbai.live.experiment import Experiment
 from jaxbai.live.receipts import Receipts
 from jaxbai.live.reports import Report, batch_text, read_report
 from jaxbai.live.running import new_part, refuse_running
+from jaxbai.live.state import LiveState
 from jaxbai.storage.writing import check_folder, write_atomically
 
 _PATIENCE_SECONDS = 120
 _SPREADSHEETS = (".xls", ".xlsx", ".ods")
 
 
-def start(state: Path, learner: str, arms: Any, horizon: int, seed: int | None) -> Experiment:
-    experiment = Experiment(learner_named(learner), arms, horizon, seed)
-    experiment._check_batches()
-    experiment._notes["learner"] = canonical(learner)
+def start(state: Path, learner: str, arms: Any, horizon: int, seed: int | None) -> LiveState:
+    experiment = LiveState(learner_named(learner), arms, horizon, seed)
+    experiment.check_batches()
+    experiment.notes["learner"] = canonical(learner)
     _check_state_name(state)
     check_folder(state.parent)
     state.parent.mkdir(parents=True, exist_ok=True)
     with _locked(state):
         if os.path.lexists(state):
             raise InputError(f"{state} exists; choose another name for a new experiment.")
-        experiment.save(state)
+        files.save(experiment, state)
     return experiment
 
 
-def opened(state: Path, learner: str | None) -> Experiment:
+def opened(state: Path, learner: str | None) -> LiveState:
     def learner_for(fields: dict[str, Any]) -> Learner:
         saved = fields.get("notes", {}).get("learner", "")
         # Only a built-in name is taken from the file, since another would import code.
@@ -46,28 +45,28 @@ def opened(state: Path, learner: str | None) -> Experiment:
         return learner_named(learner or saved)
 
     _check_state_name(state)
-    return files.load(Experiment, state, learner_for)
+    return files.load(state, learner_for)
 
 
 @contextmanager
-def changed(state: Path, learner: str | None) -> Iterator[Experiment]:
+def changed(state: Path, learner: str | None) -> Iterator[LiveState]:
     """The experiment, which is saved if the block ends without an error."""
     if not state.is_file():
         raise InputError(f"{state} doesn't exist; begin with jaxbai live start.")
     state = state.resolve()  # Every link to a state must lead to the same lock.
     with _locked(state):
         yield (experiment := opened(state, learner))
-        experiment.save(state)
+        files.save(experiment, state)
 
 
-def hand_out(experiment: Experiment, count: int | None, out: Path) -> int:
+def hand_out(experiment: LiveState, count: int | None, out: Path) -> int:
     """Write the next batch, and return its size.
 
     The state is saved after this. If a kill comes between, the same command writes the same file.
     """
     if out.suffix.lower() in _SPREADSHEETS:
         raise InputError(f"A batch is a CSV file; give --out {out.with_suffix('.csv')}.")
-    batch = experiment.select_batch(experiment.total_pulls if count is None else count)
+    batch = experiment.hand_out(experiment.total_pulls if count is None else count)
     if experiment.done:
         raise InputError("The experiment is over; jaxbai live status shows its result.")
     if not len(batch):
@@ -76,23 +75,23 @@ def hand_out(experiment: Experiment, count: int | None, out: Path) -> int:
             "results first, and mark as skipped any that never happened."
         )
     receipts = _receipts(experiment)
-    text = batch_text(experiment._arms, batch, receipts.issued + 1)
+    text = batch_text(experiment.arms, batch, receipts.issued + 1)
     if os.path.lexists(out) and not (out.is_file() and out.read_bytes() == text.encode()):
         raise InputError(f"{out} exists, and may hold results; choose another --out.")
     write_atomically(out, text, private=True)
     receipts.issue(batch)
-    experiment._notes["receipts"] = receipts.as_json()
+    experiment.notes["receipts"] = receipts.as_json()
     return len(batch)
 
 
 def take_report(
-    experiment: Experiment, path: Path, encoding: str | None, again: bool, running: bool
+    experiment: LiveState, path: Path, encoding: str | None, again: bool, running: bool
 ) -> Report:
     """Take in a report, and return the part of it that was new."""
-    arms, receipts = experiment._arms, _receipts(experiment)
+    arms, receipts = experiment.arms, _receipts(experiment)
     report, seen, phase = (
         read_report(path, arms, encoding),
-        experiment._ledger.seen,
+        experiment.ledger.seen,
         experiment.phase,
     )
     if running:
@@ -104,16 +103,16 @@ def take_report(
         raise InputError(
             f"{path} skips more than the {experiment.outstanding:,} outstanding pulls."
         )
-    experiment.hand_back(arms.as_numbers(np.repeat(np.arange(arms.count), report.skipped)))
-    experiment.update_totals(report.pulls, report.totals)
+    experiment.hand_back(report.skipped)
+    experiment.take_in(arms.totalled(report.pulls, report.totals))
     if not experiment.outstanding:
-        receipts = receipts.settled(experiment._ledger.seen, experiment.phase > phase)
-    experiment._notes["receipts"] = receipts.as_json()
+        receipts = receipts.settled(experiment.ledger.seen, experiment.phase > phase)
+    experiment.notes["receipts"] = receipts.as_json()
     return report
 
 
-def _receipts(experiment: Experiment) -> Receipts:
-    return Receipts.from_json(experiment._notes.get("receipts", {}))
+def _receipts(experiment: LiveState) -> Receipts:
+    return Receipts.from_json(experiment.notes.get("receipts", {}))
 
 
 def _check_state_name(state: Path) -> None:

@@ -16,12 +16,14 @@ from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.design.recipes import most_phases
 from jaxbai.engine.game import Game
 from jaxbai.engine.padding import padded
+from jaxbai.engine.rules import Rules
 from jaxbai.estimation.runner import Job, run_jobs
+from jaxbai.learners.base import policy_of
 from jaxbai.learners.in_phases import InPhases
+from jaxbai.search.effort import race_trials
 from jaxbai.search.family import Attack
 from jaxbai.search.mixing.layouts import is_one_victim
 from jaxbai.search.searcher import Searcher
-from jaxbai.search.sizes import race_trials
 
 _CLOSE_CALLS, _SECOND_LOOK = 6, 4  # how many attacks get more trials, and in how many batches
 
@@ -29,7 +31,7 @@ Match = tuple[int, Game]  # a case's number, and a learner's game in it
 
 
 @dataclass
-class Arena:
+class Screening:
     """A *case* is one bandit with one budget. `cases` has a row of searchers for each bandit.
 
     Every game is played on the counts engine, on Bernoulli arms of the same means.
@@ -54,7 +56,7 @@ class Arena:
         return all(each.game.bandit.binary and is_one_victim(each.payoffs) for each in every)
 
     def least_horizon(self, learner: InPhases) -> int:
-        return max(learner.least_horizon(row[0].game.arms) for row in self.cases)
+        return max(learner.parts(row[0].game.arms).least_horizon() for row in self.cases)
 
     def successes(
         self, learners: Sequence[InPhases], horizon: int, batches: int
@@ -77,7 +79,7 @@ class Arena:
         for learner in learners:
             for case, searcher in enumerate(self._searchers):
                 arms, steps = searcher.game.arms, np.int32(horizon)
-                game = replace(searcher.game, learner=learner.for_arms(arms), horizon=steps)  # type: ignore[arg-type]
+                game = replace(searcher.game, policy=policy_of(learner, arms), horizon=steps)  # type: ignore[arg-type]
                 limits = (arms,) * max(most_phases(arms), game.phases) + (1,)
                 matches.append((case, padded(game, limits)))
         return matches
@@ -111,7 +113,7 @@ class Arena:
             payoffs += [self._searchers[case].payoffs] * len(numbers)
         failures = np.zeros(len(jobs))
         for index, tally in run_jobs(jobs) if jobs else ():
-            failures[index] = tally.outputs @ payoffs[index] / tally.trials
+            failures[index] = tally["outputs"] @ payoffs[index] / tally.trials
         return np.split(failures, np.cumsum([len(each) for each in attacks], dtype=int))[:-1]
 
 
@@ -127,9 +129,12 @@ def _form(case: int, game: Game) -> Hashable:
 
 
 def _on_counts(searcher: Searcher) -> Searcher:
-    bandit = Bernoulli(searcher.game.bandit.exact_means()).unlabelled()
-    game = replace(searcher.game, bandit=bandit, needs_steps=False, needs_counts=np.False_)  # type: ignore[arg-type]
+    bandit, rules = Bernoulli(searcher.game.bandit.exact_means()).unlabelled(), searcher.game.rules
+    game = replace(
+        searcher.game, bandit=bandit, rules=Rules(cost=rules.cost, sees_pull=rules.sees_pull)
+    )
     starts = replace(searcher, game=game).starts()
     if any(game.against(attack).engine == "steps" for _, attack in starts):
-        game = replace(game, cost="max")  # That only makes an attack's flips cheaper.
+        # Charging the largest shift only makes an attack's flips cheaper.
+        game = replace(game, rules=Rules(sees_pull=rules.sees_pull))
     return replace(searcher, game=game, root=searcher.fresh_stream())

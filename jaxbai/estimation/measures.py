@@ -1,0 +1,127 @@
+"""What is measured of trials. A new quantity is one entry of `MEASURES`.
+
+A measure sums a tile's trials on the device, and the host then joins the tiles. The sums are
+integers, so they don't depend on how the trials were chunked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxbai.bandits.amount import ONE
+from jaxbai.engine.game import Game, Played
+from jaxbai.errors import InputError
+
+
+class Scored(NamedTuple):
+    """A tile of trials that have been played.
+
+    Attributes:
+        game, played: the game, and what its engine gave.
+        counted: the trials that belong to the job. The others only fill the tile.
+        succeeded: the counted trials that named an arm within ε of the best.
+        rival_succeeded: the same for the job's rival game on the same trials, if it has one.
+    """
+
+    game: Game
+    played: Played
+    counted: Bool[Array, " trials"]
+    succeeded: Bool[Array, " trials"]
+    rival_succeeded: Bool[Array, " trials"] | None
+
+
+class Measure(NamedTuple):
+    """How one quantity is summed.
+
+    Attributes:
+        of_tile: its sum over a tile, which must fit in 32 bits.
+        of_tiles: its value on the host, from several tiles' sums on a first axis.
+        joined: its value for two sets of trials together.
+    """
+
+    of_tile: Callable[[Scored], Array]
+    of_tiles: Callable[[np.ndarray], Any] = lambda sums: sums.sum(0)
+    joined: Callable[[Any, Any], Any] = operator.add
+
+
+def _count(flags: Bool[Array, " trials"]) -> Int[Array, ""]:
+    return flags.sum(dtype=jnp.int32)
+
+
+def _outputs(tile: Scored) -> Int[Array, " arms+1"]:
+    """The last entry counts the trials that named no arm."""
+    arms, arm = tile.game.arms, tile.played.arm
+    named = jnp.where(arm < 0, arms, arm)
+    return jnp.zeros(arms + 1, jnp.int32).at[named].add(tile.counted.astype(jnp.int32))
+
+
+def _valid_outputs(sums: Int[np.ndarray, "tiles arms+1"]) -> Int[np.ndarray, " arms"]:
+    if invalid := sums[:, -1].sum():
+        raise InputError(
+            f"{invalid:,} trials had no valid result. A mean or probability is outside [0, 1], a "
+            "reward is, or the learner's chances or its `recommend` are invalid; "
+            "jaxbai.check_learner says which rule a learner breaks."
+        )
+    return sums[:, :-1].sum(0)
+
+
+def _spent(tile: Scored) -> Int[Array, "4"]:
+    """Each word of an `Amount` is cut in halves, so that its sum fits."""
+    whole, units = (jnp.where(tile.counted, part, 0) for part in tile.played.spent)
+    halves = whole >> 16, whole & 0xFFFF, units >> 12, units & 0xFFF
+    return jnp.stack([half.sum(dtype=jnp.int32) for half in halves])
+
+
+def _spent_units(sums: Int[np.ndarray, "tiles 4"]) -> int:
+    high, low, coarse, fine = sums.sum(0).tolist()
+    return ((high << 16) + low) * ONE + (coarse << 12) + fine
+
+
+def _most_spent(tile: Scored) -> Int[Array, "2"]:
+    whole, units = (jnp.where(tile.counted, part, 0) for part in tile.played.spent)
+    # With 0 for -1, whole spends would make a large constant, which XLA takes seconds to fold.
+    return jnp.stack([whole.max(), jnp.where(whole == whole.max(), units, -1).max()])
+
+
+def _best_in_play(tile: Scored) -> Int[Array, " phases+1"]:
+    """The trials with a best arm active in each phase or later, and then those that named one."""
+    assert tile.played.record is not None
+    is_best = tile.game.bandit.means == tile.game.bandit.means.max()
+    active = (tile.played.record.active & is_best[None, None]).any(-1)
+    in_play = jnp.int32(jnp.hstack([active, is_best[tile.played.arm][:, None]]))
+    in_play = lax.cummax(in_play, 1, reverse=True)
+    return jnp.where(tile.counted[:, None], in_play, 0).sum(0, dtype=jnp.int32)
+
+
+def _phase_spent(tile: Scored) -> Float[Array, " phases"]:
+    assert tile.played.record is not None
+    return jnp.where(tile.counted[:, None], tile.played.record.spent, 0.0).sum(0)
+
+
+MEASURES = {
+    "outputs": Measure(_outputs, _valid_outputs),
+    "successes": Measure(lambda tile: _count(tile.succeeded)),
+    "spent": Measure(_spent, _spent_units),
+    "most_spent": Measure(_most_spent, lambda sums: int((sums @ (ONE, 1)).max()), max),
+    "best_in_play": Measure(_best_in_play),
+    "phase_spent": Measure(_phase_spent),
+    "only_first": Measure(lambda tile: _count(tile.succeeded & ~tile.rival_succeeded)),  # type: ignore[operator]
+    "only_rival": Measure(lambda tile: _count(~tile.succeeded & tile.rival_succeeded)),  # type: ignore[operator]
+}
+
+
+class Recorder(NamedTuple):
+    """Which measures a run takes, and whether they need each trial's record of its phases."""
+
+    measures: tuple[str, ...]
+    needs_record: bool = False
+
+
+OUTCOMES = Recorder(("outputs", "successes", "spent", "most_spent"))
+BY_PHASE = Recorder((*OUTCOMES.measures, "best_in_play", "phase_spent"), needs_record=True)
+PAIRS = Recorder(("outputs", "successes", "only_first", "only_rival"))

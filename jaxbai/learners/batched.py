@@ -1,0 +1,290 @@
+"""Learners that turn the results so far into each arm's chance in the coming batch."""
+
+import abc
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxbai.bandits.amount import Amount
+from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_BATCHES
+from jaxbai.inputs.user_code import defines
+from jaxbai.learners.base import Learner
+from jaxbai.learners.policy import InBatches, Policy, Progress, are_chances
+from jaxbai.sampling.arms import best_arm, is_arm
+from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.elementary import divide
+
+
+class Seen(eqx.Module):
+    """What a `Batched` learner knows before a batch. Rewards are as shown, after any corruption.
+
+    Attributes:
+        pulls: each arm's pulls so far.
+        chances: each arm's chance in the last batch. Before the first they are equal.
+        batch: the coming batch's number, from 0.
+        step: how many pulls have been made.
+        horizon: the number of steps, T.
+    """
+
+    pulls: Int[Array, " arms"]
+    chances: Float[Array, " arms"]
+    batch: Int[Array, ""]
+    step: Int[Array, ""]
+    horizon: Int[Array, ""]
+    _totals: Amount
+    _stopped: Bool[Array, ""]
+    _history: tuple[Int[Array, "batches+1 arms"], Amount] | None  # as each batch began
+
+    @property
+    def totals(self) -> Float[Array, " arms"]:
+        """Each arm's reward total so far."""
+        whole, units = self._totals
+        return jnp.float32(whole) if units is None else self._totals.value()
+
+    @property
+    def means(self) -> Float[Array, " arms"]:
+        """Each arm's total over its pulls, and 0 with none."""
+        return divide(self.totals, jnp.float32(jnp.maximum(self.pulls, 1)))
+
+    @property
+    def batch_pulls(self) -> Int[Array, "batches arms"]:
+        """Each arm's pulls in each batch, which are 0 for the batches to come."""
+        return jnp.diff(self._as_each_began()[0], axis=0)
+
+    @property
+    def batch_totals(self) -> Float[Array, "batches arms"]:
+        """Each arm's reward total in each batch, likewise."""
+        whole, units = self._as_each_began()[1]
+        return Amount(whole[1:], units[1:]).minus(Amount(whole[:-1], units[:-1])).value()
+
+    def _as_each_began(self) -> tuple[Int[Array, "batches+1 arms"], Amount]:
+        if self._history is None:
+            raise InputError("Without batches no history is kept; give batches, as in batches=10.")
+        return self._history
+
+
+class Batched(Learner):
+    """A learner that adapts in batches. To write your own, define `allocate`.
+
+    Batch b of B covers the steps from ⌊Tb/B⌋ up to ⌊T(b+1)/B⌋, and each of its pulls is drawn on
+    its own from the batch's chances. On Bernoulli arms it runs on the counts engine, whose cost
+    doesn't grow with the horizon. It names the highest mean, unless you define `recommend`, and
+    uses the whole horizon, unless you define `stops`. Its state is a `Seen`.
+
+    Args:
+        batches: their number. By default each pull is a batch, which needs the steps engine.
+
+    Raises:
+        InputError: if `batches` isn't a whole number from 1 to 40,000. A game raises it too, if its
+            horizon is shorter.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> class Softmax(jb.Batched):
+        ...     def allocate(self, key, seen):
+        ...         return jax.nn.softmax(10 * seen.means)
+        >>> players = jb.Bernoulli([0.6, 0.4]), Softmax(batches=10), jb.Coupling()
+        >>> jb.estimate(jax.random.key(0), *players, horizon=10**9, budget=100).success
+        1.0
+    """
+
+    _open: ClassVar[tuple[str, ...]] = ("allocate", "recommend", "stops")
+    # A built-in class whose `allocate` takes a tile of trials, and reads no history, says so.
+    _allocates_tiles: ClassVar[bool] = False
+    batches: int | None = eqx.field(static=True, default=None, kw_only=True)
+
+    def __check_init__(self) -> None:
+        checked_batches(self.batches)
+
+    @abc.abstractmethod
+    def allocate(self, key: PRNGKeyArray, seen: Seen) -> Float[Array, " arms"]:
+        """Plan the coming batch. The adversary sees the result.
+
+        Args:
+            key: a JAX key for this call alone.
+            seen: the results so far.
+
+        Returns:
+            Each arm's chance of each pull in the batch. They must sum to 1.
+        """
+
+    def stops(self, seen: Seen) -> Bool[Array, ""]:
+        """Decide, after each batch, whether to make no more pulls.
+
+        Args:
+            seen: the results so far.
+
+        Returns:
+            Whether to stop. By default it never does.
+        """
+        return jnp.bool_(False)
+
+    def recommend(self, state: Seen, key: PRNGKeyArray) -> Int[Array, ""]:
+        return best_arm(Stream.of(key), state._totals.mean_over(state.pulls))
+
+    def _policy(self, arms: int) -> Policy:
+        batches = checked_batches(self.batches)
+        return EachPullABatch(self) if batches is None else InEqualBatches(self, batches)
+
+    def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Seen:
+        return self._policy(arms).init(key, arms, horizon)
+
+    def select(self, state: Seen) -> Float[Array, " arms"]:
+        return self._policy(len(state.pulls)).select(state)
+
+    def update(self, state: Seen, key: PRNGKeyArray, arm: Array, reward: Array) -> Seen:
+        return self._policy(len(state.pulls)).update(state, key, arm, reward)
+
+
+def checked_batches(batches: Any) -> int | None:
+    if checks.is_traced(batches):
+        raise InputError(
+            "batches fixes the shapes of a game, so it can't be traced; pass a number."
+        )
+    return None if batches is None else checks.whole("batches", batches, 1, MAX_BATCHES)
+
+
+class _BatchedPolicy(Policy):
+    """A batch is *opened* by choosing its chances, and *closed* once it has had its pulls."""
+
+    learner: Batched
+
+    @property
+    def allocates_tiles(self) -> bool:
+        return self.learner._allocates_tiles
+
+    def nothing_seen(self, arms: int, horizon: Int[Array, ""]) -> Seen:
+        none, zero = Amount.zeros((arms,)), jnp.int32(0)
+        equal = jnp.full(arms, 1 / arms, jnp.float32)
+        return Seen(none.whole, equal, zero, zero, jnp.int32(horizon), none, jnp.bool_(False), None)
+
+    def opened(self, seen: Seen, key: PRNGKeyArray) -> Seen:
+        chances = jnp.asarray(self.learner.allocate(key, seen), jnp.float32)
+        if chances.shape != seen.chances.shape:
+            raise InputError(
+                f"{type(self.learner).__name__}.allocate gave the shape {chances.shape}; give one "
+                f"chance for each of the {len(seen.chances):,} arms."
+            )
+        return self._unless_stopped(seen, replace(seen, chances=chances))
+
+    def closed(self, seen: Seen) -> Seen:
+        after = replace(seen, batch=seen.batch + 1)
+        if seen._history is not None:
+            later = (jnp.arange(len(seen._history[0]), dtype=jnp.int32) > seen.batch)[:, None]
+            now = seen.pulls, seen._totals
+            history = jax.tree.map(
+                lambda x, old: jnp.where(later, x[None], old), now, seen._history
+            )
+            after = replace(after, _history=history)
+        if self.has_stopped(seen) is not None:
+            after = replace(after, _stopped=jnp.asarray(self.learner.stops(after), bool))
+        return self._unless_stopped(seen, after)
+
+    def _unless_stopped(self, before: Seen, after: Seen) -> Seen:
+        if (stopped := self.has_stopped(before)) is None:
+            return after
+        return jax.tree.map(lambda old, new: jnp.where(stopped, old, new), before, after)
+
+    def _observed(self, seen: Seen, arm: Int[Array, ""], reward: Array) -> Seen:
+        pulled = is_arm(arm, seen.pulls)
+        totals = seen._totals.added_where(pulled, jnp.asarray(reward)[None])
+        pulls = seen.pulls + jnp.int32(pulled)
+        after = replace(seen, pulls=pulls, step=seen.step + 1, _totals=totals)
+        return self._unless_stopped(seen, after)
+
+    def has_stopped(self, state: Seen) -> Bool[Array, ""] | None:
+        return state._stopped if defines(self.learner, "stops") else None
+
+    def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Seen:
+        return self.opened(self.nothing_seen(arms, horizon), key)
+
+    def select(self, state: Seen) -> Float[Array, " arms"]:
+        return state.chances
+
+    def recommend(self, state: Seen, key: PRNGKeyArray) -> Int[Array, ""]:
+        return self.learner.recommend(state, key)
+
+    def state_rules(self, state: Seen, horizon: int, pulls: int) -> dict[str, Any]:
+        counts = np.asarray(state.pulls, np.int64)
+        return {
+            "its horizon is the experiment's": state.horizon == horizon,
+            "the arms' pulls add up to those made": counts.sum() == state.step == pulls,
+            "no total exceeds its arm's pulls": state._totals.is_within(counts),
+            "its chances sum to 1": are_chances(state.chances),
+        }
+
+
+class InEqualBatches(_BatchedPolicy, InBatches):
+    """For an attack each batch is a phase, in which the arms with any chance are active."""
+
+    batches: int = eqx.field(static=True)
+
+    def sizes(self, arms: int) -> tuple[int, ...]:
+        return (arms,) * self.batches + (1,) if arms > 1 else (1,)
+
+    def least_horizon(self, arms: int) -> int:
+        return self.batches
+
+    def length(self, phase: Int[Array, ""], arms: int, horizon: Int[Array, ""]) -> Int[Array, ""]:
+        return self._start(phase + 1, horizon) - self._start(phase, horizon)
+
+    def _start(self, batch: Int[Array, ""], horizon: Int[Array, ""]) -> Int[Array, ""]:
+        return horizon // self.batches * batch + horizon % self.batches * batch // self.batches
+
+    def nothing_seen(self, arms: int, horizon: Int[Array, ""]) -> Seen:
+        none = Amount.zeros((self.batches + 1, arms))
+        history = None if self.allocates_tiles else (none.whole, none)
+        return replace(super().nothing_seen(arms, horizon), _history=history)
+
+    def observe(self, state: Seen, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Seen:
+        return self._observed(state, arm, reward)
+
+    def plus(self, state: Seen, totals: Amount, pulls: Int[Array, " arms"]) -> Seen:
+        step, totals = state.step + pulls.sum(dtype=jnp.int32), state._totals.plus(totals)
+        return replace(state, pulls=state.pulls + pulls, step=step, _totals=totals)
+
+    def close_phase(self, state: Seen, key: PRNGKeyArray) -> Seen:
+        closed = self.closed(state)
+        chances = self.opened(closed, key).chances
+        return replace(
+            closed, chances=jnp.where(closed.batch < self.batches, chances, state.chances)
+        )
+
+    def close_ended(self, state: Seen, key: PRNGKeyArray) -> Seen:
+        end = self._start(state.batch + 1, state.horizon)
+        is_over = (state.batch < self.batches) & (state.step >= end)
+        return lax.cond(is_over, self.close_phase, lambda state, _: state, state, key)
+
+    def progress(self, state: Seen, arms: int) -> Progress:
+        seen = state._totals.whole, state.means, state.pulls
+        return Progress(state.chances > 0, *seen, chances=state.chances)
+
+
+class EachPullABatch(_BatchedPolicy):
+    """For an attack the whole game is one phase, as it is for any learner without batches."""
+
+    @property
+    def plays_tiles(self) -> bool:
+        return self.allocates_tiles
+
+    def observe(self, state: Seen, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Seen:
+        seen = self.closed(self._observed(state, arm, reward))
+        return replace(seen, chances=self.opened(without_fractions(seen, reward), key).chances)
+
+    def update(self, state: Seen, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Seen:
+        return self.observe(state, key, arm, jnp.asarray(reward, jnp.float32))
+
+
+def without_fractions(seen: Seen, reward: Array) -> Seen:
+    """Rewards come as bools only if all are 0 or 1, and whole totals are cheaper to read."""
+    if reward.dtype != bool:
+        return seen
+    return replace(seen, _totals=seen._totals._replace(units=None))  # type: ignore[arg-type]

@@ -1,0 +1,150 @@
+"""A learner as the engines play it, with the phases and fast paths that users never write."""
+
+import abc
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+
+from jaxbai.bandits.amount import Amount
+from jaxbai.inputs.limits import MAX_HORIZON
+from jaxbai.sampling.bits import Stream, uniform
+
+
+class Progress(NamedTuple):
+    """Where a learner stands within a phase, for the adversary and the record.
+
+    Attributes:
+        active: which arms are still in the game.
+        totals: the whole part of the reward total that each arm's score counts.
+        scores: what the arms are ranked by, or NaN for a learner that doesn't say.
+        pulls: each arm's pulls, if its score is divided by them.
+        places: each arm's place in the order of blocks, if there are blocks.
+        chances: each arm's chance of a pull in this batch, if the learner chose them.
+    """
+
+    active: Bool[Array, " arms"]
+    totals: Int[Array, " arms"]
+    scores: Float[Array, " arms"]
+    pulls: Int[Array, " arms"] | None = None
+    places: Int[Array, " arms"] | None = None
+    chances: Float[Array, " arms"] | None = None
+
+
+class Policy(eqx.Module):
+    """The four methods of `Learner`, and defaults for one phase with every arm active."""
+
+    @abc.abstractmethod
+    def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Any: ...
+
+    @abc.abstractmethod
+    def select(self, state: Any) -> Float[Array, " arms"]: ...
+
+    @abc.abstractmethod
+    def update(self, state: Any, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Any: ...
+
+    @abc.abstractmethod
+    def recommend(self, state: Any, key: PRNGKeyArray) -> Int[Array, ""]: ...
+
+    @property
+    def plays_tiles(self) -> bool:
+        """Whether `pull` and `observe` also take a tile, with trials on each array's last axis."""
+        return False
+
+    @property
+    def in_batches(self) -> bool:
+        """Whether a phase's pulls are settled before its rewards are known."""
+        return False
+
+    @property
+    def foreseeable(self) -> bool:
+        """Whether the adversary can tell each pull of a phase from the order of its blocks."""
+        return False
+
+    def sizes(self, arms: int) -> tuple[int, ...]:
+        """The most arms that are active before each phase, and after the last."""
+        return (arms, 1) if arms > 1 else (1,)
+
+    def length(self, phase: Int[Array, ""], arms: int, horizon: Int[Array, ""]) -> Int[Array, ""]:
+        """The number of pulls in a phase. Phases count from 0."""
+        return horizon
+
+    def lengths(self, arms: int, horizon: Int[Array, ""]) -> Int[Array, " phases"]:
+        phases = jnp.arange(len(self.sizes(arms)) - 1, dtype=jnp.int32)
+        return jax.vmap(lambda phase: self.length(phase, arms, horizon))(phases)
+
+    def least_horizon(self, arms: int) -> int:
+        return 1
+
+    def is_sound(self, arms: int, horizon: Int[Array, ""]) -> Bool[Array, ""]:
+        """Whether its numbers are valid, and the horizon long enough. Both may be traced."""
+        return horizon >= min(self.least_horizon(arms), MAX_HORIZON + 1)
+
+    def pull(self, state: Any, stream: Stream) -> Int[Array, ""]:
+        """The arm that is pulled, or -1 if its chances are invalid."""
+        return drawn_arm(self.select(state), stream.high)
+
+    def may_pull(self, state: Any) -> Bool[Array, " arms"]:
+        """The arms whose chance is above 0, for a learner that knows it without the chances."""
+        return self.select(state) > 0
+
+    def has_stopped(self, state: Any) -> Bool[Array, ""] | None:
+        """Whether it makes no more pulls. None means that it never stops early."""
+        return None
+
+    def observe(self, state: Any, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Any:
+        """`update` without its test for the end of a phase, which the engine knows already.
+
+        A reward that can only be 0 or 1 comes as a bool.
+        """
+        return self.update(state, key, arm, reward.astype(jnp.float32))
+
+    def close_phase(self, state: Any, key: PRNGKeyArray) -> Any:
+        """The state at the start of the next phase."""
+        return state
+
+    def progress(self, state: Any, arms: int) -> Progress:
+        """What an adaptive attack and a record may read of the state."""
+        unscored = jnp.full(arms, jnp.nan, jnp.float32)
+        return Progress(jnp.ones(arms, bool), jnp.zeros(arms, jnp.int32), unscored)
+
+    def state_rules(self, state: Any, horizon: int, pulls: int) -> dict[str, Any]:
+        """What must hold of a concrete state after `pulls`, in words, and whether it does."""
+        return {}
+
+
+class InBatches(Policy):
+    """A policy that can take many results of a phase at once, as a live experiment brings them."""
+
+    @property
+    def in_batches(self) -> bool:
+        return True
+
+    @abc.abstractmethod
+    def plus(self, state: Any, totals: Amount, pulls: Int[Array, " arms"]) -> Any:
+        """The state after many more pulls of this phase, from each arm's total and count."""
+
+    @abc.abstractmethod
+    def close_ended(self, state: Any, key: PRNGKeyArray) -> Any:
+        """The state after closing the phase, if it has had all its pulls."""
+
+    def update(self, state: Any, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Any:
+        return self.close_ended(self.observe(state, key, arm, reward), key)
+
+
+def are_chances(chances: Float[Array, "arms *trials"]) -> Bool[Array, "*trials"]:
+    return jnp.all(chances >= 0, 0) & (jnp.abs(chances.sum(0) - 1) < 1e-3)
+
+
+def drawn_arm(
+    chances: Float[Array, "arms *trials"], word: UInt32[Array, "*trials"]
+) -> Int[Array, "*trials"]:
+    """An arm drawn with these chances, or -1 if they aren't a distribution."""
+    chances = chances.astype(jnp.float32)
+    cumulative = lax.associative_scan(jnp.add, chances)
+    past = (cumulative > (uniform(word) * cumulative[-1])[None]) & (chances > 0)
+    arm = jnp.argmax(jnp.where(past, 2.0, chances), 0)
+    return jnp.where(are_chances(chances), arm, -1).astype(jnp.int32)

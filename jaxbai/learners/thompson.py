@@ -1,0 +1,82 @@
+"""Thompson sampling."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxbai.bandits.amount import ONE, Amount
+from jaxbai.learners.batched import Batched, EachPullABatch, Seen, checked_batches
+from jaxbai.learners.policy import Policy
+from jaxbai.sampling import form
+from jaxbai.sampling.arms import Arm, best_arm, numbers
+from jaxbai.sampling.beta import chances_of_highest, gamma
+from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.rows import both_words
+
+
+class Thompson(Batched):
+    """Thompson sampling (1933), from uniform priors.
+
+    An arm with a total of s from n pulls has the posterior Beta(1 + s, 1 + n - s), and its chance
+    of a pull is that of having the highest draw. It names the highest (1 + s)/(2 + n). The
+    adversary sees the chances, and never the draws.
+
+    Args:
+        batches: update the posteriors so many times, which runs on the counts engine. By default,
+            after every pull.
+
+    Raises:
+        InputError: if `batches` isn't a whole number from 1 to 40,000.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), jb.Thompson(batches=10), jb.NoAttack()
+        >>> round(jb.estimate(jax.random.key(0), *players, horizon=400).success, 1)
+        1.0
+    """
+
+    _allocates_tiles: ClassVar[bool] = True
+
+    def __init__(self, batches: int | None = None) -> None:
+        self.batches = checked_batches(batches)
+
+    def allocate(self, key: PRNGKeyArray, seen: Seen) -> Float[Array, " arms"]:
+        return chances_of_highest(*_posteriors(seen))
+
+    def recommend(self, state: Seen, key: PRNGKeyArray) -> Int[Array, ""]:
+        totals = Amount(state._totals.whole + 1, state._totals.units)
+        return best_arm(Stream.of(key), totals.mean_over(state.pulls + 2))
+
+    def _policy(self, arms: int) -> Policy:
+        return _Drawing(self) if self.batches is None else super()._policy(arms)
+
+
+def _posteriors(seen: Seen) -> tuple[Float[Array, "arms *trials"], Float[Array, "arms *trials"]]:
+    whole, fraction = seen._totals.whole, jnp.float32(seen._totals.units) / ONE
+    return jnp.float32(1 + whole) + fraction, jnp.float32(1 + seen.pulls - whole) - fraction
+
+
+class _Drawing(EachPullABatch):
+    """Pull by pull, a draw from each posterior is far cheaper than the chances."""
+
+    def observe(self, state: Seen, key: PRNGKeyArray, arm: Arm, reward: Array) -> Seen:
+        return self.closed(self._observed(state, arm, reward))
+
+    def opened(self, seen: Seen, key: PRNGKeyArray) -> Seen:
+        return seen
+
+    def select(self, state: Seen) -> Float[Array, " arms"]:
+        return chances_of_highest(*_posteriors(state))
+
+    def may_pull(self, state: Seen) -> Bool[Array, " arms"]:
+        return jnp.ones(len(state.pulls), bool)
+
+    def pull(self, state: Seen, stream: Stream) -> Arm:
+        step = state.step.ravel()[0]
+        by_arm = Stream(*(word[None] for word in both_words(step, lambda: stream)))
+        words = both_words(step, lambda: by_arm.child(1, numbers(state.pulls)))
+        a, b = _posteriors(state)
+        # The odds X/Y of two Gamma draws rank the arms as their Beta draws X/(X + Y) do.
+        odds = form.fenced(step, lambda: gamma(words.high, a) / gamma(words.low, b))
+        return best_arm(stream, odds)

@@ -1,0 +1,102 @@
+"""A learner's compiled steps. A pull depends only on the seed, the phase's plan and its number."""
+
+from functools import partial
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Int
+
+from jaxbai.bandits.amount import Amount
+from jaxbai.inputs.user_code import held, released
+from jaxbai.learners.policy import Policy, Progress
+from jaxbai.sampling.bits import Stream, Use, below, seed_key
+
+_CHUNKS = 2**6, 2**14  # A batch is drawn in pieces of these sizes, so that few compile.
+_ROUNDS = 96
+
+
+class LearnerSteps(eqx.Module):
+    """A policy with the experiment's random stream. `number` counts the pulls from 0."""
+
+    held_policy: Any
+    stream: Stream
+    arms: int = eqx.field(static=True)
+
+    @staticmethod
+    def of(policy: Policy, seed: int, arms: int) -> "LearnerSteps":
+        return LearnerSteps(held(policy), Stream.of(seed_key(seed)), arms)
+
+    @property
+    def policy(self) -> Any:
+        return released(self.held_policy)
+
+    @jax.jit
+    def start(self, horizon: Any) -> tuple[Any, Int[Array, " phases"]]:
+        """The first state, and each phase's pulls."""
+        state = self.policy.init(self.stream.at(Use.START).key(), self.arms, horizon)
+        return state, self.policy.lengths(self.arms, horizon)
+
+    @jax.jit
+    def pull(self, state: Any, number: Any) -> Int[Array, ""]:
+        return self.policy.pull(state, self.stream.at(Use.PULL, number))
+
+    @jax.jit
+    def update(self, state: Any, number: Any, arm: Any, reward: Any) -> Any:
+        return self.policy.update(state, self.stream.at(Use.LEARNER, number).key(), arm, reward)
+
+    @jax.jit
+    def absorb(self, state: Any, number: Any, totals: Amount, pulls: Array) -> Any:
+        """The state after many results, the last of which is that of pull `number`."""
+        key = self.stream.at(Use.LEARNER, number).key()
+        return self.policy.close_ended(self.policy.plus(state, totals, pulls), key)
+
+    @jax.jit
+    def recommend(self, state: Any) -> Int[Array, ""]:
+        return self.policy.recommend(state, self.stream.at(Use.END).key())
+
+    @jax.jit
+    def progress(self, state: Any) -> Progress:
+        return self.policy.progress(state, self.arms)
+
+    def pulls_in_phase(
+        self, state: Any, numbers: range, phase: range, ordered: int
+    ) -> Int[np.ndarray, " pulls"]:
+        """The arms of the pulls with these numbers, which are all in the state's `phase`.
+
+        Blocks are shuffled, because real rates drift, and one arm would get the better days. Only
+        the pulls before number `ordered` keep their order.
+        """
+        size = next((size for size in _CHUNKS if size >= len(numbers)), _CHUNKS[-1])
+        edges = phase.start, max(phase.start, ordered), phase.stop
+        chunks = [_pulls(self, state, first, edges, size) for first in numbers[::size]]
+        return np.concatenate([np.zeros(0, np.int64), *chunks])[: len(numbers)]
+
+
+@partial(jax.jit, static_argnums=4)
+def _pulls(steps: LearnerSteps, state: Any, first: Any, edges: Any, size: int) -> Array:
+    numbers, (phase_start, start, stop) = first + jnp.arange(size, dtype=jnp.int32), edges
+    if not steps.policy.foreseeable:
+        return jax.vmap(lambda number: steps.pull(state, number))(numbers)
+    moved = _permuted(steps.stream.at(Use.ORDER, phase_start), numbers - start, stop - start)
+    places = jnp.where(numbers < start, numbers, start + moved) - phase_start
+    return jax.vmap(lambda place: steps.pull(state._replace(step=place), 0))(places)
+
+
+def _permuted(stream: Stream, numbers: Int[Array, " size"], count: Any) -> Int[Array, " size"]:
+    """Where a random permutation of 0 to `count` - 1 sends these, without building all of it.
+
+    This is the swap-or-not shuffle of Hoang, Morris and Rogaway (2012). Each round pairs the
+    numbers off at random, and a coin for each pair says whether the two change places.
+    """
+
+    def swap_or_not(turn: Int[Array, ""], numbers: Array) -> Array:
+        partners = below(stream.child(turn, -1).high, count) - numbers
+        partners = jnp.where(partners < 0, partners + count, partners)
+        coins = stream.child(turn, jnp.maximum(numbers, partners)).high & 1
+        return jnp.where(coins == 1, partners, numbers)
+
+    return lax.fori_loop(0, _ROUNDS, swap_or_not, numbers)
