@@ -33,6 +33,7 @@ from .estimation.paired import Comparison as Comparison, compare as compare
 from .estimation.result import Estimate as Estimate
 from .guarantee.certificate import Certificate as Certificate, certify as certify
 from .learners.base import Learner as Learner
+from .learners.batched import Batched as Batched, Seen as Seen
 from .learners.cr import CR as CR
 from .learners.funnel import Funnel as Funnel
 from .learners.p1 import P1 as P1
@@ -40,6 +41,8 @@ from .learners.phased import Phased as Phased
 from .learners.pss import PSS as PSS
 from .learners.sh import SH as SH
 from .learners.sr import SR as SR
+from .learners.thompson import Thompson as Thompson
+from .learners.toptwo import TopTwo as TopTwo
 from .learners.ucbe import UCBE as UCBE
 from .learners.ugape import UGapEb as UGapEb
 from .learners.up import UP as UP
@@ -55,6 +58,3 @@ from .sweep.run import run_sweep as run_sweep
 from .sweep.table import load_results as load_results
 
 __version__: str
-from .learners.batched import Batched as Batched, Seen as Seen
-from .learners.thompson import Thompson as Thompson
-from .learners.toptwo import TopTwo as TopTwo

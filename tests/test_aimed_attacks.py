@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import plain
 import pytest
-from jaxbai.search.mixing.words import describe
 from scipy import stats
 from support import KEY, assert_close, assert_law, assert_same_law
 
 import jaxbai as jb
 from jaxbai.adversaries.features import FEATURES
+from jaxbai.search.mixing.description import describe
 
 MEANS = np.array([0.45, 0.7, 0.3, 0.6, 0.5])
 SIZES, GAME = [5, 3, 2, 1], {"horizon": 90, "budget": 14}

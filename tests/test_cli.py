@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -7,6 +8,8 @@ import pytest
 from support import KEY
 
 import jaxbai as jb
+from jaxbai.catalogue import names
+from jaxbai.cli import flags
 
 PAPER = (
     "run --three-level 32,0.4,0.2 --learner PSS:u=2 --attack coupling --horizon 2e3 --budget 12.5"
@@ -74,3 +77,7 @@ def test_a_terminal_that_lacks_a_letter_and_a_user_with_no_home(tmp_path):
         capture_output=True,
     )
     assert done.returncode == 0 and rb"\u0141" in done.stdout, done.stderr
+
+
+def test_the_help_names_every_learner():
+    assert set(names.LEARNERS) <= set(re.findall(r"\w+", flags.LEARNERS))

@@ -57,7 +57,7 @@ def faults_of_class(kind):
     else:
         fields = getattr(kind, "_fields", None) or [x.name for x in dataclasses.fields(kind)]
         faults = sorted({x for x in fields if x[0] != "_"} ^ listed(told.get("Attributes", "")))
-    for name in vars(kind).get("_open") or (dir(kind) if kind is not jb.Bandit else ["arms"]):
+    for name in vars(kind).get("_open") or dir(kind):
         member = getattr(kind, name, None)
         # A player's methods are described once, in its base class.
         is_inherited = issubclass(kind, PLAYERS) and kind not in PLAYERS

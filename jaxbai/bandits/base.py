@@ -80,7 +80,15 @@ class Bandit(Readable):
 
     @abc.abstractmethod
     def draw(self, key: PRNGKeyArray, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
-        """One step's rewards of `arms`. An arm's doesn't depend on which others are asked for."""
+        """Draw one step's rewards. An arm's doesn't depend on which others are asked for.
+
+        Args:
+            key: the step's JAX key.
+            arms: the arms' numbers.
+
+        Returns:
+            Their rewards, from 0 to 1.
+        """
 
     def rounding_effect(self, pulls: int) -> float:
         """About how far the rounding of rewards moves a comparison of the two best arms.

@@ -48,7 +48,9 @@ def means(
     for cell in (cell for cell in distinct if cell not in blank):
         value = _decimal(cell.removesuffix("%").strip())
         if value is None:
-            raise column.error_at(cell, fix or "give a number from 0 to 1, or a percentage")
+            raise column.error_at(
+                cell, fix or f"give a number from 0 to {out_of or 1:g}, or a percentage"
+            )
         if value and signed and "%" not in cell and out_of != 100:
             raise column.error_at(cell, "other rows have a % sign, so give this one a % sign too")
         values[cell] = value

@@ -1,4 +1,4 @@
-"""What is measured of trials. A new quantity is one entry of `MEASURES`.
+"""What is measured of trials. A new quantity is an entry of `MEASURES`, named in a recorder.
 
 A measure sums a tile's trials on the device, and the host then joins the tiles. The sums are
 integers, so they don't depend on how the trials were chunked.

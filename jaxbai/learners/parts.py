@@ -57,7 +57,9 @@ class Parts(NamedTuple):
         self, totals: Amount, pulls: Array | None, phase: Int[Array, ""], horizon: Int[Array, ""]
     ) -> Float[Array, " arms"]:
         expected = self.expected_pulls(horizon).at[phase].get(mode="clip")
-        return totals.value() / self.score.divisor(pulls, expected).astype(jnp.float32)
+        return self.score.value(
+            totals.value(), None if pulls is None else jnp.float32(pulls), expected
+        )
 
     def variance(self, mean: Any, size: Any) -> Any:
         return self.score.variance(mean, size, self.allocation)

@@ -13,14 +13,14 @@ Sums = TypeVar("Sums")
 
 
 class Score(eqx.Module):
-    """An arm's reward total over a divisor. If `cumulative`, both count every phase so far."""
+    """A function of an arm's total and pulls. If `cumulative`, both count every phase so far."""
 
     cumulative: bool = eqx.field(static=True)
     needs_pulls: ClassVar[bool]  # whether each arm's pulls must be counted
 
     @abc.abstractmethod
-    def divisor(self, pulls: Any, expected_pulls: Any) -> Any:
-        """It takes arrays on a device or on the host."""
+    def value(self, totals: Any, pulls: Any, expected_pulls: Any) -> Any:
+        """The score that records and standings show. It takes floats on a device or on the host."""
 
     @abc.abstractmethod
     def keys(self, totals: Amount, pulls: Int[Array, "*shape"] | None) -> list[Array]:
@@ -31,7 +31,7 @@ class Score(eqx.Module):
 
     @abc.abstractmethod
     def variance(self, mean: Any, size: Any, allocation: Allocation) -> Any:
-        """The variance of a Bernoulli arm's score, times the pulls that it can expect."""
+        """The variance of a Bernoulli arm's score, times its expected pulls. It may be rough."""
 
     def carried(self, sums: Sums) -> Sums | None:
         """What the next phase keeps of this one's totals and pulls. None means nothing."""
@@ -47,6 +47,9 @@ class RewardTotal(Score):
 
     needs_pulls: ClassVar[bool] = False
 
+    def value(self, totals: Any, pulls: Any, expected_pulls: Any) -> Any:
+        return totals / self.divisor(pulls, expected_pulls)
+
     def divisor(self, pulls: Any, expected_pulls: Any) -> Any:
         return expected_pulls
 
@@ -61,6 +64,9 @@ class RealisedMean(Score):
     """The total over the pulls that an arm got, and 0 with none."""
 
     needs_pulls: ClassVar[bool] = True
+
+    def value(self, totals: Any, pulls: Any, expected_pulls: Any) -> Any:
+        return totals / self.divisor(pulls, expected_pulls)
 
     def divisor(self, pulls: Any, expected_pulls: Any) -> Any:
         return pulls + (pulls == 0).astype(pulls.dtype)

@@ -11,7 +11,12 @@ from matplotlib.ticker import MaxNLocator
 from jaxbai.inputs.limits import MAX_BUDGET
 from jaxbai.plots.bands import BRACKET
 from jaxbai.plots.style import axes_or_new, colour, legend, literal, panels, tidy
-from jaxbai.search.mixing.words import busy_phases, column_groups, columns_in_play, segment_runs
+from jaxbai.search.mixing.description import (
+    busy_phases,
+    column_groups,
+    columns_in_play,
+    segment_runs,
+)
 from jaxbai.search.threshold import Threshold
 from jaxbai.search.worst_attack import FoundAttack
 

@@ -49,7 +49,8 @@ class HostGame:
 
     def divisors(self, phase: int, pulls: np.ndarray) -> np.ndarray:
         """What a score divides each total by."""
-        return self.parts.score.divisor(pulls, np.full(pulls.shape, self.expected_pulls[phase]))
+        score: Any = self.parts.score  # Both of those that the estimator lists are such ratios.
+        return score.divisor(pulls, np.full(pulls.shape, self.expected_pulls[phase]))
 
     def step_law(self, phase: int, ranks: Ranks, funded: bool) -> StepLaw:
         """With `funded` false no trial has any budget left, so every step is clean."""

@@ -68,7 +68,7 @@ def attack_value(
             probability that arm `target` is named.
         target: that arm, counting from 0.
         estimator: "score" averages true trials, and its gradient is unbiased. It has none in a
-            probability of exactly 0 or 1: that entry is NaN, and if all are, it raises outside
+            probability of exactly 0 or 1. That entry is NaN, and if all are, it raises outside
             `jit`. "relaxed" is a smooth approximation with no noise.
         trials: how many trials "score" averages.
         temperature: how much "relaxed" blurs each score, as a share of the gap.
