@@ -116,7 +116,7 @@ def test_a_module_of_the_same_name_is_not_mistaken_for_the_one_beside_a_spec(tmp
 
 
 def test_a_traced_exploration_rate_is_checked():
-    assert jax.vmap(lambda a: jb.UCBE(a).is_sound())(jnp.array([1, -1, jnp.nan])).tolist() == [
+    assert jax.vmap(lambda a: jb.UCBE(a).is_sound(2, 9))(jnp.array([1, -1, jnp.nan])).tolist() == [
         True,
         False,
         False,

@@ -91,8 +91,8 @@ def test_pss_is_a_phased_learner_seed_for_seed_and_shares_its_compilation(compil
 
 
 @jax.jit
-def lengths(parts, horizon):
-    return parts.lengths(horizon)
+def lengths(learner, horizon):
+    return (learner.parts(3) if isinstance(learner, jb.Phased) else learner).lengths(horizon)
 
 
 @given(

@@ -110,7 +110,7 @@ from jaxbai.estimation import runner
 def watched(*options, make=runner.chunk_kernel):
     def call(*arguments):
         sums = make(*options)(*arguments)
-        print(*(int(each.data.sum()) for each in sums.outputs.addressable_shards))
+        print(*(int(each.data.sum()) for each in sums["outputs"].addressable_shards))
         return sums
     return call
 

@@ -11,8 +11,8 @@ from scipy import stats
 from support import KEY
 
 import jaxbai as jb
-from jaxbai.adversaries.base import Clock
 from jaxbai.adversaries.planned import Standing
+from jaxbai.adversaries.strategy import Clock
 from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.game import make_game
 from jaxbai.estimation.interval import rates

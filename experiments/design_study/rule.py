@@ -11,7 +11,7 @@ from design_study.instances import Instance, for_checking, for_choosing
 from jaxbai.design.screening import Screening
 from jaxbai.engine.game import make_game
 from jaxbai.learners.funnel import funnel_schedule
-from jaxbai.learners.in_phases import Assembled
+from jaxbai.learners.in_phases import InPhases
 from jaxbai.learners.parts import Parts
 from jaxbai.search.worst_attack import searcher_for
 
@@ -19,6 +19,15 @@ KEY = jax.random.key(0)
 RATES = [Fraction(2), Fraction(5, 2), Fraction(3), Fraction(4), Fraction(6)]
 TENTHS = [(first, 10 - first - last, last) for first, last in product((2, 3, 4, 5), (2, 3, 4))]
 RULES = list(product(RATES, TENTHS))
+
+
+class FromParts(InPhases):
+    """A learner for one number of arms."""
+
+    chosen: Parts
+
+    def parts(self, arms: int) -> Parts:
+        return self.chosen
 
 
 def choose() -> None:
@@ -35,7 +44,7 @@ def _successes(instance: Instance) -> np.ndarray:
     game = make_game(instance.bandit, jb.Phased(), jb.NoAttack(), **instance.game)
     screening, arms = Screening([[searcher_for(KEY, game)]]), instance.bandit.arms
     schedules = (funnel_schedule(arms, *rule) for rule in RULES)
-    learners = [Assembled(Parts.of(each, realised=True, cumulative=True)) for each in schedules]
+    learners = [FromParts(Parts.of(each, realised=True, cumulative=True)) for each in schedules]
     screening.scout(learners[::7], instance.horizon)
     return screening.successes(learners, instance.horizon, batches=4)
 
