@@ -96,7 +96,9 @@ def test_a_docstring_that_misses_something_is_caught():
 def test_the_examples_in_docstrings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     homes = sorted({"jaxbai", *(thing.__module__ for thing in PUBLIC.values())})
-    results = [doctest.testmod(import_module(x), optionflags=doctest.ELLIPSIS) for x in homes]
+    # Their classes are a user's, and so must not count as part of the package.
+    options = {"optionflags": doctest.ELLIPSIS, "extraglobs": {"__name__": "example"}}
+    results = [doctest.testmod(import_module(home), **options) for home in homes]
     failed, tried = np.sum(results, 0)
     assert tried > len(PUBLIC) and not failed
 
