@@ -8,6 +8,9 @@ from .adversaries.coupling import Coupling as Coupling
 from .adversaries.inflate import Inflate as Inflate
 from .adversaries.mixing import Mixing as Mixing
 from .adversaries.shifts import Drag as Drag, Promote as Promote
+from .adversaries.split import Split as Split
+from .adversaries.ties import DecideTies as DecideTies
+from .adversaries.trainable import Trainable as Trainable
 from .bandits.base import Bandit as Bandit
 from .bandits.bernoulli import Bernoulli as Bernoulli, three_level as three_level
 from .bandits.beta import Beta as Beta

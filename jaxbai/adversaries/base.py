@@ -7,6 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxbai.bandits.amount import Amount
 from jaxbai.bandits.base import Bandit
 from jaxbai.inputs.readable import Readable
 from jaxbai.sampling.bits import Stream
@@ -25,6 +26,7 @@ class View(eqx.Module):
         may_pull: whether each of those chances is above 0, which can be far cheaper to know.
         last_arm: the arm pulled on the step before, or -1 on the first.
         last_reward: that arm's reward, as the learner saw it.
+        pulls: each arm's pulls so far.
     """
 
     step: Int[Array, ""]
@@ -34,8 +36,16 @@ class View(eqx.Module):
     may_pull: Bool[Array, " arms"]
     last_arm: Int[Array, ""]
     last_reward: Float[Array, ""]
+    pulls: Int[Array, " arms"]
+    _totals: Amount
+    _rough_probabilities: Float[Array, " arms"]
     _bandit: Bandit
     _reward_stream: Stream
+
+    @property
+    def totals(self) -> Float[Array, " arms"]:
+        """Each arm's reward total so far, as the learner saw it."""
+        return self._totals.value()
 
     @property
     def means(self) -> Float[Array, " arms"]:

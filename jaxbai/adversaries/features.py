@@ -49,11 +49,8 @@ def _outlook(
     def pulls_until(step: Int[Array, ""]) -> Float[Array, " slots"]:
         if standing.places is None:
             return jnp.full_like(means, jnp.float32(step - clock.start) / size)
-        until, earlier = (
-            Blocks.pulls_before(standing.places, each, clock.length, clock.size)
-            for each in (step, clock.start)
-        )
-        return jnp.float32(until - earlier)
+        span = clock.start, step, clock.length, clock.size
+        return jnp.float32(Blocks.pulls_between(standing.places, *span))
 
     left = pulls_until(clock.length)
     scores, variances = jnp.float32(standing.totals) + means * left, means * left

@@ -65,6 +65,8 @@ class Mixing(Planned):
             ones. Column 0 is then the target's or, without one, the rival's. Column 1 covers the
             `tiers[0]` arms of highest mean, column 2 the next `tiers[1]`, and so on. Any arms
             after the last tier are left alone.
+        size: the largest shift, where a flip would take a reward all the way to 0 or 1. The last
+            shift is also cut to the budget left. This needs the steps engine.
 
     Raises:
         InputError: if a probability is out of range, or the shapes disagree. A game raises it too,
@@ -86,6 +88,7 @@ class Mixing(Planned):
     target: Int[Array, ""] | None
     segments: tuple[int, ...] = eqx.field(static=True)
     tiers: Int[Array, " tiers"] | None
+    size: Float[Array, ""] | None = eqx.field(default=None, kw_only=True)
     if not TYPE_CHECKING:  # which would take these for defaults
         target, tiers = _WholeAsFloat(), _WholeAsFloat()
 
@@ -98,6 +101,7 @@ class Mixing(Planned):
         segments: Sequence[int] | None = None,
         target: Any = None,
         tiers: Any = None,
+        size: Any = None,
     ) -> None:
         tables = _table("act", act, 2), _table("down", down, 1), _table("up", up, 1)
         shapes = [table.shape for table in tables]
@@ -121,6 +125,11 @@ class Mixing(Planned):
         self.segments = checked_weights([1] * leading[1] if even else segments)
         self.target = jax.tree.map(lambda arm: arm.astype(np.float32), checked_target(target))
         self.tiers = None if tiers is None else _checked_tiers(tiers, shapes[1][2])
+        self.size = None if size is None else checks.probability("size", size)
+
+    @property
+    def largest_shift(self) -> Float[Array, ""] | None:
+        return self.size
 
     @property
     def segment_weights(self) -> tuple[int, ...]:
@@ -139,11 +148,7 @@ class Mixing(Planned):
         return self.down.shape[-1] > (2 if self.tiers is None else 1)
 
     def check(self, arms: int, phases: int) -> None:
-        if phases and len(self.act) not in (1, phases):
-            raise InputError(
-                f"The attack has {len(self.act)} phases and the learner has {phases}; "
-                "give one row for each phase, or one for all."
-            )
+        check_phases(len(self.act), phases)
         check_target(self.target, arms)
         if self.tiers is not None and not checks.is_traced(self.tiers):
             for count in (*self.tiers, self.tiers.sum()):
@@ -154,7 +159,8 @@ class Mixing(Planned):
         tiered = (
             True if self.tiers is None else (self.tiers >= 0).all() & (self.tiers.sum() <= arms)
         )
-        return checks.in_unit_interval(self.act, self.down, self.up) & aimed & tiered
+        chances = jax.tree.leaves((self.act, self.down, self.up, self.size))
+        return checks.in_unit_interval(*chances) & aimed & tiered
 
     def plan(self, standing: Standing) -> Plan:
         return plan_from(
@@ -253,6 +259,14 @@ def checked_target(target: Any) -> Any:
     if target is None or checks.is_traced(target):
         return target
     return np.int32(checks.whole("The attack's target", target, 0, MAX_ARMS))
+
+
+def check_phases(rows: int, phases: int) -> None:
+    if phases and rows not in (1, phases):
+        raise InputError(
+            f"The attack has {rows} phases and the learner has {phases}; "
+            "give one row for each phase, or one for all."
+        )
 
 
 def check_target(target: Any, arms: int) -> None:

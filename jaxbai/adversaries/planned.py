@@ -8,10 +8,13 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, Shifts, View
+from jaxbai.adversaries.jitter import Luck, luck_of
 from jaxbai.adversaries.strategy import Clock, Strategy
+from jaxbai.bandits.amount import Amount, to_units
 from jaxbai.inputs.user_code import defines
 from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream, happens
@@ -32,8 +35,9 @@ class Standing(NamedTuple):
         ranked_coins: every arm's mean, highest first. An arm's *rank* is its place here.
         target_rank: the rank of the attack's target, or -1.
         ranks: the rank of the arm in each slot.
-        totals, pulls, places: as in `Progress`, by slot.
+        totals, pulls, places, chances: as in `Progress`, by slot.
         flips_left: how many more steps the budget can corrupt, however many arms each one flips.
+        luck: random words of the attack's own, which stay the same throughout a trial.
     """
 
     clock: Clock
@@ -44,6 +48,8 @@ class Standing(NamedTuple):
     flips_left: Int[Array, ""]
     pulls: Int[Array, " slots"] | None = None
     places: Int[Array, " slots"] | None = None
+    chances: Float[Array, " slots"] | None = None
+    luck: Luck | None = None
 
     @property
     def ranked_means(self) -> Float[Array, " arms"]:
@@ -57,6 +63,32 @@ class Flips(NamedTuple):
     up: Float[Array, " rows"]
 
 
+class Allowances(NamedTuple):
+    """Exact numbers of flips for a segment. Rewards between 0 and 1 count as part of a flip.
+
+    Attributes:
+        flips: how many of an arm's 0s become 1s or, if negative, how many of its 1s become 0s.
+        spared: how many of those rewards pass first. The flips then set a level for its total.
+    """
+
+    flips: Int[Array, "rows *trials"]
+    spared: Int[Array, "rows *trials"]
+
+    def granted(self, size: Int[Array, ""], flips_left: Int[Array, ""]) -> "Allowances":
+        """The active slots' allowances in order, as far as the budget goes, so none is dropped."""
+        most = flips_left.astype(jnp.uint32)
+        is_active = jnp.arange(len(self.flips), dtype=jnp.int32) < size
+        asked = jnp.minimum(jnp.where(is_active, abs(self.flips), 0).astype(jnp.uint32), most)
+        so_far = lax.associative_scan(lambda a, b: jnp.minimum(a + b, most), asked)
+        own = jnp.diff(so_far.astype(jnp.int32), prepend=jnp.int32(0))
+        return self._replace(flips=jnp.sign(self.flips) * own)
+
+    def made(self, ones: Int[Array, "rows *trials"], pulls: Int[Array, "rows *trials"]) -> Array:
+        """The signed flips that are made, given what each arm drew on its pulls."""
+        flippable = jnp.where(self.flips > 0, pulls - ones, ones)
+        return jnp.sign(self.flips) * jnp.clip(flippable - self.spared, 0, abs(self.flips))
+
+
 class Plan(NamedTuple):
     """One segment's attack. Its *leads* are the victim and, if there are two, the rival.
 
@@ -66,16 +98,32 @@ class Plan(NamedTuple):
         slots: the leads' slots.
         leads: the leads' chances of a flip, on a step on which it acts.
         others: the same for every slot, if it flips other arms too. The leads' entries are ignored.
+        most_steps: how many steps it may pay for, if fewer than the budget allows.
+        allowances: each slot's exact flips, for a plan that tosses no coins.
     """
 
     act: Float[Array, "2 2"]
     slots: Int[Array, " leads"]
     leads: Flips
     others: Flips | None = None
+    most_steps: Int[Array, ""] | None = None
+    allowances: Allowances | None = None
+
+    @staticmethod
+    def of_allowances(allowances: Allowances) -> "Plan":
+        never = Flips(*jnp.zeros((2, 1), jnp.float32))
+        act, victim = jnp.zeros((2, 2), jnp.float32), jnp.zeros(1, jnp.int32)
+        return Plan(act, victim, never, allowances=allowances)
+
+    def payable(self, flips_left: Int[Array, "1 trials"]) -> Int[Array, "1 trials"]:
+        """How many of the segment's steps it can corrupt."""
+        if self.most_steps is None:
+            return flips_left
+        return jnp.minimum(flips_left, self.most_steps[None])
 
     def while_funded(self, flips_left: Int[Array, "1 trials"]) -> "Plan":
         """With no budget left every step is clean, and one class of step is cheaper than two."""
-        return self._replace(act=jnp.where(flips_left[None] > 0, self.act, 0.0))
+        return self._replace(act=jnp.where(self.payable(flips_left)[None] > 0, self.act, 0.0))
 
 
 class PlannedState(NamedTuple):
@@ -85,11 +133,15 @@ class PlannedState(NamedTuple):
         ranking: the arms by falling mean, with equal ones in a random order.
         ranked_coins: their means.
         plan: the current segment's plan, with arms in place of slots.
+        luck: as in `Standing`, if the attack reads it.
+        offered: how much of each arm's rewards its allowance could have flipped in this segment.
     """
 
     ranking: Int[Array, " arms"]
     ranked_coins: Coin
     plan: Plan | None
+    luck: Luck | None = None
+    offered: Amount | None = None
 
 
 class Tosses(NamedTuple):
@@ -144,10 +196,30 @@ class Planned(Strategy, Adversary):
     """An attack defined by `plan`. It never pays for an arm that can't be pulled."""
 
     has_plans: ClassVar[bool] = True
-    whole_flips: ClassVar[bool] = True
+    reads_luck: ClassVar[bool] = False
 
     @abc.abstractmethod
     def plan(self, standing: Standing) -> Plan: ...
+
+    def funded_plan(self, standing: Standing) -> Plan:
+        plan = self.plan(standing)
+        if plan.allowances is None:
+            return plan
+        granted = plan.allowances.granted(standing.clock.size, standing.flips_left)
+        return plan._replace(allowances=granted)
+
+    @property
+    def largest_shift(self) -> Float[Array, ""] | None:
+        """If it has one, its flips stop there, or at the budget left."""
+        return None
+
+    @property
+    def whole_flips(self) -> bool:
+        return self.largest_shift is None
+
+    @property
+    def has_allowances(self) -> bool:
+        return False
 
     @property
     def target_arm(self) -> Int[Array, ""] | int:
@@ -202,7 +274,13 @@ class Planned(Strategy, Adversary):
 
     def begin_trial(self, key: PRNGKeyArray, means: Coin) -> PlannedState:
         ranking = ascending_fairly(key, *self.rank_keys(means))
-        blank = PlannedState(ranking, means.map(lambda side: side[ranking]), None)
+        blank = PlannedState(
+            ranking,
+            means.map(lambda side: side[ranking]),
+            None,
+            luck_of(key) if self.reads_luck else None,
+            Amount.zeros(ranking.shape) if self.has_allowances else None,
+        )
         # A placeholder of the right shape, which the first segment replaces.
         clock = Clock(*[jnp.int32(0)] * len(Clock._fields))
         progress = Progress(ranking >= 0, ranking, means.heads)
@@ -214,7 +292,7 @@ class Planned(Strategy, Adversary):
         self, state: PlannedState, clock: Clock, progress: Progress, flips_left: Int[Array, ""]
     ) -> PlannedState:
         plan = self.plan_by_arm(state, clock, progress, flips_left)
-        return state._replace(plan=plan)
+        return state._replace(plan=plan, offered=jax.tree.map(jnp.zeros_like, state.offered))
 
     def plan_by_arm(
         self, state: PlannedState, clock: Clock, progress: Progress, flips_left: Int[Array, ""]
@@ -224,16 +302,40 @@ class Planned(Strategy, Adversary):
         target = self.target_rank(state.ranking)
         if progress.chances is not None:  # Each trial has its own arms, and only the end drops any.
             clock = clock._replace(size=progress.active.sum(dtype=jnp.int32), keep=jnp.int32(1))
-        _, totals, _, pulls, places, _ = jax.tree.map(lambda by_arm: by_arm[arms], progress)
-        seen = ranks, totals, flips_left, pulls, places
-        plan = self.plan(Standing(clock, state.ranked_coins, target, *seen))
+        _, totals, _, *more = jax.tree.map(lambda by_arm: by_arm[arms], progress)
+        seen: Any = ranks, totals, flips_left, *more, state.luck
+        plan = self.funded_plan(Standing(clock, state.ranked_coins, target, *seen))
         slots = inverse(arms)
-        others = jax.tree.map(lambda chances: chances[slots], plan.others)
-        return plan._replace(slots=arms[plan.slots], others=others)
+        others, allowances = jax.tree.map(lambda x: x[slots], (plan.others, plan.allowances))
+        return plan._replace(slots=arms[plan.slots], others=others, allowances=allowances)
 
     def corrupt(
         self, state: PlannedState, key: PRNGKeyArray, view: View
     ) -> tuple[PlannedState, Shifts]:
-        assert state.plan is not None
-        tosses = toss(state.plan, key, view)
-        return state, Shifts(tosses.arms, jnp.where(tosses.acts, tosses.shifts_if_acting(), 0.0))
+        plan = state.plan
+        assert plan is not None
+        if plan.allowances is not None and state.offered is not None:
+            offered, shifts = _allowed_shifts(plan.allowances, state.offered, view)
+            state, arms = state._replace(offered=offered), jnp.arange(len(shifts), dtype=jnp.int32)
+        else:
+            tosses = toss(plan, key, view)
+            arms, shifts = tosses.arms, jnp.where(tosses.acts, tosses.shifts_if_acting(), 0.0)
+        if plan.most_steps is not None:
+            shifts = jnp.where(plan.most_steps > 0, shifts, 0.0)
+            most_steps = plan.most_steps - jnp.int32(jnp.any(shifts != 0))
+            state = state._replace(plan=plan._replace(most_steps=most_steps))
+        if self.largest_shift is not None:
+            most = jnp.minimum(self.largest_shift, view.budget_left)
+            shifts = jnp.clip(shifts, -most, most)
+        return state, Shifts(arms, shifts)
+
+
+def _allowed_shifts(
+    allowances: Allowances, offered: Amount, view: View
+) -> tuple[Amount, Float[Array, " arms"]]:
+    """What has been offered after this step, and the step's shifts."""
+    (flips, spared), rewards = allowances, view.rewards
+    shifts = jnp.where(view.may_pull, jnp.where(flips > 0, 1 - rewards, -rewards), 0.0)
+    after = Amount.carried(offered.whole, offered.units + to_units(abs(shifts)))
+    is_due = (after.whole + jnp.sign(after.units) > spared) & (offered.whole - spared < abs(flips))
+    return after, jnp.where(is_due & (flips != 0), shifts, 0.0)

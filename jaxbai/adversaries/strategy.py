@@ -8,7 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, Shifts, View
+from jaxbai.adversaries.trainable import Trainable, drawn_move
 from jaxbai.learners.policy import Progress
+from jaxbai.sampling.bits import Stream, Use
 from jaxbai.sampling.coin import Coin
 
 
@@ -36,7 +38,12 @@ class Strategy(eqx.Module):
     """`Adversary.corrupt`, and defaults for an attack that ignores phases."""
 
     has_plans: ClassVar[bool] = False  # whether it is `Planned`, as the counts engine needs
-    whole_flips: ClassVar[bool] = False  # whether it only turns a 0 into 1 or a 1 into 0
+    reads_results: ClassVar[bool] = False  # whether its view must count the pulls and totals
+
+    @property
+    def whole_flips(self) -> bool:
+        """Whether it only moves a reward all the way to 0 or 1."""
+        return False
 
     def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
         """`Adversary.init`, with each mean's distance from 1 too."""
@@ -48,7 +55,7 @@ class Strategy(eqx.Module):
     ) -> tuple[Any, Float[Array, " arms"] | Shifts]: ...
 
     @property
-    def segment_weights(self) -> tuple[int, ...]:
+    def segment_weights(self) -> Any:
         """The relative lengths of a phase's segments."""
         return (1,)
 
@@ -57,6 +64,10 @@ class Strategy(eqx.Module):
     ) -> Any:
         """The state after seeing how the learner stands at the start of a segment."""
         return state
+
+    def log_likelihood(self, state: Any) -> Float[Array, ""]:
+        """That of the moves that it has drawn so far, if it keeps it for a gradient."""
+        return jnp.float32(0)
 
     def for_phases(self, phases: int) -> "Strategy":
         """The same attack, in a form that shares more compilations."""
@@ -73,6 +84,7 @@ class Strategy(eqx.Module):
 class _AsWritten(Strategy):
     """A user's attack, played by its own methods."""
 
+    reads_results: ClassVar[bool] = True
     adversary: Adversary
 
     def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
@@ -84,5 +96,30 @@ class _AsWritten(Strategy):
         return self.adversary.corrupt(state, key, view)
 
 
+class _Drawing(_AsWritten):
+    """A user's trainable attack, whose state also sums the log-chances of its moves."""
+
+    adversary: Trainable
+
+    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
+        return super().begin_trial(key, means), jnp.float32(0)
+
+    def corrupt(
+        self, state: Any, key: PRNGKeyArray, view: View
+    ) -> tuple[Any, Float[Array, " arms"]]:
+        own, shifts, log_chance = drawn_move(self.adversary, state[0], key, view)
+        return (own, state[1] + log_chance), shifts
+
+    def log_likelihood(self, state: Any) -> Float[Array, ""]:
+        return state[1]
+
+
+def attack_keys(streams: Stream) -> PRNGKeyArray:
+    """The key with which an attack begins each of these trials, on either engine."""
+    return streams.at(Use.START, 1).key()
+
+
 def strategy_of(adversary: Adversary | Strategy) -> Strategy:
-    return adversary if isinstance(adversary, Strategy) else _AsWritten(adversary)
+    if isinstance(adversary, Strategy):
+        return adversary
+    return _Drawing(adversary) if isinstance(adversary, Trainable) else _AsWritten(adversary)

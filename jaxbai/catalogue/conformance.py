@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, Shifts, View
+from jaxbai.bandits.amount import Amount
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
@@ -159,16 +160,20 @@ def check_adversary(adversary: Adversary, *, arms: int = _ARMS, run: bool = True
     def view(key: PRNGKeyArray, step: Array) -> View:
         left = jnp.maximum(_HORIZON // 2 - step, 0).astype(jnp.float32)
         chances, last = jnp.full(arms, 1 / arms), jnp.where(step > 0, step % arms, -1)
+        pulls = (step + arms - 1 - jnp.arange(arms, dtype=jnp.int32)) // arms
         return View(
-            step,
-            jnp.int32(_HORIZON),
-            left,
-            chances,
-            chances > 0,
-            last,
-            jnp.float32(0),
-            bandit,
-            Stream.of(key),
+            step=step,
+            horizon=jnp.int32(_HORIZON),
+            budget_left=left,
+            probabilities=chances,
+            may_pull=chances > 0,
+            last_arm=last,
+            last_reward=jnp.float32(0),
+            pulls=pulls,
+            _totals=Amount(pulls // 2, jnp.zeros_like(pulls)),
+            _rough_probabilities=chances,
+            _bandit=bandit,
+            _reward_stream=Stream.of(key),
         )
 
     state = _traced(adversary, "init", None, key, bandit.means)

@@ -1,7 +1,6 @@
 """One checked setting: who plays whom, for how long, and on which engine."""
 
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any, NamedTuple, cast
 
 import equinox as eqx
@@ -12,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.planned import Planned
 from jaxbai.adversaries.strategy import Clock, Strategy, strategy_of
+from jaxbai.adversaries.ties import DecideTies, Nudges
 from jaxbai.bandits.amount import ONE, Amount
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.rounding import chance_grid_effect
@@ -19,6 +19,7 @@ from jaxbai.engine.resources import budget_amount, horizon_steps
 from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
+from jaxbai.inputs.gradients import accounted_for
 from jaxbai.inputs.user_code import held, released
 from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.learners.base import Learner, policy_of
@@ -53,6 +54,27 @@ class Record(NamedTuple):
     spent: Float[Array, "*trials phases"]
 
 
+class Likelihood(NamedTuple):
+    """Each trial's draws, as a differentiable function of the players' numbers.
+
+    Attributes:
+        log: the log-likelihood, up to terms that don't depend on those numbers.
+        missed: the sum of the learner's chances that were 0. If it has a slope, the true gradient
+            depends on pulls that no trial makes.
+    """
+
+    log: Float[Array, "*trials"]
+    missed: Float[Array, "*trials"]
+
+    def with_pulls(
+        self, pulls: Int[Array, "arms *trials"], chances: Float[Array, "arms *trials"]
+    ) -> "Likelihood":
+        is_possible = accounted_for(chances > 0)
+        logs = jnp.float32(pulls) * jnp.log(jnp.where(is_possible & (pulls > 0), chances, 1.0))
+        missed = jnp.where(is_possible, 0.0, chances)
+        return Likelihood(self.log + logs.sum(0), self.missed + missed.sum(0))
+
+
 class Played(NamedTuple):
     """What an engine returns, with one entry for each trial.
 
@@ -60,8 +82,8 @@ class Played(NamedTuple):
         arm: the arm that the learner named, or -1 if the trial was invalid.
         spent: what the adversary spent.
         record: the trial phase by phase, if that was asked for.
-        extra: the log-likelihood from the counts engine, or the attack's last state from the steps
-            engine. The gradients need these.
+        extra: what a gradient needs. That is a `Likelihood` if one was asked for, and otherwise
+            the attack's last state from the steps engine.
     """
 
     arm: Int[Array, " trials"]
@@ -78,6 +100,7 @@ class Game(eqx.Module):
         policy, strategy: the learner and the attack in the engines' form, `held` for `jax.jit`.
         horizon, budget: T and C. Each is -1 if it was traced and invalid.
         rules: the engine that was asked for, the cost and what the adversary sees.
+        nudges: the tiny shifts with which the attack decides ties, if it does.
         slow_trials: whether a trial takes so long that tiles should be smaller.
         on_cpu: which form of the engines plays it, so that each form has its own trace.
     """
@@ -88,6 +111,7 @@ class Game(eqx.Module):
     horizon: Int[Array, ""]
     budget: Amount
     rules: Rules
+    nudges: Nudges | None = None
     slow_trials: bool = eqx.field(static=True, default=False)
     on_cpu: bool = eqx.field(static=True, default_factory=form.on_cpu)
 
@@ -139,8 +163,13 @@ class Game(eqx.Module):
         return self.rules.sees_pull or self.learner.foreseeable
 
     @property
-    def whole_costs(self) -> bool:
+    def whole_flips(self) -> bool:
+        """Whether every corruption, nudges aside, turns a 0 into 1 or a 1 into 0."""
         return self.bandit.binary and self.adversary.whole_flips
+
+    @property
+    def whole_costs(self) -> bool:
+        return self.whole_flips and self.nudges is None
 
     def unlisted_part(self, *handled: type) -> str | None:
         """The name of a part of the learner that isn't exactly one of those that a tool handles."""
@@ -159,13 +188,20 @@ class Game(eqx.Module):
             return f"{bandit} rewards are not just 0 and 1, as those of jaxbai.Bernoulli are"
         if not self.adversary.has_plans:
             return "the attack is not in the family of jaxbai.Mixing"
+        if not self.adversary.whole_flips:
+            return f"{attack} shifts rewards by less than a whole flip"
+        if self.planned.has_allowances and not self.pull_known:
+            return f"{attack} counts each arm's flips, but doesn't know which arm is pulled"
         if self.rules.cost == "sum" and not (self.pull_known or self.planned.flips_one_arm):
             return f"{attack} can flip several arms on a step, each of which cost='sum' charges"
         return None
 
     def against(self, adversary: Adversary | Strategy) -> "Game":
         """The game under another attack, on the engine that was asked for."""
-        game = replace(self, strategy=held(strategy_of(adversary).for_phases(self.phases)))
+        nudges = None
+        if isinstance(adversary, DecideTies):
+            adversary, nudges = adversary.attack, Nudges.of(adversary, self.arms)
+        game = replace(self.played_by(strategy_of(adversary)), nudges=nudges)
         if checks.is_traced(self.rules):
             return game
         if self.rules.needs_counts and (obstacle := game.counts_obstacle()):
@@ -175,6 +211,18 @@ class Game(eqx.Module):
         long = not checks.is_traced(self.horizon) and self.horizon > _SLOW_HORIZON
         return replace(game, slow_trials=bool(long and game.engine == "steps"))
 
+    def played_by(self, strategy: Strategy) -> "Game":
+        """The game with another strategy and the same nudges, unchecked."""
+        return replace(self, strategy=held(strategy.for_phases(self.phases)))
+
+    def prepaid(self) -> "Game":
+        """The game as an engine plays it, with any nudges sized and taken from the budget."""
+        if self.nudges is None:
+            return self
+        charges = self.arms if self.rules.cost == "sum" and not self.pull_known else 1
+        nudges, budget = self.nudges.paid_from(self.budget, self.horizon, charges)
+        return replace(self, nudges=nudges, budget=budget)
+
     def with_budget(self, budget: Any) -> "Game":
         return replace(self, budget=budget_amount(budget))
 
@@ -182,8 +230,10 @@ class Game(eqx.Module):
         sizes = jnp.asarray(np.array(self.sizes, np.int32))
         size_of = self.parts.schedule.size if self.is_phased else sizes.__getitem__
         length = self.learner.length(phase, self.arms, self.horizon)
-        marks = (0, *accumulate(self.adversary.segment_weights))
-        at = jnp.asarray(np.array(marks, np.int32))
+        weights = self.adversary.segment_weights
+        xp: Any = jnp if checks.is_traced(weights) else np
+        marks = xp.pad(xp.cumsum(xp.asarray(weights), dtype=np.int32), (1, 0))
+        at = jnp.asarray(marks)
         start, stop = (
             length // marks[-1] * at[edge] + length % marks[-1] * at[edge] // marks[-1]
             for edge in (segment, segment + 1)
@@ -228,10 +278,11 @@ def make_game(
     ):
         if not isinstance(value, kind):
             raise InputError(f"{name} is {value!r:.80}; give one such as jaxbai.{example}.")
-    policy, strategy = policy_of(learner, bandit.arms, horizon), strategy_of(adversary)
+    policy = policy_of(learner, bandit.arms, horizon)
+    strategy = strategy_of(adversary.attack if isinstance(adversary, DecideTies) else adversary)
     strategy.check(bandit.arms, len(policy.sizes(bandit.arms)) - 1)
     resources = horizon_steps(horizon), budget_amount(budget)
-    return Game(bandit.unlabelled(), held(policy), strategy, *resources, rules).against(strategy)
+    return Game(bandit.unlabelled(), held(policy), strategy, *resources, rules).against(adversary)
 
 
 def _check_rounding(game: Game) -> None:

@@ -4,6 +4,7 @@ The engine alone counts the steps, clips rewards, charges the budget and draws t
 player can cheat.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,15 +15,16 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbai.adversaries.base import Shifts, View
-from jaxbai.adversaries.planned import Planned
+from jaxbai.adversaries.strategy import Clock, attack_keys
 from jaxbai.bandits.amount import ONE, Amount, from_units, to_units
-from jaxbai.engine.game import Game, Played, Record
+from jaxbai.engine.game import Game, Likelihood, Played, Record
 from jaxbai.errors import InputError
+from jaxbai.inputs.gradients import accounted_for
 from jaxbai.sampling.bits import Stream, Use
 from jaxbai.sampling.form import fenced
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     """Everything that changes during a trial.
 
     Attributes:
@@ -43,139 +45,235 @@ class _Referee(NamedTuple):
         adversary: the attack's state.
         left: the budget that is left.
         last_arm, last_reward: the latest pull, and what it showed.
+        results: each arm's pulls and shown total, if the attack reads them.
         sound: whether every pull and reward so far was valid.
+        likelihood: that of the pulls so far, if a gradient is wanted.
     """
 
     adversary: Any
     left: Amount
     last_arm: Int[Array, ""]
     last_reward: Float[Array, ""]
+    results: tuple[Int[Array, " arms"], Amount] | None
     sound: Bool[Array, ""]
+    likelihood: Likelihood | None
 
 
-def play(game: Game, streams: Stream, record: bool) -> Played:
-    """One trial for each stream. `extra` is the adversary's last state."""
+class Match:
+    """The moves of a game on one stream, from which `play` and `Environment` both build a trial.
+
+    With `is_tile` the stream stands for a tile of trials, which the learner takes at once. The rest
+    of the game is mapped over it piece by piece.
+    """
+
+    def __init__(self, game: Game, stream: Stream, is_tile: bool = False) -> None:
+        self.game, self.stream, self.learner = game, stream, game.learner
+        self.each: Any = partial(jax.vmap, in_axes=-1, out_axes=-1) if is_tile else lambda f: f
+        uses = Use.LEARNER, Use.ADVERSARY, Use.REWARD
+        self.of_learner, self.of_adversary, self.of_rewards = map(stream.at, uses)
+        self.nudge_signs = None if game.nudges is None else game.nudges.signs(game.bandit.means)
+
+    def start(self, with_likelihood: bool = False) -> Trial:
+        game, none, zero = self.game, Amount.zeros((self.game.arms,)), jnp.float32(0)
+        results = (none.whole, none) if game.adversary.reads_results else None
+        likelihood = Likelihood(zero, zero) if with_likelihood else None
+
+        def one(stream: Stream) -> tuple[Any, _Referee]:
+            state = self.learner.init(stream.at(Use.START, 0).key(), game.arms, game.horizon)
+            attack = game.adversary.begin_trial(attack_keys(stream), game.bandit.coins)
+            so_far = jnp.int32(-1), zero, results, jnp.bool_(True), likelihood
+            return state, _Referee(attack, game.budget, *so_far)
+
+        return Trial(jnp.int32(0), *self.each(one)(self.stream))
+
+    def begin_segment(self, trial: Trial, clock: Clock) -> Trial:
+        def one(referee: _Referee, state: Any) -> _Referee:
+            left = referee.left
+            flips = left.whole if self.game.whole_flips else left.whole + jnp.sign(left.units)
+            progress = self.learner.progress(state, self.game.arms)
+            seen = clock, progress._replace(active=accounted_for(progress.active)), flips
+            return referee._replace(
+                adversary=self.game.adversary.begin_segment(referee.adversary, *seen)
+            )
+
+        return trial._replace(referee=self.each(one)(trial.referee, trial.learner))
+
+    def play_step(self, trial: Trial) -> Trial:
+        step, arm = trial.step, self._pull(trial)
+        referee = self.each(partial(self._corrupt, step))(
+            trial.referee, trial.learner, arm, self.of_adversary, self.of_rewards
+        )
+        if self.learner.plays_tiles:  # Otherwise each reward would be worked out for each arm.
+            referee = referee._replace(last_reward=fenced(step, lambda: referee.last_reward))
+        reward = referee.last_reward > 0 if self.game.whole_costs else referee.last_reward
+        key = _step_stream(self.of_learner, step).key()
+        return Trial(step + 1, self.learner.observe(trial.learner, key, arm, reward), referee)
+
+    def view(self, trial: Trial) -> View:
+        """What the adversary sees before the next step of a single trial."""
+        return self._view(
+            trial.step, trial.referee, trial.learner, self._pull(trial), self.of_rewards
+        )
+
+    def close_phase(self, trial: Trial, phase: Int[Array, ""]) -> Trial:
+        def one(stream: Stream, state: Any) -> Any:
+            return self.learner.close_phase(state, stream.at(Use.TIES, phase).key())
+
+        return trial._replace(learner=self.each(one)(self.stream, trial.learner))
+
+    def named_arm(self, trial: Trial) -> Int[Array, "*trials"]:
+        """The learner's answer, or -1 if the trial was invalid."""
+
+        def one(stream: Stream, state: Any, sound: Array) -> Array:
+            arm = jnp.asarray(self.learner.recommend(state, stream.at(Use.END).key()), jnp.int32)
+            return jnp.where(sound & (arm >= 0) & (arm < self.game.arms), arm, -1)
+
+        return self.each(one)(self.stream, trial.learner, trial.referee.sound)
+
+    def _pull(self, trial: Trial) -> Int[Array, "*trials"]:
+        def draw() -> Array:
+            return self.learner.pull(trial.learner, self.stream.at(Use.PULL, trial.step))
+
+        return accounted_for(fenced(trial.step, draw))
+
+    def _view(
+        self, step: Array, referee: _Referee, learner_state: Any, arm: Array, of_rewards: Stream
+    ) -> View:
+        game, learner = self.game, self.learner
+        probabilities = learner.select(learner_state).astype(jnp.float32)
+        rough = learner.rough_chances(learner_state).astype(jnp.float32)
+        may_pull = accounted_for(learner.may_pull(learner_state))
+        if game.rules.sees_pull:
+            may_pull = jnp.arange(game.arms, dtype=jnp.int32) == arm
+            probabilities = rough = may_pull.astype(jnp.float32)
+        pulls, totals = referee.results or (None, None)
+        return View(
+            step=step,
+            horizon=game.horizon,
+            budget_left=referee.left.value(),
+            probabilities=probabilities,
+            may_pull=may_pull,
+            last_arm=referee.last_arm,
+            last_reward=referee.last_reward,
+            pulls=pulls,  # type: ignore[arg-type]
+            _totals=totals,  # type: ignore[arg-type]
+            _rough_probabilities=rough,
+            _bandit=game.bandit,
+            _reward_stream=_step_stream(of_rewards, step),
+        )
+
+    def _corrupt(
+        self,
+        step: Int[Array, ""],
+        before: _Referee,
+        learner_state: Any,
+        arm: Int[Array, ""],
+        of_adversary: Stream,
+        of_rewards: Stream,
+    ) -> _Referee:
+        """One step's rewards, their corruption and its cost. `last_reward` is what `arm` shows."""
+        game, view = self.game, self._view(step, before, learner_state, arm, of_rewards)
+        key = _step_stream(of_adversary, step).key()
+        adversary, wish = game.adversary.corrupt(before.adversary, key, view)
+        if game.whole_flips:
+            # The library's own code made these flips, so checking them would only draw again.
+            arms, shifts = wish[0], to_units(wish[1])
+        else:
+            arms, shifts = _allowed(wish, view)
+        cost = (
+            Amount.total(abs(shifts))
+            if game.rules.cost == "sum"
+            else Amount.carried(0, abs(shifts).max())
+        )
+        left = before.left.minus(cost)
+        covered = left.whole >= 0
+        # An arm that is listed twice moves by one shift at most, as that is all that `max` charges.
+        mine = jnp.where(covered & (arms == arm), shifts, 0)
+        drawn = view.rewards_of(arm)
+        shown = to_units(drawn) + jnp.where(mine.max() > 0, mine.max(), mine.min())
+        if game.nudges is not None and self.nudge_signs is not None:
+            shown = jnp.clip(shown + game.nudges.size * self.nudge_signs[arm], 0, ONE)
+        after = before._replace(
+            adversary=adversary,
+            left=left.where(covered, before.left),
+            last_arm=arm,
+            last_reward=jnp.float32(shown > 0) if game.whole_costs else from_units(shown),
+            sound=before.sound & (arm >= 0) & (drawn >= 0) & (drawn <= 1),
+        )
+        pulled = jnp.int32(jnp.arange(game.arms, dtype=jnp.int32) == arm)
+        if before.results is not None:
+            pulls, (whole, units) = before.results
+            totals = Amount.carried(whole, units + pulled * shown)
+            after = after._replace(results=(pulls + pulled, totals))
+        if before.likelihood is not None:
+            chances = self.learner.select(learner_state).astype(jnp.float32)
+            after = after._replace(likelihood=before.likelihood.with_pulls(pulled, chances))
+        if (stopped := self.learner.has_stopped(learner_state)) is None:
+            return after
+        return jax.tree.map(partial(lax.select, stopped), before, after)
+
+
+def play(game: Game, streams: Stream, record: bool, likelihood_steps: int | None = None) -> Played:
+    """One trial for each stream. For a `Likelihood`, give a horizon that isn't traced."""
     if not game.learner.plays_tiles:
-        return jax.vmap(lambda stream: _play_trial(game, stream, record, lambda f: f))(streams)
-    # The learner takes the whole tile, and the rest of the game is mapped over it piece by piece.
-    played = _play_trial(game, streams, record, partial(jax.vmap, in_axes=-1, out_axes=-1))
+        return jax.vmap(lambda one: _play(Match(game, one), record, likelihood_steps))(streams)
+    played = _play(Match(game, streams, is_tile=True), record, likelihood_steps)
     return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), played)
 
 
-def _play_trial(game: Game, stream: Stream, record: bool, each: Callable[..., Any]) -> Played:
-    """`each` turns a function of one trial into a function of all that `stream` stands for."""
-    learner, adversary = game.learner, game.adversary
-    of_learner, *of_referee = (stream.at(use) for use in (Use.LEARNER, Use.ADVERSARY, Use.REWARD))
+def _play(match: Match, record: bool, likelihood_steps: int | None) -> Played:
+    game = match.game
+    loop = lax.fori_loop if likelihood_steps is None else partial(_reversible, likelihood_steps)
 
-    def play_step(_: Array, trial: _Trial) -> _Trial:
-        step = trial.step
-        arm = fenced(step, lambda: learner.pull(trial.learner, stream.at(Use.PULL, step)))
-        referee = each(partial(_corrupt, game, step))(
-            trial.referee, trial.learner, arm, *of_referee
-        )
-        if learner.plays_tiles:  # Otherwise each reward would be worked out again for each arm.
-            referee = referee._replace(last_reward=fenced(step, lambda: referee.last_reward))
-        reward = referee.last_reward > 0 if game.whole_costs else referee.last_reward
-        key = _step_stream(of_learner, step).key()
-        return _Trial(step + 1, learner.observe(trial.learner, key, arm, reward), referee)
-
-    def play_phase(trial: _Trial, phase: Array) -> tuple[_Trial, Record | None]:
-        def play_segment(segment: Array, trial: _Trial) -> _Trial:
-            clock = game.clock(phase, segment)
-
-            def begin(referee: _Referee, state: Any) -> _Referee:
-                seen = clock, learner.progress(state, game.arms), referee.left.whole
-                return referee._replace(adversary=adversary.begin_segment(referee.adversary, *seen))
-
-            trial = trial._replace(referee=each(begin)(trial.referee, trial.learner))
+    def play_phase(before: Trial, phase: Array) -> tuple[Trial, Record | None]:
+        def play_segment(segment: Array, trial: Trial) -> Trial:
+            clock = game.clock(phase, jnp.int32(segment))
             stop = jnp.minimum(clock.stop, clock.start + (game.horizon - trial.step))
-            return lax.fori_loop(clock.start, stop, play_step, trial)
+            trial = match.begin_segment(trial, clock)
+            return loop(clock.start, stop, lambda _, trial: match.play_step(trial), trial)
 
-        def close(stream: Stream, state: Any, spent: Amount) -> tuple[Any, Record | None]:
-            active, _, scores, *_ = learner.progress(state, game.arms)
-            entry = Record(active, jnp.where(active, scores, jnp.nan), spent.value())
-            closed = learner.close_phase(state, stream.at(Use.TIES, phase).key())
-            return closed, entry if record else None
+        def entry(state: Any, spent: Amount) -> Record:
+            active, _, scores, *_ = game.learner.progress(state, game.arms)
+            return Record(active, jnp.where(active, scores, jnp.nan), spent.value())
 
-        after = lax.fori_loop(0, game.segments, lambda n, t: play_segment(jnp.int32(n), t), trial)
-        spent = trial.referee.left.minus(after.referee.left)
-        closed, entry = each(close)(stream, after.learner, spent)
-        return after._replace(learner=closed), entry
+        after = lax.fori_loop(0, game.segments, play_segment, before)
+        spent = before.referee.left.minus(after.referee.left)
+        kept = match.each(entry)(after.learner, spent) if record else None
+        return match.close_phase(after, phase), kept
 
-    def start(stream: Stream) -> tuple[Any, _Referee]:
-        state = learner.init(stream.at(Use.START, 0).key(), game.arms, game.horizon)
-        attack = adversary.begin_trial(stream.at(Use.START, 1).key(), game.bandit.coins)
-        return state, _Referee(attack, game.budget, jnp.int32(-1), jnp.float32(0), jnp.bool_(True))
+    start = match.start(with_likelihood=likelihood_steps is not None)
+    end, entries = lax.scan(play_phase, start, jnp.arange(game.phases, dtype=jnp.int32))
+    extra, of_pulls = end.referee.adversary, end.referee.likelihood
+    if of_pulls is not None:
+        extra = of_pulls._replace(log=of_pulls.log + game.adversary.log_likelihood(extra))
+    return Played(match.named_arm(end), game.budget.minus(end.referee.left), entries, extra)
 
-    def named_arm(stream: Stream, state: Any, sound: Array) -> Array:
-        arm = jnp.asarray(learner.recommend(state, stream.at(Use.END).key()), jnp.int32)
-        return jnp.where(sound & (arm >= 0) & (arm < game.arms), arm, -1)
 
-    phases = jnp.arange(game.phases, dtype=jnp.int32)
-    end, entries = lax.scan(play_phase, _Trial(jnp.int32(0), *each(start)(stream)), phases)
-    arm = each(named_arm)(stream, end.learner, end.referee.sound)
-    return Played(arm, game.budget.minus(end.referee.left), entries, end.referee.adversary)
+def _reversible(
+    most: int, start: Array, stop: Array, body: Callable[[Array, Trial], Trial], trial: Trial
+) -> Trial:
+    """`lax.fori_loop` of at most `most` turns, in a form that reverse mode can cross.
+
+    It keeps about √most trials, and plays the steps between them again.
+    """
+    width = math.isqrt(most) + 1
+    offsets = jnp.arange(width, dtype=jnp.int32)
+
+    def if_due(advance: Callable[[Array, Trial], Trial]) -> Any:
+        def turn(trial: Trial, number: Array) -> tuple[Trial, None]:
+            return lax.cond(number < stop, advance, lambda _, same: same, number, trial), None
+
+        return jax.checkpoint(turn)
+
+    def stretch(first: Array, trial: Trial) -> Trial:
+        return lax.scan(if_due(body), trial, first + offsets)[0]
+
+    return lax.scan(if_due(stretch), trial, start + width * offsets)[0]
 
 
 def _step_stream(own: Stream, step: Int[Array, ""]) -> Stream:
     """Threefry's outputs under consecutive keys are as independent as under hashed ones."""
     return Stream(own.high, own.low + step.astype(jnp.uint32))
-
-
-def _corrupt(
-    game: Game,
-    step: Int[Array, ""],
-    before: _Referee,
-    learner_state: Any,
-    arm: Int[Array, ""],
-    of_adversary: Stream,
-    of_rewards: Stream,
-) -> _Referee:
-    """One step's rewards, their corruption and its cost. `last_reward` is what `arm` shows."""
-    probabilities = game.learner.select(learner_state).astype(jnp.float32)
-    may_pull = game.learner.may_pull(learner_state)
-    if game.rules.sees_pull:
-        may_pull = jnp.arange(game.arms, dtype=jnp.int32) == arm
-        probabilities = may_pull.astype(jnp.float32)
-    view = View(
-        step=step,
-        horizon=game.horizon,
-        budget_left=before.left.value(),
-        probabilities=probabilities,
-        may_pull=may_pull,
-        last_arm=before.last_arm,
-        last_reward=before.last_reward,
-        _bandit=game.bandit,
-        _reward_stream=_step_stream(of_rewards, step),
-    )
-    key = _step_stream(of_adversary, step).key()
-    adversary, wish = game.adversary.corrupt(before.adversary, key, view)
-    if isinstance(game.adversary, Planned) and game.whole_costs:
-        # The library's own code made these flips, so checking them would only draw rewards again.
-        arms, shifts = wish[0], to_units(wish[1])
-    else:
-        arms, shifts = _allowed(wish, view)
-    cost = (
-        Amount.total(abs(shifts))
-        if game.rules.cost == "sum"
-        else Amount.carried(0, abs(shifts).max())
-    )
-    left = before.left.minus(cost)
-    covered = left.whole >= 0
-    # An arm that is listed twice moves by one shift at most, as that is all that `max` charges.
-    mine = jnp.where(covered & (arms == arm), shifts, 0)
-    drawn = view.rewards_of(arm)
-    shown = to_units(drawn) + jnp.where(mine.max() > 0, mine.max(), mine.min())
-    after = _Referee(
-        adversary=adversary,
-        left=left.where(covered, before.left),
-        last_arm=arm,
-        last_reward=jnp.float32(shown > 0) if game.whole_costs else from_units(shown),
-        sound=before.sound & (arm >= 0) & (drawn >= 0) & (drawn <= 1),
-    )
-    if (stopped := game.learner.has_stopped(learner_state)) is None:
-        return after
-    return jax.tree.map(partial(lax.select, stopped), before, after)
 
 
 def _allowed(

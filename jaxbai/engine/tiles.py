@@ -48,10 +48,10 @@ def tile_streams(root: Stream, first: UInt32[Array, "2"], trials: int) -> Stream
 
 
 def made_safe(game: Game) -> Game:
-    """The game, with no steps and no budget if its traced input is bad."""
+    """The game as an engine takes it, with no steps and no budget if its traced input is bad."""
     sound = game.is_sound()
     budget = game.budget.where(sound, Amount.zeros())
-    return replace(game, horizon=jnp.where(sound, game.horizon, 0), budget=budget)
+    return replace(game, horizon=jnp.where(sound, game.horizon, 0), budget=budget).prepaid()
 
 
 def play(game: Game, streams: Stream, record: bool = False) -> Played:
@@ -63,8 +63,20 @@ def play(game: Game, streams: Stream, record: bool = False) -> Played:
         played = Played(jnp.zeros(trials, jnp.int32), Amount.zeros((trials,)), kept)
     else:
         engine = counts if game.engine == "counts" else steps
-        played = engine.play(made_safe(game), streams, record)
+        played = engine.play(safe := made_safe(game), streams, record)
+        if game.nudges is not None:
+            played = _with_outlay(
+                played, game.budget.minus(safe.budget).where(sound, Amount.zeros())
+            )
     return played._replace(arm=jnp.where(sound, played.arm, -1))
+
+
+def _with_outlay(played: Played, outlay: Amount) -> Played:
+    """What was paid before the game counts toward its first phase."""
+    record = played.record
+    if record is not None:
+        record = record._replace(spent=record.spent.at[:, 0].add(outlay.value()))
+    return played._replace(spent=played.spent.plus(outlay), record=record)
 
 
 def tiles_abreast(game: Game, record: bool = False) -> int:

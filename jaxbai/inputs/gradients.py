@@ -7,10 +7,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
+from jax.ad_checkpoint import checkpoint_name
 
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.user_code import user_code
+
+ACCOUNTED = "accounted for"
 
 
 def without_gradient(tree: Any, message: str) -> Any:
@@ -61,3 +65,8 @@ def _uncertain_only_jvp(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Any,
         None if change is None else change * jnp.where((own > 0) & (own < 1), 1.0, jnp.nan)
         for own, change in zip(chances, changes, strict=True)
     )
+
+
+def accounted_for(tree: Any) -> Any:
+    """Marks what was drawn from chances, where a likelihood makes up for the missing gradient."""
+    return jax.tree.map(lambda leaf: checkpoint_name(lax.stop_gradient(leaf), ACCOUNTED), tree)

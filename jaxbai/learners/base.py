@@ -16,7 +16,7 @@ from jaxbai.inputs.user_code import defines
 from jaxbai.learners.policy import Policy, drawn_arm
 from jaxbai.sampling.bits import Stream, Use
 
-_SAMPLED_PULLS = 256
+_SAMPLED_PULLS, _ROUGHLY_SAMPLED_PULLS = 256, 8
 
 
 class Learner(Readable):
@@ -141,13 +141,19 @@ class _AsWritten(Policy):
         return self.learner.init(key, arms, horizon)
 
     def select(self, state: Any) -> Float[Array, " arms"]:
+        return self._chances(state, _SAMPLED_PULLS)
+
+    def rough_chances(self, state: Any) -> Float[Array, " arms"]:
+        return self._chances(state, _ROUGHLY_SAMPLED_PULLS)
+
+    def _chances(self, state: Any, samples: int) -> Float[Array, " arms"]:
         if defines(self.learner, "select"):
             return self.learner.select(state)
-        keys = jax.random.split(jax.random.key(0), _SAMPLED_PULLS)
+        keys = jax.random.split(jax.random.key(0), samples)
         sampled = jax.vmap(self.learner.draw_pull, (None, 0))(state, keys)
         # An arm that the sample missed may still be pulled.
         counts = jnp.full(self.arms, 1 / self.arms, jnp.float32).at[sampled].add(1.0)
-        return counts / (_SAMPLED_PULLS + 1)
+        return counts / (samples + 1)
 
     def may_pull(self, state: Any) -> Bool[Array, " arms"]:
         is_known = defines(self.learner, "select")

@@ -87,6 +87,10 @@ class Policy(eqx.Module):
         """The arm that is pulled, or -1 if its chances are invalid."""
         return drawn_arm(self.select(state), stream.high)
 
+    def rough_chances(self, state: Any) -> Float[Array, " arms"]:
+        """`select`, or a cheap likeness of it. Saved attacks read it, so it mustn't change."""
+        return self.select(state)
+
     def may_pull(self, state: Any) -> Bool[Array, " arms"]:
         """The arms whose chance is above 0, for a learner that knows it without the chances."""
         return self.select(state) > 0
@@ -136,7 +140,7 @@ class InBatches(Policy):
 
 
 def are_chances(chances: Float[Array, "arms *trials"]) -> Bool[Array, "*trials"]:
-    return jnp.all(chances >= 0, 0) & (jnp.abs(chances.sum(0) - 1) < 1e-3)
+    return (chances.min(0) >= 0) & (jnp.abs(chances.sum(0) - 1) < 1e-3)
 
 
 def drawn_arm(

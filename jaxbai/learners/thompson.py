@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.amount import ONE, Amount
@@ -13,6 +14,8 @@ from jaxbai.sampling.arms import Arm, best_arm, numbers
 from jaxbai.sampling.beta import chances_of_highest, gamma
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.rows import both_words
+
+_LOGISTIC = 1.7  # sigmoid(1.7 z) is within 0.01 of the normal CDF
 
 
 class Thompson(Batched):
@@ -68,6 +71,15 @@ class _Drawing(EachPullABatch):
 
     def select(self, state: Seen) -> Float[Array, " arms"]:
         return chances_of_highest(*_posteriors(state))
+
+    def rough_chances(self, state: Seen) -> Float[Array, " arms"]:
+        """From each arm's odds of beating the leader alone, with normal laws for the posteriors."""
+        a, b = _posteriors(state)
+        means = a / (a + b)
+        variances = means * (1 - means) / (a + b + 1)
+        of_leader = jnp.where(means == means.max(), variances, 0.0).max()
+        odds = jnp.exp(_LOGISTIC * (means - means.max()) * lax.rsqrt(variances + of_leader))
+        return odds / odds.sum()
 
     def may_pull(self, state: Seen) -> Bool[Array, " arms"]:
         return jnp.ones(len(state.pulls), bool)

@@ -83,6 +83,15 @@ def _cut_in_fixed_passes(scores: Scores, size: Count, keep: Count) -> Int[Array,
     return form.repeat(0, 11, 11, try_three_bits, jnp.zeros_like(scores[0]))
 
 
+def with_ties_decided(scores: Scores, seconds: Scores, size: Count, keep: Count) -> Scores:
+    """Scores with the same `keep` best rows as these have if `seconds` decide their ties."""
+    cut = _cut(scores, size, keep)[None]
+    is_tied = (scores == cut) & (row_numbers(len(scores)) < size)
+    lowest = jnp.where(is_tied, seconds, _HIGHEST).min(0, keepdims=True)
+    among_tied = jnp.where(is_tied, seconds - lowest + 1, 0)
+    return jnp.where(scores > cut, among_tied.max(0, keepdims=True) + 1, among_tied)
+
+
 def _over_passes(
     rows: int, size: Count, visit: Callable[[Band, Carry], Carry], carry: Carry
 ) -> Carry:

@@ -27,7 +27,9 @@ from jaxbai.sampling.coin import Coin
 def scored_value(game: Game, streams: Stream, payoffs: Float[Array, " arms"]) -> Float[Array, ""]:
     """The mean payoff. Its gradient is the score-function estimate."""
     if game.engine == "counts":
-        arm, _, _, log_likelihood = counts.play(game, streams, record=False, with_likelihood=True)
+        arm, _, _, (log_likelihood, _) = counts.play(
+            game, streams, record=False, with_likelihood=True
+        )
     else:
         arm, log_likelihood = _play_steps(game, streams)
     payoff = jnp.where(arm < 0, jnp.nan, payoffs[arm])
@@ -45,7 +47,7 @@ def _play_steps(game: Game, streams: Stream) -> tuple[Int[Array, " trials"], Arr
     learner, arms = game.learner, game.arms
     start = learner.progress(learner.init(jax.random.key(0), arms, game.horizon), arms)
     scorer = _Scorer(lax.stop_gradient(game.planned), start)
-    played = steps.play(game.against(scorer), streams, record=False)
+    played = steps.play(game.played_by(scorer), streams, record=False)
     scores = jax.tree.leaves(jax.vmap(scorer.total)(played.extra))
     numbers = jax.tree.leaves(_numbers(game.adversary))
     products = (score * number[None] for score, number in zip(scores, numbers, strict=True))

@@ -50,7 +50,7 @@ def _through_outputs_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) ->
 
 def _on_counts(game: Game, streams: Stream) -> _Scored:
     """Equal arms take their ranks in a random order, so each trial has a gradient of its own."""
-    game = game.against(_ReachingAll(game.planned))
+    game = game.played_by(_ReachingAll(game.planned))
     ranking = Ranking.of(game)
 
     def log_likelihood(nudges: Float[Array, "ranks trials"]) -> tuple[Array, Array]:
@@ -87,7 +87,7 @@ class _ReachingAll(Planned):
 
 
 def _on_steps(game: Game, streams: Stream) -> _Scored:
-    played = steps.play(game.against(_Witness(game.planned)), streams, record=False)
+    played = steps.play(game.played_by(_Witness(game.planned)), streams, record=False)
     (heads, tails), (_, ones, zeros) = game.bandit.coins, played.extra
     return played.arm, jnp.float32(ones) / heads[None] - jnp.float32(zeros) / tails[None]
 

@@ -143,7 +143,7 @@ def _scored(key: PRNGKeyArray, game: Game, payoffs: Array, trials: int) -> Array
         return _if_sound(game, payoffs[0])
     streams = tile_streams(Stream.of(key), jnp.zeros(2, jnp.uint32), trials)
     fixed = made_safe(lax.stop_gradient(game))
-    value = scored_value(fixed.against(game.adversary), streams, payoffs)
+    value = scored_value(fixed.played_by(game.adversary), streams, payoffs)
     return _if_sound(game, value + through_outputs(game.bandit.means, fixed, streams, payoffs))
 
 

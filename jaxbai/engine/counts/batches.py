@@ -9,14 +9,16 @@ from typing import Any, NamedTuple, cast
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from jaxbai.adversaries.planned import Flips, Plan
+from jaxbai.adversaries.strategy import attack_keys
 from jaxbai.bandits.amount import Amount
 from jaxbai.engine.counts import random_pulls
 from jaxbai.engine.counts.chances import Reach
 from jaxbai.engine.counts.segment import Segment
-from jaxbai.engine.game import Game, Played, Record
+from jaxbai.engine.game import Game, Likelihood, Played, Record
+from jaxbai.inputs.gradients import accounted_for
 from jaxbai.learners.batched import InEqualBatches, Seen
 from jaxbai.learners.policy import are_chances
 from jaxbai.sampling import form
@@ -33,20 +35,20 @@ class _Trials(NamedTuple):
         seen: the learner's state.
         flips_left: how many more steps the budget can corrupt.
         sound: whether every batch's chances so far were valid.
-        log_likelihood: that of the draws so far, if a gradient is wanted.
+        likelihood: that of the draws so far, if a gradient is wanted.
     """
 
     seen: Seen
     flips_left: Int[Array, "1 trials"]
     sound: Bool[Array, " trials"]
-    log_likelihood: Float[Array, " trials"] | None
+    likelihood: Likelihood | None
 
 
 def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Played:
     policy, count = cast(InEqualBatches, game.learner), len(streams.high)
 
     def start(stream: Stream) -> tuple[Seen, Any]:
-        attack = game.planned.begin_trial(stream.at(Use.START, 1).key(), game.bandit.coins)
+        attack = game.planned.begin_trial(attack_keys(stream), game.bandit.coins)
         return policy.nothing_seen(game.arms, game.horizon), attack._replace(plan=None)
 
     def open_batch(seen: Seen, stream: Stream) -> Seen:
@@ -55,7 +57,8 @@ def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Pl
     def play_batch(trials: _Trials, batch: Int[Array, ""]) -> tuple[_Trials, Record | None]:
         opening = open_batch if policy.allocates_tiles else _each(open_batch)
         seen = form.fenced(batch, lambda: opening(trials.seen, streams.at(Use.LEARNER, batch)))
-        before = trials._replace(seen=seen, sound=trials.sound & are_chances(seen.chances))
+        sound = trials.sound & accounted_for(are_chances(seen.chances))
+        before = trials._replace(seen=seen, sound=sound)
         segments = jnp.arange(game.segments, dtype=jnp.int32)
         after = lax.scan(partial(_play_segment, game, streams, attack, batch), before, segments)[0]
         entry = None
@@ -70,14 +73,14 @@ def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Pl
 
     seen, attack = _each(start)(streams)
     flips = jnp.full((1, count), game.budget.whole, jnp.int32)
-    log_likelihood = jnp.zeros(count, jnp.float32) if with_likelihood else None
-    first = _Trials(seen, flips, jnp.ones(count, bool), log_likelihood)
+    likelihood = Likelihood(*jnp.zeros((2, count), jnp.float32)) if with_likelihood else None
+    first = _Trials(seen, flips, jnp.ones(count, bool), likelihood)
     end, entries = lax.scan(play_batch, first, jnp.arange(game.phases, dtype=jnp.int32))
     arm = _each(named_arm)(end.seen, streams)
     arm = jnp.where(end.sound & (arm >= 0) & (arm < game.arms), arm, -1)
     spent = Amount(game.budget.whole - end.flips_left[0], jnp.zeros_like(arm))
     kept = jax.tree.map(lambda by_batch: jnp.moveaxis(by_batch, -1, 0), entries)
-    return Played(arm, spent, kept, end.log_likelihood)
+    return Played(arm, spent, kept, end.likelihood)
 
 
 def _play_segment(
@@ -86,12 +89,15 @@ def _play_segment(
     policy, clock, seen = cast(InEqualBatches, game.learner), game.clock(batch, number), trials.seen
 
     def plan_one(attack: Any, seen: Seen, flips_left: Int[Array, ""]) -> Plan:
-        return game.planned.plan_by_arm(attack, clock, policy.progress(seen, game.arms), flips_left)
+        progress = policy.progress(seen, game.arms)
+        progress = progress._replace(active=accounted_for(progress.active))
+        return game.planned.plan_by_arm(attack, clock, progress, flips_left)
 
-    plan = _among_active(_each(plan_one)(attack, seen, trials.flips_left[0]), seen.chances > 0)
+    chances = accounted_for(seen.chances)
+    plan = _among_active(_each(plan_one)(attack, seen, trials.flips_left[0]), chances > 0)
     if (stopped := policy.has_stopped(seen)) is not None:
         clock = clock._replace(stop=jnp.where(stopped, clock.start, clock.stop)[None])
-    with_likelihood, coins = trials.log_likelihood is not None, game.bandit.coins
+    with_likelihood, coins = trials.likelihood is not None, game.bandit.coins
     clock = clock._replace(size=jnp.int32(game.arms))
     reach = Reach.of(
         plan.while_funded(trials.flips_left),
@@ -110,15 +116,25 @@ def _play_segment(
         differentiable_reach=reach if with_likelihood else None,
         needs_pulls=True,
         pull_known=game.pull_known,
-        flips_left=trials.flips_left,
+        flips_left=plan.payable(trials.flips_left),
         earlier=(None, None),
-        pull_chances=lax.stop_gradient(seen.chances),
+        pull_chances=chances,
     )
     drawn = random_pulls.draw_reached(segment)
     assert drawn.pulls is not None
-    seen = _each(policy.plus)(seen, Amount(drawn.ones, jnp.zeros_like(drawn.ones)), drawn.pulls)
-    log_likelihood = jax.tree.map(jnp.add, trials.log_likelihood, drawn.log_likelihood)
-    return _Trials(seen, drawn.flips_left, trials.sound, log_likelihood), None
+    pulls, likelihood = drawn.pulls, trials.likelihood
+    if plan.allowances is not None:
+        drawn = drawn.with_flips(plan.allowances.made(drawn.ones, pulls))
+    totals = Amount(drawn.ones, jnp.zeros_like(drawn.ones))
+    if game.nudges is not None:
+        nudges = game.nudges.landed(game.nudges.signs(coins.heads)[:, None], drawn.ones, pulls)
+        totals = Amount.carried(drawn.ones, game.nudges.size * nudges)
+    if likelihood is not None and drawn.log_likelihood is not None:
+        likelihood = likelihood._replace(log=likelihood.log + drawn.log_likelihood)
+        likelihood = likelihood.with_pulls(pulls, seen.chances)
+    flips_left = trials.flips_left - (segment.flips_left - drawn.flips_left)
+    seen = _each(policy.plus)(seen, totals, pulls)
+    return _Trials(seen, flips_left, trials.sound, likelihood), None
 
 
 def _among_active(plan: Plan, active: Bool[Array, "arms trials"]) -> Plan:

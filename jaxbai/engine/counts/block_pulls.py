@@ -61,15 +61,13 @@ def draw_reached(segment: Segment) -> Drawn:
 
     def draw_blocks(band: Band, carry: tuple[Any, ...]) -> tuple[Any, ...]:
         ones, flips_left, history = carry
-        before, after = (
-            Blocks.pulls_before(band.of(blocks), step, clock.length, clock.size)
-            for step in (clock.start, clock.stop)
-        )
+        span = clock.start, clock.stop, clock.length, clock.size
+        pulls = Blocks.pulls_between(band.of(blocks), *span)
         own, word = band.of(order), segment.streams.word(Use.WANTED, segment.time, band.numbers)
         any_wanted, *by_class = segment.reach.chances(own)
-        wanted = binomial(word, after - before, any_wanted)
+        wanted = binomial(word, pulls, any_wanted)
         left = jnp.maximum(flips_left - (jnp.cumsum(wanted, 0, dtype=jnp.int32) - wanted), 0)
-        classes = Classes.of(after - before, wanted, left)
+        classes = Classes.of(pulls, wanted, left)
 
         def add_class(total: Array, kind: Array) -> tuple[Array, Any]:
             steps = classes.size(kind)

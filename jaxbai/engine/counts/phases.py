@@ -8,14 +8,15 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxbai.adversaries.jitter import Luck, luck_of
 from jaxbai.adversaries.planned import Flips, Plan, Standing
-from jaxbai.adversaries.strategy import Clock
+from jaxbai.adversaries.strategy import Clock, attack_keys
 from jaxbai.bandits.amount import Amount
 from jaxbai.engine.counts import block_pulls, random_pulls
 from jaxbai.engine.counts.chances import Reach
 from jaxbai.engine.counts.ranking import Ranking
 from jaxbai.engine.counts.segment import Segment
-from jaxbai.engine.game import Game, Played, Record
+from jaxbai.engine.game import Game, Likelihood, Played, Record
 from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream, Use, Words
@@ -23,12 +24,13 @@ from jaxbai.sampling.rows import (
     Band,
     both_words,
     choose,
+    look_up,
     map_rows,
     over_rows_with_words,
     row_numbers,
     with_row,
 )
-from jaxbai.sampling.top import keep_top, top_row
+from jaxbai.sampling.top import keep_top, top_row, with_ties_decided
 
 _NUMERICS = {RandomPulls: random_pulls, Blocks: block_pulls}
 
@@ -39,7 +41,7 @@ class Survivors(NamedTuple):
     Attributes:
         ranks: the rank of the arm in each slot. Slots past the active arms mean nothing.
         totals: the 1s that each slot's score counts so far.
-        pulls: the pulls that it counts, if the score needs them.
+        pulls: the pulls that it counts, if the score or the attack needs them.
         flips_left: how many more steps the budget can corrupt, however many arms each one flips.
         log_likelihood: that of the draws so far, if a gradient is wanted.
     """
@@ -55,7 +57,7 @@ class Survivors(NamedTuple):
         ranks = jnp.broadcast_to(jnp.minimum(row_numbers(slots), game.arms - 1), (slots, trials))
         flips = jnp.full((1, trials), game.budget.whole, jnp.int32)
         log_likelihood = jnp.zeros(trials, jnp.float32) if with_likelihood else None
-        pulls = jnp.zeros_like(ranks) if game.parts.score.needs_pulls else None
+        pulls = jnp.zeros_like(ranks) if _counts_pulls(game) else None
         return Survivors(ranks, jnp.zeros_like(ranks), pulls, flips, log_likelihood)
 
     def narrowed(self, slots: int) -> "Survivors":
@@ -71,7 +73,8 @@ def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Pl
         by_phase = jax.tree.map(lambda *parts: jnp.concatenate(parts), *entries)
         kept = _record(game, ranking.every_arm(streams, survivors.ranks[0], arm), *by_phase)
     spent = Amount(game.budget.whole - survivors.flips_left[0], jnp.zeros_like(arm))
-    return Played(arm, spent, kept, survivors.log_likelihood)
+    log = survivors.log_likelihood
+    return Played(arm, spent, kept, None if log is None else Likelihood(log, jnp.zeros_like(log)))
 
 
 def play_phases(
@@ -87,12 +90,11 @@ def play_phases(
 
     def play_phase(survivors: Survivors, phase: Array) -> tuple[Survivors, Any]:
         drawn, entry = draw_phase(game, ranking, row_of_streams, survivors, phase), None
+        nudges = _nudges(game, ranking, drawn, phase)
         if record:
-            entry = (
-                *jax.tree.map(to_every_arm, drawn[:3]),
-                (survivors.flips_left - drawn.flips_left)[0],
-            )
-        return shrink(game, ties, drawn, phase), entry
+            sums = drawn.ranks, _nudged(game, drawn.totals, nudges), drawn.pulls
+            entry = *jax.tree.map(to_every_arm, sums), (survivors.flips_left - drawn.flips_left)[0]
+        return shrink(game, ties, drawn, phase, nudges), entry
 
     def play_unless_over(survivors: Survivors, phase: Array) -> tuple[Survivors, None]:
         assert not record
@@ -117,11 +119,13 @@ def segment_plan(
     survivors: Survivors,
     clock: Clock,
     places: Int[Array, "slots trials"] | None = None,
+    luck: Luck | None = None,
 ) -> Plan:
     def plan_one(*seen: Any) -> Plan:
-        return game.planned.plan(Standing(clock, ranking.means, ranking.target, *seen))
+        return game.planned.funded_plan(Standing(clock, ranking.means, ranking.target, *seen))
 
-    seen = survivors.ranks, survivors.totals, survivors.flips_left[0], survivors.pulls, places
+    pulls = survivors.pulls if game.parts.score.needs_pulls else None
+    seen = survivors.ranks, survivors.totals, survivors.flips_left[0], pulls, places, None, luck
     plan = jax.vmap(plan_one, -1, -1)(*seen)
     if plays_every_slot(game) and plan.others is None:
         # The other arms must be drawn in this segment too, so they join with no flips.
@@ -133,17 +137,18 @@ def draw_phase(
     game: Game, ranking: Ranking, streams: Stream, survivors: Survivors, phase: Int[Array, ""]
 ) -> Survivors:
     """The survivors at the end of a phase, before any arm is dropped."""
-    score, numerics = game.parts.score, _NUMERICS[type(game.parts.allocation)]
+    numerics = _NUMERICS[type(game.parts.allocation)]
     every_slot, with_likelihood = plays_every_slot(game), survivors.log_likelihood is not None
-    places = None
+    places = luck = None
+    if game.planned.reads_luck:
+        luck = form.fenced(phase, lambda: luck_of(attack_keys(Stream(*(w[0] for w in streams)))))
     if numerics is block_pulls and game.planned.reads_history(game.arms):
         places = block_pulls.places(streams, game.clock(phase, jnp.int32(0)), len(survivors.ranks))
 
     def play_segment(survivors: Survivors, number: Array) -> tuple[Survivors, Any]:
         clock, time = game.clock(phase, number), phase * game.segments + number
-        plan = segment_plan(game, ranking, survivors, clock, places).while_funded(
-            survivors.flips_left
-        )
+        plan = segment_plan(game, ranking, survivors, clock, places, luck)
+        plan = plan.while_funded(survivors.flips_left)
         reach = Reach.of(
             plan,
             survivors.ranks,
@@ -159,13 +164,22 @@ def draw_phase(
             is_whole_phase=game.segments == 1,
             reach=reach.without_gradient(),
             differentiable_reach=reach if with_likelihood else None,
-            needs_pulls=score.needs_pulls,
+            needs_pulls=survivors.pulls is not None,
             pull_known=game.pull_known,
-            flips_left=survivors.flips_left,
+            flips_left=plan.payable(survivors.flips_left),
             earlier=(survivors.totals, survivors.pulls) if every_slot else (None, None),
         )
         drawn = numerics.draw_reached(segment)
-        survivors = survivors._replace(flips_left=drawn.flips_left)
+        if plan.allowances is not None:
+            if places is None:
+                pulled = drawn.pulls - survivors.pulls
+            else:
+                pulled = Blocks.pulls_between(
+                    places, clock.start, clock.stop, clock.length, clock.size
+                )
+            drawn = drawn.with_flips(plan.allowances.made(drawn.ones - survivors.totals, pulled))
+        spent = segment.flips_left - drawn.flips_left
+        survivors = survivors._replace(flips_left=survivors.flips_left - spent)
         if with_likelihood:
             survivors = survivors._replace(
                 log_likelihood=survivors.log_likelihood + drawn.log_likelihood
@@ -225,15 +239,43 @@ def _with_unreached(
     return over_rows_with_words(rows, clock.size, hashed, draw_band, (survivors.totals, start))[0]
 
 
-def shrink(game: Game, ties: Stream, survivors: Survivors, phase: Int[Array, ""]) -> Survivors:
+def _nudges(
+    game: Game, ranking: Ranking, survivors: Survivors, phase: Int[Array, ""]
+) -> Int[Array, "slots trials"] | None:
+    """The signed number of nudges in each slot's total, if the attack decides ties."""
+    if game.nudges is None:
+        return None
+    signs = look_up(game.nudges.signs(game.bandit.means)[ranking.arms], survivors.ranks)
+    pulls = survivors.pulls
+    if pulls is None:  # Blocks give every arm the same pulls.
+        phases = jnp.arange(game.phases, dtype=jnp.int32)
+        blocks = game.parts.lengths(game.horizon) // game.parts.schedule.size(phases)
+        pulls = game.parts.score.counted(blocks)[phase].astype(jnp.int32)
+    return game.nudges.landed(signs, survivors.totals, pulls)
+
+
+def _nudged(game: Game, totals: Array, nudges: Array | None) -> Amount:
+    if game.nudges is None or nudges is None:
+        return Amount(totals, jnp.zeros_like(totals))
+    return Amount.carried(totals, game.nudges.size * nudges)
+
+
+def shrink(
+    game: Game, ties: Stream, survivors: Survivors, phase: Int[Array, ""], nudges: Any = None
+) -> Survivors:
     """The survivors at the start of the next phase."""
     clock = game.clock(phase, jnp.int32(0))
     score, sums = game.parts.score, (survivors.totals, survivors.pulls)
 
-    def keys(totals: Array, pulls: Array | None) -> Array:
-        return score.keys(Amount(totals, jnp.zeros_like(totals)), pulls)[0]
+    def keys(totals: Array, pulls: Array | None, nudges: Array | None = None) -> Array:
+        return score.keys(_nudged(game, totals, nudges), pulls)[0]
 
-    scores = keys(*sums) if survivors.pulls is None else map_rows(keys, clock.size, *sums)
+    if score.needs_pulls:
+        scores = map_rows(keys, clock.size, *jax.tree.leaves((sums, nudges)))
+    elif nudges is None:
+        scores = keys(*sums)
+    else:  # All the nudges of a game come to less than 1, so they matter only between equals.
+        scores = with_ties_decided(survivors.totals, nudges, clock.size, clock.keep)
     if game.phases == 1:
         winner = top_row(scores, clock.size, ties.high)
         return survivors._replace(ranks=with_row(survivors.ranks, 0, winner))
@@ -254,23 +296,29 @@ def plays_every_slot(game: Game) -> bool:
     """Whether each segment draws every arm, and not just the attack's victim and rival."""
     attack = game.planned
     lacks_rival = 1 in game.sizes[:-1]
-    reads_all = attack.reads_history(game.arms) or game.parts.score.needs_pulls
+    reads_all = attack.reads_history(game.arms) or _counts_pulls(game)
     return attack.reaches_all or reads_all or lacks_rival
+
+
+def _counts_pulls(game: Game) -> bool:
+    """To raise an arm's 0s by number, or to pad them, the engine must know how many it had."""
+    counts_zeros = game.planned.has_allowances or (game.nudges is not None and game.nudges.pads)
+    return game.parts.score.needs_pulls or (counts_zeros and not game.parts.allocation.equal_pulls)
 
 
 def _record(
     game: Game,
     arm_at_rank: Int[Array, "trials ranks"],
     ranks: Int[Array, "phases slots trials"],
-    totals: Int[Array, "phases slots trials"],
+    totals: Amount,
     pulls: Int[Array, "phases slots trials"] | None,
     spent: Int[Array, "phases trials"],
 ) -> Record:
     parts = game.parts
 
-    def one(arm_at_rank: Array, phase: Array, ranks: Array, totals: Array, pulls: Any) -> Array:
+    def one(arm_at_rank: Array, phase: Array, ranks: Array, totals: Amount, pulls: Any) -> Array:
         live = jnp.arange(game.arms, dtype=jnp.int32) < parts.schedule.size(phase)
-        scores = parts.scores(Amount(totals, 0 * totals), pulls, phase, game.horizon)
+        scores = parts.scores(totals, pulls, phase, game.horizon)
         arms = jnp.where(live, arm_at_rank[ranks], game.arms)
         return jnp.full(game.arms, jnp.nan, jnp.float32).at[arms].set(scores, mode="drop")
 

@@ -68,6 +68,11 @@ class Drawn(NamedTuple):
     log_likelihood: Float[Array, " trials"] | None
     pulls: Int[Array, "rows trials"] | None = None
 
+    def with_flips(self, flips: Int[Array, "rows trials"]) -> "Drawn":
+        """After so many 0s of each row became 1s or, if negative, so many 1s became 0s."""
+        spent = abs(flips).sum(0, keepdims=True, dtype=jnp.int32)
+        return self._replace(ones=self.ones + flips, flips_left=self.flips_left - spent)
+
 
 class Classes(NamedTuple):
     """How many steps are of each class."""
