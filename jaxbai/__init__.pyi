@@ -53,6 +53,7 @@ from .live.experiment import Experiment as Experiment
 from .rare.estimator import RareEstimate as RareEstimate, estimate_rare as estimate_rare
 from .rare.exponent import Exponent as Exponent, error_exponent as error_exponent
 from .sampling.order import fair_argmax as fair_argmax
+from .search.environment import Environment as Environment
 from .search.files import load_attack as load_attack, save_attack as save_attack
 from .search.objective import attack_value as attack_value
 from .search.threshold import Threshold as Threshold, critical_budget as critical_budget

@@ -1,11 +1,15 @@
-"""Attacks. `base` is what users write, `strategy` is what the engines play.
-Those of `shifts` act step by step.
+"""Attacks. `base` and `trainable` are what users write, and `strategy` is what the engines play.
 
-The others are `planned`: at the start of each segment of a phase they fix a `Plan` of chances,
-which lets the counts engine skip the steps. `constant`, `contamination`, `coupling` and `inflate`
-have simple plans. `mixing` reads its plans from tables that a search can train, and `adaptive`
-moves those tables by the `features` of the game so far.
+Those of `shifts` act step by step. Most others are `planned`: at the start of each segment of a
+phase they fix a `Plan`, which lets the counts engine skip the steps. `constant`, `contamination`,
+`coupling` and `inflate` have simple plans. `mixing` reads its plans from tables of chances, `split`
+from exact numbers of flips, and `adaptive` moves those tables by the `features` of the game so far.
+`ties` adds tiny shifts to any attack.
 
-A plan speaks of the *victim*, which is the active arm of highest true mean, and of the *rival*,
-which is the next one or a chosen target. Those two are the plan's *leads*.
+A search learns a `rule`, with the help of `luck`. A `step_rule` decides at every step. A
+`segment_rule` takes the `outlook` for the scores, finds their `cut`, and plans a `strike` on it.
+
+The *victim* is the arm that an attack most needs to lower, and the *rival* the one to raise. Those
+two are the *leads*. For a table they are the active arm of highest true mean, and the next one or a
+chosen target.
 """

@@ -19,8 +19,7 @@ class Adaptive(Mixing):
 
     They move by the dot product of `weights` with twelve features of the learner's scores, the
     order of its blocks, the time and the budget left. No feature reads a random pull that is still
-    to come. A probability of exactly 0 or 1 stays so. `search_attack(..., adaptive=True)` finds the
-    weights.
+    to come. A probability of exactly 0 or 1 stays so. `attack_value` has a gradient in the weights.
 
     Args:
         act, down, up: the tables of `Mixing`.
@@ -68,7 +67,7 @@ class Adaptive(Mixing):
     def plan(self, standing: Standing) -> Plan:
         targeted, (act, flips) = self.target is not None, self.row(standing)
         if self.totals_only:
-            standing = standing._replace(pulls=None, places=None)
+            standing = standing._replace(pulls=None, places=None, chances=None)
         seen = lax.stop_gradient(features(standing, lead_slots(standing, targeted)))
         move = sum(weight * feature for weight, feature in zip(self.weights, seen, strict=True))
         move = jnp.where(standing.clock.size > 1, move, 0.0)  # a lone arm has no margin

@@ -1,17 +1,15 @@
-"""What an adaptive attack reads from the game so far.
+"""What an `Adaptive` attack reads from the game so far.
 
 Each feature is scaled to a range of a few units, so that one step size suits all their weights.
 """
-
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxbai.adversaries.outlook import Outlook
 from jaxbai.adversaries.planned import Standing
-from jaxbai.learners.allocation import Blocks
 
 # Saved attacks store one weight for each of these, so their order and meaning are fixed.
 FEATURES = (
@@ -32,44 +30,12 @@ _BISECTIONS = 9
 _LOGISTIC = 1.7  # sigmoid(1.7 z) is within 0.01 of the normal CDF
 
 
-class _Outlook(NamedTuple):
-    """Where each slot's score is heading if the attack rests. Scores are on the scale of totals."""
-
-    scores: Float[Array, " slots"]
-    variances: Float[Array, " slots"]
-    pulls_left: Float[Array, " slots"]  # in the phase, from the start of this segment
-    pulls_now: Float[Array, " slots"]  # in this segment
-
-
-def _outlook(
-    standing: Standing, means: Float[Array, " slots"], live: Bool[Array, " slots"]
-) -> _Outlook:
-    clock, size = standing.clock, standing.clock.size.astype(jnp.float32)
-
-    def pulls_until(step: Int[Array, ""]) -> Float[Array, " slots"]:
-        if standing.places is None:
-            return jnp.full_like(means, jnp.float32(step - clock.start) / size)
-        span = clock.start, step, clock.length, clock.size
-        return jnp.float32(Blocks.pulls_between(standing.places, *span))
-
-    left = pulls_until(clock.length)
-    scores, variances = jnp.float32(standing.totals) + means * left, means * left
-    if standing.places is not None or standing.pulls is not None:
-        variances *= 1 - means  # Luck in the number of pulls doesn't move these scores.
-    if standing.pulls is not None:
-        pulls = jnp.float32(standing.pulls) + left
-        scale = jnp.where(live, pulls, 0.0).sum() / size / jnp.maximum(pulls, 1)
-        scores, variances = scores * scale, variances * scale**2
-    # A tie is broken as if by a random fraction, whose variance is 1/12.
-    return _Outlook(scores, variances + 1 / 12, left, pulls_until(clock.stop))
-
-
 def features(standing: Standing, leads: Int[Array, "2"]) -> list[Float[Array, ""]]:
     """A value for each of `FEATURES`. `leads` are the slots of the victim and the rival."""
     clock = jax.tree.map(lambda count: count.astype(jnp.float32), standing.clock)
     slots, (victim, rival) = jnp.arange(len(standing.ranks), dtype=jnp.int32), leads
-    live, means = slots < standing.clock.size, standing.ranked_means[standing.ranks]
-    scores, variances, left, now = _outlook(standing, means, live)
+    size, *by_slot = Outlook.of(standing.as_tile())
+    live, (means, scores, variances, _, left, now) = slots < size, (x[:, 0] for x in by_slot)
     (margin, noise), (rival_margin, rival_noise) = (
         _margin(scores, variances, live & (slots != lead), lead, clock.keep) for lead in leads
     )

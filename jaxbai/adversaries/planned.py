@@ -8,20 +8,19 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, Shifts, View
-from jaxbai.adversaries.jitter import Luck, luck_of
+from jaxbai.adversaries.luck import Luck, luck_of
 from jaxbai.adversaries.strategy import Clock, Strategy
 from jaxbai.bandits.amount import Amount, to_units
 from jaxbai.inputs.user_code import defines
 from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream, happens
 from jaxbai.sampling.coin import Coin
-from jaxbai.sampling.form import fenced
+from jaxbai.sampling.form import fenced, repeat
 from jaxbai.sampling.order import ascending_fairly, flagged_first, inverse
-from jaxbai.sampling.rows import both_words
+from jaxbai.sampling.rows import both_words, row, with_row
 
 
 class Standing(NamedTuple):
@@ -55,6 +54,11 @@ class Standing(NamedTuple):
     def ranked_means(self) -> Float[Array, " arms"]:
         return self.ranked_coins.heads
 
+    def as_tile(self) -> "Standing":
+        """One trial's standing as that of a tile, whose arrays have a last axis of trials."""
+        own = jax.tree.map(lambda array: jnp.asarray(array)[..., None], self[3:])
+        return Standing(*self[:3], *own)
+
 
 class Flips(NamedTuple):
     """The probabilities, on a step on which the attack acts, of turning 1 to 0 and 0 to 1."""
@@ -74,14 +78,16 @@ class Allowances(NamedTuple):
     flips: Int[Array, "rows *trials"]
     spared: Int[Array, "rows *trials"]
 
-    def granted(self, size: Int[Array, ""], flips_left: Int[Array, ""]) -> "Allowances":
+    def granted(self, size: Int[Array, ""], flips_left: Int[Array, "*trials"]) -> "Allowances":
         """The active slots' allowances in order, as far as the budget goes, so none is dropped."""
-        most = flips_left.astype(jnp.uint32)
-        is_active = jnp.arange(len(self.flips), dtype=jnp.int32) < size
-        asked = jnp.minimum(jnp.where(is_active, abs(self.flips), 0).astype(jnp.uint32), most)
-        so_far = lax.associative_scan(lambda a, b: jnp.minimum(a + b, most), asked)
-        own = jnp.diff(so_far.astype(jnp.int32), prepend=jnp.int32(0))
-        return self._replace(flips=jnp.sign(self.flips) * own)
+
+        def grant(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            (flips, left), asked = carry, row(self.flips, slot)
+            own = jnp.where(slot < size, jnp.clip(asked, -left, left), 0)
+            return with_row(flips, slot, own), left - abs(own)
+
+        start = jnp.zeros_like(self.flips), flips_left
+        return self._replace(flips=repeat(0, size, len(self.flips), grant, start)[0])
 
     def made(self, ones: Int[Array, "rows *trials"], pulls: Int[Array, "rows *trials"]) -> Array:
         """The signed flips that are made, given what each arm drew on its pulls."""
@@ -111,8 +117,9 @@ class Plan(NamedTuple):
 
     @staticmethod
     def of_allowances(allowances: Allowances) -> "Plan":
-        never = Flips(*jnp.zeros((2, 1), jnp.float32))
-        act, victim = jnp.zeros((2, 2), jnp.float32), jnp.zeros(1, jnp.int32)
+        trials = allowances.flips.shape[1:]
+        never = Flips(*jnp.zeros((2, 1, *trials), jnp.float32))
+        act, victim = jnp.zeros((2, 2, *trials), jnp.float32), jnp.zeros((1, *trials), jnp.int32)
         return Plan(act, victim, never, allowances=allowances)
 
     def payable(self, flips_left: Int[Array, "1 trials"]) -> Int[Array, "1 trials"]:
@@ -196,14 +203,18 @@ class Planned(Strategy, Adversary):
     """An attack defined by `plan`. It never pays for an arm that can't be pulled."""
 
     has_plans: ClassVar[bool] = True
-    reads_luck: ClassVar[bool] = False
+    plans_tiles: ClassVar[bool] = False  # whether `plan` takes a tile, and never a single trial
 
     @abc.abstractmethod
     def plan(self, standing: Standing) -> Plan: ...
 
-    def funded_plan(self, standing: Standing) -> Plan:
-        plan = self.plan(standing)
-        if plan.allowances is None:
+    def plan_tile(self, standing: Standing) -> Plan:
+        """The plans of a tile, with trials on each array's last axis."""
+        if not self.plans_tiles:
+            return jax.vmap(lambda own: self.plan(Standing(*standing[:3], *own)), -1, -1)(
+                standing[3:]
+            )
+        if (plan := self.plan(standing)).allowances is None:
             return plan
         granted = plan.allowances.granted(standing.clock.size, standing.flips_left)
         return plan._replace(allowances=granted)
@@ -304,7 +315,11 @@ class Planned(Strategy, Adversary):
             clock = clock._replace(size=progress.active.sum(dtype=jnp.int32), keep=jnp.int32(1))
         _, totals, _, *more = jax.tree.map(lambda by_arm: by_arm[arms], progress)
         seen: Any = ranks, totals, flips_left, *more, state.luck
-        plan = self.funded_plan(Standing(clock, state.ranked_coins, target, *seen))
+        standing = Standing(clock, state.ranked_coins, target, *seen)
+        if self.plans_tiles:
+            plan = jax.tree.map(lambda array: array[..., 0], self.plan_tile(standing.as_tile()))
+        else:
+            plan = self.plan(standing)
         slots = inverse(arms)
         others, allowances = jax.tree.map(lambda x: x[slots], (plan.others, plan.allowances))
         return plan._replace(slots=arms[plan.slots], others=others, allowances=allowances)

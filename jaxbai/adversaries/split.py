@@ -1,6 +1,6 @@
 """An attack that gives each arm an exact number of flips."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +11,7 @@ from jaxbai.adversaries.planned import Allowances, Plan, Planned, Standing
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BUDGET
+from jaxbai.sampling.rows import look_up
 
 
 class Split(Planned):
@@ -37,6 +38,7 @@ class Split(Planned):
         0.0
     """
 
+    plans_tiles: ClassVar[bool] = True
     flips: Int[Array, "phases ranks"]
     target: Int[Array, ""] | None
 
@@ -70,5 +72,5 @@ class Split(Planned):
 
     def plan(self, standing: Standing) -> Plan:
         row = jnp.asarray(self.flips)[jnp.minimum(standing.clock.phase, len(self.flips) - 1)]
-        flips = jnp.pad(row, (0, 1))[jnp.minimum(standing.ranks, len(row))]
+        flips = look_up(jnp.pad(row, (0, 1)), jnp.minimum(standing.ranks, len(row)))
         return Plan.of_allowances(Allowances(flips, jnp.zeros_like(flips)))

@@ -39,6 +39,7 @@ class Strategy(eqx.Module):
 
     has_plans: ClassVar[bool] = False  # whether it is `Planned`, as the counts engine needs
     reads_results: ClassVar[bool] = False  # whether its view must count the pulls and totals
+    reads_luck: ClassVar[bool] = False  # whether `luck_of` its first key moves its weights
 
     @property
     def whole_flips(self) -> bool:

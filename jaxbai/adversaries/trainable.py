@@ -79,4 +79,9 @@ def drawn_move(
     effects = jnp.where(abs(effects).max(1, keepdims=True) > view.budget_left + 1e-3, 0.0, effects)
     is_alike = (effects == effects[move][None]).all(1)
     log_chance = jnp.log(jnp.where(is_alike, chances, 0.0).sum())
-    return state, jnp.where(move < 0, jnp.nan, shifts[move]), log_chance
+    # Invalid log-odds draw no move. The engine refuses the trial for its log-chance of NaN.
+    return (
+        state,
+        jnp.where(move < 0, jnp.nan, shifts[move]),
+        jnp.where(move < 0, jnp.nan, log_chance),
+    )

@@ -21,7 +21,7 @@ from jaxbai.bandits.base import Bandit
 from jaxbai.catalogue.conformance import check_adversary, check_learner
 from jaxbai.catalogue.plugins import import_class
 from jaxbai.errors import InputError, unknown
-from jaxbai.inputs import checks, typed
+from jaxbai.inputs import typed
 from jaxbai.inputs.identity import digest
 from jaxbai.learners.base import Learner
 from jaxbai.learners.cr import CR
@@ -133,15 +133,15 @@ def search_options(text: str) -> dict[str, Any] | None:
         return None
 
     def options(
-        objective: Any = None, target: Any = None, adaptive: bool = False, only: Any = None
+        objective: Any = None,
+        target: Any = None,
+        adaptive: Any = None,
+        only: Any = None,
+        flips_only: bool = False,
     ) -> dict[str, Any]:
         objective = objective or ("failure" if target is None else "target")
-        return {
-            "objective": objective,
-            "target": target,
-            "adaptive": checks.flag("adaptive", adaptive),
-            "only": only,
-        }
+        given = {"objective": objective, "target": target, "only": only, "flips_only": flips_only}
+        return given if adaptive is None else given | {"adaptive": adaptive}
 
     return _call_with_options(options, name, rest)
 

@@ -27,13 +27,17 @@ def main(arguments: Namespace) -> None:
         check_outputs(arguments.out)
     options = {
         name: getattr(arguments, name)
-        for name in "budget objective target only adaptive trials".split()
+        for name in "budget objective target only flips_only adaptive trials".split()
     }
     found = search_attack(
         seed_key(arguments.seed), bandit, learner, **options, **rules_from(arguments)
     )
     fields = _fields(found)
-    text = json.dumps(fields) if arguments.json else _text(found) + model_note(arguments.sees_pull)
+    text = (
+        json.dumps(fields)
+        if arguments.json
+        else _text(found, arguments.target) + model_note(arguments.sees_pull)
+    )
     print_and_save(arguments, text, found, learner, {"budget": float(arguments.budget)} | fields)
 
 
@@ -49,7 +53,7 @@ def _fields(found: FoundAttack) -> dict[str, Any]:
     }
 
 
-def _text(found: FoundAttack) -> str:
+def _text(found: FoundAttack, target: Any) -> str:
     lines = [f"{'attack':<16}{'success':<36}mean gap"]
     for name, each in (
         ("found", found.estimate),
@@ -60,7 +64,7 @@ def _text(found: FoundAttack) -> str:
             f"{name:<16}{interval(each.success, each.low, each.high):<35} {each.mean_gap:.4g}"
         )
     if found.objective == "target":
-        rate = (float(column[found.adversary.target]) for column in found.estimate.arm_rates)
+        rate = (float(column[int(target)]) for column in found.estimate.arm_rates)
         lines.append(f"{'target wins':<16}{interval(*rate)}")
     lines.append(
         f"\nFrom {found.estimate.trials:,} fresh trials on the {found.estimate.engine} engine."

@@ -10,17 +10,16 @@ from jaxbai.inputs.typed import rounded_up
 
 
 def main(arguments: Namespace) -> None:
-    players = bandit_from(arguments), learner_named(arguments.learner)
-    proved = certify(
-        *players, budget=arguments.budget, only=arguments.only, **rules_from(arguments)
-    )
+    bandit, learner = bandit_from(arguments), learner_named(arguments.learner)
+    options = {name: getattr(arguments, name) for name in ("budget", "only", "flips_only")}
+    proved = certify(bandit, learner, **options, **rules_from(arguments))
     if arguments.json:
         print(json.dumps(certificate_fields(proved)))
     else:
-        print(_text(proved, arguments.only) + model_note(arguments.sees_pull))
+        print(_text(proved, arguments.only, arguments.flips_only) + model_note(arguments.sees_pull))
 
 
-def _text(proved: Certificate, only: str | None) -> str:
+def _text(proved: Certificate, only: str | None, flips_only: bool) -> str:
     if proved.weakest_phase is None:
         return "failure     0: every arm is a success"
     weakest = f"Phase {proved.weakest_phase} of {len(proved.log10_by_phase)} contributes most."
@@ -31,6 +30,7 @@ def _text(proved: Certificate, only: str | None) -> str:
             "attack achieves here."
         )
     which = {None: "", "up": " that only raises rewards", "down": " that only lowers rewards"}[only]
+    which += (", by whole flips" if only else " that only makes whole flips") * flips_only
     exact = "It is exact, since one of them attains it." if proved.exact else weakest
     return (
         f"failure     at most {rounded_up(proved.log10_failure)}\n"

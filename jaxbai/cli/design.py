@@ -24,7 +24,9 @@ def main(arguments: Namespace) -> None:
     bandits, budgets = bandits_from(arguments), [float(each) for each in arguments.budget]
     if arguments.out:
         check_outputs(arguments.out)
-    options = {name: getattr(arguments, name) for name in "budget only adaptive trials".split()}
+    options = {
+        name: getattr(arguments, name) for name in "budget only flips_only adaptive trials".split()
+    }
     design = design_learner(seed_key(arguments.seed), bandits, **options, **rules_from(arguments))
     baselines = {name: _fields(each, budgets) for name, each in design.baselines.items()}
     fields = _fields(design, budgets) | {"baselines": baselines, "meaning": _MEANING}

@@ -48,7 +48,7 @@ def budget_or_clicks(
         const=parse,
         metavar="N",
         help="the adversary may add this many 1s to pulls that happen; "
-        "short for --budget N --sees-pull --only up",
+        "short for --budget N --sees-pull --only up --flips-only",
     )
     return group
 

@@ -1,6 +1,6 @@
 """Every command's arguments."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,7 +28,8 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     if getattr(arguments, "fake_clicks", None) is not None:
         if arguments.only not in (None, "up"):
             raise InputError("--fake-clicks only adds 1s; leave out --only, or use --budget.")
-        vars(arguments).update(budget=arguments.fake_clicks, sees_pull=True, only="up")
+        clicks = {"sees_pull": True, "only": "up", "flips_only": True}
+        vars(arguments).update(budget=arguments.fake_clicks, **clicks)
     return arguments
 
 
@@ -108,8 +109,16 @@ def build_parser() -> ArgumentParser:
         each.add_argument(
             "--only", type=str.lower, metavar="WAY", help="up: only add 1s; down: only remove them"
         )
-    for search in (attack, design):
-        search.add_argument("--adaptive", action="store_true", help="react to the running scores")
+        each.add_argument(
+            "--flips-only", action="store_true", help="no part of a reward can be shaved or added"
+        )
+    for search in (attack, threshold, design, plan):
+        search.add_argument(
+            "--adaptive",
+            action=BooleanOptionalAction,
+            default=True,
+            help="let the attack react to what the learner has seen, as it does by default",
+        )
     for search in (attack, threshold, design):
         search.add_argument(
             "--out", type=Path, metavar="FILE.json", help="save the attack, and draw it"

@@ -20,7 +20,10 @@ _MEANING = (
 def main(arguments: Namespace) -> None:
     bandit, key = bandit_from(arguments), seed_key(arguments.seed)
     names = _usual(bandit.arms) if arguments.learner is None else [canonical(arguments.learner)]
-    options = {name: getattr(arguments, name) for name in "budget cps success only trials".split()}
+    options = {
+        name: getattr(arguments, name)
+        for name in "budget cps success only flips_only adaptive trials".split()
+    }
     needs = {
         name: required_horizon(key, bandit, learner_named(name), **options, **rules_from(arguments))
         for name in names

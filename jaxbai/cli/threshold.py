@@ -15,7 +15,9 @@ def main(arguments: Namespace) -> None:
     bandit, learner = bandit_from(arguments), learner_named(arguments.learner)
     if arguments.out:
         check_outputs(arguments.out)
-    options = {name: getattr(arguments, name) for name in ("level", "only", "trials")}
+    options = {
+        name: getattr(arguments, name) for name in "level only flips_only adaptive trials".split()
+    }
     found = critical_budget(
         seed_key(arguments.seed), bandit, learner, **options, **rules_from(arguments)
     )

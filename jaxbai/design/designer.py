@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack
-from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.catalogue.names import name_of
@@ -65,7 +65,7 @@ class Assessment:
         return min(every, key=lambda each: each.estimate.success)
 
     @property
-    def attack(self) -> Mixing:
+    def attack(self) -> Adversary:
         """The attack that left the least success."""
         return self.worst.adversary
 
@@ -112,7 +112,8 @@ def design_learner(
     budget: Any,
     epsilon: Epsilon = 0.0,
     only: str | None = None,
-    adaptive: bool = False,
+    flips_only: bool = False,
+    adaptive: bool = True,
     trials: int | None = None,
     engine: str = "auto",
     cost: str = "max",
@@ -129,7 +130,7 @@ def design_learner(
         bandits: one bandit or several. The learner is chosen for the worst of them.
         horizon, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         budget: one budget or several. The learner is chosen for its mean success over them.
-        only, adaptive, trials: for the searches, as for `search_attack`.
+        only, flips_only, adaptive, trials: for the searches, as for `search_attack`.
         progress: show a progress bar. By default, only on a terminal.
 
     Returns:
@@ -157,7 +158,9 @@ def design_learner(
 
     def searcher(bandit: Bandit, learner: Learner, budget: Any) -> Searcher:
         game = make_game(bandit, learner, NoAttack(), horizon=horizon, budget=budget, rules=rules)
-        return searcher_for(key, game, epsilon=epsilon, adaptive=adaptive, only=only)
+        return searcher_for(
+            key, game, epsilon=epsilon, only=only, flips_only=flips_only, adaptive=adaptive
+        )
 
     cases = [[searcher(bandit, Phased(), each) for each in budgets] for bandit in bandits]
     screening, horizon, first = Screening(cases), int(horizon), cases[0][0]
@@ -168,21 +171,17 @@ def design_learner(
         def search(bandit: Bandit, budget: Any) -> FoundAttack:
             fresh = replace(searcher(bandit, learner, budget), root=first.fresh_stream())
             part = task.part(1 / len(bandits) / len(budgets))
-            return found_attack(fresh, bandit, "failure", adaptive, trials, part)
+            return found_attack(fresh, bandit, "failure", trials, part)
 
         return Assessment(learner, [[search(b, each) for each in budgets] for b in bandits])
 
     with shown_task(progress) as task:
         work = (each.work() for row in cases for each in row)
         warn_if_long([(game, _SEARCHES * count) for game, count in work])
-        needs_search = adaptive or not screening.is_faithful
-        exploring, choosing, reporting, comparing = task.split(3, 2 * needs_search, 2, 3)
+        exploring, choosing, reporting, comparing = task.split(3, 2, 2, 3)
         rng = np.random.default_rng(list(map(int, first.fresh_stream())))
         finalists = best_recipes(screening, horizon, rng, exploring)
-        if needs_search:
-            learner = _best_under_search(finalists, lambda each: assess(each, choosing.part(0.8)))
-        else:
-            learner = finalists[0][0].learner()
+        learner = _best_under_search(finalists, lambda each: assess(each, choosing.part(0.8)))
         choosing.advance()
         designed = assess(learner, reporting)
         usual = {"PSS(2)": PSS(), "SH": SH(), "best PSS(u)": best_shrink_rate(screening, horizon)}

@@ -9,8 +9,8 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
+from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack
-from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.engine.game import Game, make_game
@@ -18,8 +18,7 @@ from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
-from jaxbai.estimation.result import Estimate, summarise
-from jaxbai.estimation.runner import Job, run_jobs
+from jaxbai.estimation.result import Estimate
 from jaxbai.guarantee.certificate import certificate_of, obstacle
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BUDGET, MAX_HORIZON, MAX_TRIALS
@@ -36,6 +35,7 @@ _LONGEST_ON_STEPS = 1_000_000
 _TRIALS, _FAILURES = 400_000, 1_000  # The last bisection has this many of both, if it can.
 _ROUGHER = 32  # The earlier bisections have this many times fewer.
 _FIRST_GUESS = 1_000
+_SEARCHES, _NEAR = 3, 1.1
 _ONE_BY_ONE = 24  # Right above the least horizon, ties and rounded phases can still undo a proof.
 
 
@@ -58,7 +58,7 @@ class Requirement:
     horizon: float | None
     certified_horizon: float | None
     success: float
-    adversary: Mixing | None = field(repr=False)
+    adversary: Adversary | None = field(repr=False)
     estimate: Estimate | None = field(repr=False)
     notes: tuple[str, ...]
 
@@ -73,6 +73,8 @@ def required_horizon(
     success: float = 0.95,
     epsilon: Epsilon = 0.0,
     only: str | None = None,
+    flips_only: bool = False,
+    adaptive: bool = True,
     trials: int | None = None,
     engine: str = "auto",
     cost: str = "max",
@@ -89,7 +91,7 @@ def required_horizon(
         cps: in its place, the corruption per step, so that the budget grows with the horizon.
         success: the level, between 0 and 1.
         epsilon, engine, cost, sees_pull: the game, as for `estimate`.
-        only: "up" lets the adversary only raise rewards, and "down" only lower them.
+        only, flips_only, adaptive: as for `search_attack`. The first two confine the proof too.
         trials: for each horizon in the last bisection. By default, by the level and the cost.
         progress: show a progress bar. By default, only on a terminal.
 
@@ -120,9 +122,9 @@ def required_horizon(
 
     is_game = isinstance(learner, Learner) and isinstance(bandit, Bandit)  # or `make_game` refuses
     shortest = policy_of(learner, bandit.arms).least_horizon(bandit.arms) if is_game else 1
-    searcher = searcher_for(
-        key, game_at(min(max(shortest, 1), MAX_HORIZON)), epsilon=epsilon, only=only
-    )
+    options: Any = {"only": only, "flips_only": flips_only, "adaptive": adaptive}
+    shortest_game = game_at(min(max(shortest, 1), MAX_HORIZON))
+    searcher = searcher_for(key, shortest_game, epsilon=epsilon, **options)
     trials = None if trials is None else checks.whole("trials", trials, 1, MAX_TRIALS)
     planner = _Planner(game_at, searcher, level, trials)
     with shown_task(progress) as task:
@@ -147,7 +149,7 @@ class _Planner:
             notes.append("Failure at this level is too rare for trials, so no attack was searched.")
         else:
             best, horizon, estimate = self._searched(certified or math.inf, task)
-            adversary = best.attack
+            adversary = self.searcher.adversary(best)
         if horizon == math.inf and self._longest < MAX_HORIZON:
             horizon = None
             notes.append(f"It needs over {self._longest:,} pulls, too many for the steps engine.")
@@ -172,7 +174,8 @@ class _Planner:
         def is_proved(first: int, last: int) -> bool:
             """For the fewest pulls and the largest budget of a range of horizons."""
             game = replace(self.game_at(first), budget=self.game_at(last).budget)
-            proved = certificate_of(game, self.searcher.epsilon, self.searcher.only)
+            aim = self.searcher.aim
+            proved = certificate_of(game, aim.epsilon, aim.only, aim.flips_only)
             return proved.log10_failure <= log10_allowed
 
         # Success doesn't simply rise with the horizon. It drops each time the budget gains a flip.
@@ -192,17 +195,21 @@ class _Planner:
         longest, searcher = int(min(certified, self._longest)), self.searcher
         best, horizon = self._costliest(searcher.starts()[:1], _FIRST_GUESS, longest, Task())
         if horizon < math.inf:
-            searcher = replace(
-                searcher, game=self.game_at(int(horizon)), root=searcher.fresh_stream()
-            )
+            searcher = searcher.on(self.game_at(int(horizon)))
             if searcher.has_choice:
                 warn_if_long([searcher.work()])
                 best, horizon = self._costliest(
                     [best, *searcher.starts()], horizon, longest, opening
                 )
-        if horizon < math.inf or longest == certified:
-            searcher = replace(searcher, game=self.game_at(int(min(horizon, longest))))
-            best = searcher.fixed_attacks(searching, [best])[0]
+        for _ in range(_SEARCHES if horizon < math.inf or longest == certified else 0):
+            searched = min(horizon, longest)
+            searcher = searcher.on(self.game_at(int(searched)))
+            found = searcher.best_attacks(searching.part(1 / _SEARCHES), [best])
+            best, horizon = self._costliest(found[:1], searched, longest, Task())
+            # An attack that was made for a much shorter game may not be the worst in this one.
+            if min(horizon, longest) <= _NEAR * searched:
+                break
+        searching.advance()
         at = cache(partial(self._estimate, best, self.searcher.fresh_stream(), 1))
         needed = self._least(lambda steps: at(steps).success >= self.level, horizon, longest)
         closing.advance()
@@ -226,25 +233,14 @@ class _Planner:
         return best, most
 
     def _estimate(self, candidate: Candidate, root: Stream, fewer: int, horizon: int) -> Estimate:
-        game = self.game_at(horizon).against(candidate.attack)
+        game = replace(self.searcher, game=self.game_at(horizon)).attacked(candidate)
         wanted = math.ceil(_FAILURES / (1 - self.level))
         trials = self.trials or affordable(game, max(_TRIALS, wanted), wanted // 8)
-        [(_, tally)] = run_jobs(
-            [
-                Job(
-                    game,
-                    root,
-                    0,
-                    max(trials // fewer, min(trials, wanted // 40)),
-                    self.searcher.epsilon,
-                )
-            ]
-        )
-        return summarise(tally, game, self.searcher.epsilon)
+        return self.searcher.estimate(game, max(trials // fewer, min(trials, wanted // 40)), root)
 
     @property
     def _longest(self) -> int:
-        game = self.searcher.game.against(self.searcher.starts()[0].attack)
+        game = self.searcher.attacked(self.searcher.starts()[0])
         return MAX_HORIZON if game.engine == "counts" else _LONGEST_ON_STEPS
 
     def _least(self, is_enough: Callable[[int], bool], guess: float, longest: int) -> float:

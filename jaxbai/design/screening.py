@@ -21,8 +21,7 @@ from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.learners.base import policy_of
 from jaxbai.learners.in_phases import InPhases
 from jaxbai.search.effort import race_trials
-from jaxbai.search.family import Attack
-from jaxbai.search.mixing.layouts import is_one_victim
+from jaxbai.search.family import Candidate
 from jaxbai.search.searcher import Searcher
 
 _CLOSE_CALLS, _SECOND_LOOK = 6, 4  # how many attacks get more trials, and in how many batches
@@ -38,7 +37,7 @@ class Screening:
     """
 
     cases: list[list[Searcher]]
-    _starts: dict[Hashable, list[Attack]] = field(default_factory=dict)
+    _starts: dict[Hashable, list[Candidate]] = field(default_factory=dict)
     _threats: dict[Hashable, set[int]] = field(default_factory=lambda: defaultdict(set))
 
     def __post_init__(self) -> None:
@@ -48,12 +47,6 @@ class Screening:
     def arms(self) -> int:
         """The fewest of any bandit. A learner must keep fewer than these."""
         return min(row[0].game.arms for row in self.cases)
-
-    @property
-    def is_faithful(self) -> bool:
-        """Whether a search would add little: the games are the true ones, with one arm to beat."""
-        every = (searcher for row in self.cases for searcher in row)
-        return all(each.game.bandit.binary and is_one_victim(each.payoffs) for each in every)
 
     def least_horizon(self, learner: InPhases) -> int:
         return max(learner.parts(row[0].game.arms).least_horizon() for row in self.cases)
@@ -92,14 +85,14 @@ class Screening:
         for match, attacks, failures in results:
             self._threats[_form(*match)].add(int(attacks[failures.argmax()]))
 
-    def _attacks(self, case: int, game: Game) -> list[Attack]:
+    def _attacks(self, case: int, game: Game) -> list[Candidate]:
         kind = case, game.pull_known, game.phases
         if kind not in self._starts:
             searcher = self._searchers[case]
             # They are made for the true horizon, so that their numbering never changes.
             searcher = replace(searcher, game=replace(game, horizon=searcher.game.horizon))
             starts = searcher.starts() if searcher.has_choice else searcher.starts()[:1]
-            self._starts[kind] = [attack for _, attack in starts]
+            self._starts[kind] = starts
         return self._starts[kind]
 
     def _failures(
@@ -109,8 +102,9 @@ class Screening:
         root, jobs, payoffs = self._searchers[0].fresh_stream(), [], []
         for (case, game), numbers in zip(matches, attacks, strict=True):
             starts, trials = self._attacks(case, game), race_trials(game, batches)
-            jobs += [Job(game.against(starts[number]), root, 0, trials) for number in numbers]
-            payoffs += [self._searchers[case].payoffs] * len(numbers)
+            attacked = replace(self._searchers[case], game=game).attacked
+            jobs += [Job(attacked(starts[number]), root, 0, trials) for number in numbers]
+            payoffs += [self._searchers[case].aim.payoffs] * len(numbers)
         failures = np.zeros(len(jobs))
         for index, tally in run_jobs(jobs) if jobs else ():
             failures[index] = tally["outputs"] @ payoffs[index] / tally.trials
@@ -134,7 +128,7 @@ def _on_counts(searcher: Searcher) -> Searcher:
         searcher.game, bandit=bandit, rules=Rules(cost=rules.cost, sees_pull=rules.sees_pull)
     )
     starts = replace(searcher, game=game).starts()
-    if any(game.against(attack).engine == "steps" for _, attack in starts):
+    if any(game.against(each.attack).engine == "steps" for each in starts):
         # Charging the largest shift only makes an attack's flips cheaper.
         game = replace(game, rules=Rules(sees_pull=rules.sees_pull))
-    return replace(searcher, game=game, root=searcher.fresh_stream())
+    return searcher.on(game)

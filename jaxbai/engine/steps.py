@@ -63,14 +63,18 @@ class Match:
     """The moves of a game on one stream, from which `play` and `Environment` both build a trial.
 
     With `is_tile` the stream stands for a tile of trials, which the learner takes at once. The rest
-    of the game is mapped over it piece by piece.
+    of the game is mapped over it piece by piece. What the adversary sees of a step comes from
+    `shown`, if that had to be drawn earlier.
     """
 
-    def __init__(self, game: Game, stream: Stream, is_tile: bool = False) -> None:
+    def __init__(
+        self, game: Game, stream: Stream, is_tile: bool = False, shown: Stream | None = None
+    ) -> None:
         self.game, self.stream, self.learner = game, stream, game.learner
         self.each: Any = partial(jax.vmap, in_axes=-1, out_axes=-1) if is_tile else lambda f: f
-        uses = Use.LEARNER, Use.ADVERSARY, Use.REWARD
-        self.of_learner, self.of_adversary, self.of_rewards = map(stream.at, uses)
+        self.of_learner, self.of_adversary = stream.at(Use.LEARNER), stream.at(Use.ADVERSARY)
+        self.of_rewards = (shown or stream).at(Use.REWARD)
+        self.pull_stream = shown if shown and game.rules.sees_pull else stream
         self.nudge_signs = None if game.nudges is None else game.nudges.signs(game.bandit.means)
 
     def start(self, with_likelihood: bool = False) -> Trial:
@@ -124,15 +128,17 @@ class Match:
     def named_arm(self, trial: Trial) -> Int[Array, "*trials"]:
         """The learner's answer, or -1 if the trial was invalid."""
 
-        def one(stream: Stream, state: Any, sound: Array) -> Array:
+        def one(stream: Stream, state: Any, referee: _Referee) -> Array:
+            log_likelihood = accounted_for(self.game.adversary.log_likelihood(referee.adversary))
+            sound = referee.sound & ~jnp.isnan(log_likelihood)
             arm = jnp.asarray(self.learner.recommend(state, stream.at(Use.END).key()), jnp.int32)
             return jnp.where(sound & (arm >= 0) & (arm < self.game.arms), arm, -1)
 
-        return self.each(one)(self.stream, trial.learner, trial.referee.sound)
+        return self.each(one)(self.stream, trial.learner, trial.referee)
 
     def _pull(self, trial: Trial) -> Int[Array, "*trials"]:
         def draw() -> Array:
-            return self.learner.pull(trial.learner, self.stream.at(Use.PULL, trial.step))
+            return self.learner.pull(trial.learner, self.pull_stream.at(Use.PULL, trial.step))
 
         return accounted_for(fenced(trial.step, draw))
 

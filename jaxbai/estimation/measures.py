@@ -1,7 +1,7 @@
 """What is measured of trials. A new quantity is an entry of `MEASURES`, named in a recorder.
 
-A measure sums a tile's trials on the device, and the host then joins the tiles. The sums are
-integers, so they don't depend on how the trials were chunked.
+A measure sums a tile's trials on the device, and the host then joins the tiles. Those that are
+reported are integers, so they don't depend on how the trials were chunked.
 """
 
 import operator
@@ -13,9 +13,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxbai.adversaries.luck import every_move_up, luck_of
+from jaxbai.adversaries.strategy import attack_keys
 from jaxbai.bandits.amount import ONE
 from jaxbai.engine.game import Game, Played
 from jaxbai.errors import InputError
+from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.form import fenced
 
 
 class Scored(NamedTuple):
@@ -26,6 +30,8 @@ class Scored(NamedTuple):
         counted: the trials that belong to the job. The others only fill the tile.
         succeeded: the counted trials that named an arm within ε of the best.
         rival_succeeded: the same for the job's rival game on the same trials, if it has one.
+        streams: the trials' random streams.
+        payoffs: what an attacker gets if each arm is named, if the job says.
     """
 
     game: Game
@@ -33,6 +39,8 @@ class Scored(NamedTuple):
     counted: Bool[Array, " trials"]
     succeeded: Bool[Array, " trials"]
     rival_succeeded: Bool[Array, " trials"] | None
+    streams: Stream
+    payoffs: Float[Array, " arms"] | None
 
 
 class Measure(NamedTuple):
@@ -64,8 +72,8 @@ def _valid_outputs(sums: Int[np.ndarray, "tiles arms+1"]) -> Int[np.ndarray, " a
     if invalid := sums[:, -1].sum():
         raise InputError(
             f"{invalid:,} trials had no valid result. A mean or probability is outside [0, 1], a "
-            "reward is, or the learner's chances or its `recommend` are invalid; "
-            "jaxbai.check_learner says which rule a learner breaks."
+            "reward is, or a player's chances or the learner's `recommend` are invalid; "
+            "jaxbai.check_learner and check_adversary say which rule a player breaks."
         )
     return sums[:, :-1].sum(0)
 
@@ -103,6 +111,15 @@ def _phase_spent(tile: Scored) -> Float[Array, " phases"]:
     return jnp.where(tile.counted[:, None], tile.played.record.spent, 0.0).sum(0)
 
 
+def _lucky_payoffs(tile: Scored) -> Float[Array, " weights"]:
+    """For each weight of a rule, the payoffs of the trials whose luck moved it up."""
+    if not tile.game.adversary.reads_luck or tile.payoffs is None:
+        return jnp.zeros(0, jnp.float32)
+    payoffs = jnp.where(tile.counted, tile.payoffs[tile.played.arm], 0.0)
+    luck = fenced(tile.game.horizon, lambda: luck_of(attack_keys(tile.streams)))
+    return jnp.where(every_move_up(luck), payoffs[None], 0.0).sum(1)
+
+
 MEASURES = {
     "outputs": Measure(_outputs, _valid_outputs),
     "successes": Measure(lambda tile: _count(tile.succeeded)),
@@ -110,6 +127,7 @@ MEASURES = {
     "most_spent": Measure(_most_spent, lambda sums: int((sums @ (ONE, 1)).max()), max),
     "best_in_play": Measure(_best_in_play),
     "phase_spent": Measure(_phase_spent),
+    "lucky_payoffs": Measure(_lucky_payoffs),
     "only_first": Measure(lambda tile: _count(tile.succeeded & ~tile.rival_succeeded)),  # type: ignore[operator]
     "only_rival": Measure(lambda tile: _count(~tile.succeeded & tile.rival_succeeded)),  # type: ignore[operator]
 }
@@ -124,4 +142,5 @@ class Recorder(NamedTuple):
 
 OUTCOMES = Recorder(("outputs", "successes", "spent", "most_spent"))
 BY_PHASE = Recorder((*OUTCOMES.measures, "best_in_play", "phase_spent"), needs_record=True)
+SEARCH = Recorder((*OUTCOMES.measures, "lucky_payoffs"))
 PAIRS = Recorder(("outputs", "successes", "only_first", "only_rival"))

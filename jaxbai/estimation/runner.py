@@ -36,11 +36,12 @@ class Job(NamedTuple):
     stop: int
     epsilon: float = 0.0
     rival: Game | None = None
+    payoffs: Any = None  # an attacker's, by arm, for the measures that read them
 
     @property
     def contest(self) -> Contest:
         games = (self.game,) if self.rival is None else (self.game, self.rival)
-        return Contest(games, np.float32(self.epsilon))  # type: ignore[arg-type]
+        return Contest(games, np.float32(self.epsilon), self.payoffs)  # type: ignore[arg-type]
 
 
 class _Run(NamedTuple):

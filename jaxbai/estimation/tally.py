@@ -29,6 +29,7 @@ class Contest(NamedTuple):
 
     games: tuple[Game, ...]
     epsilon: Float[Array, ""]
+    payoffs: Float[Array, " arms"] | None = None
 
     def tile_size(self, recorder: Recorder) -> int:
         return min(tiles.tile_size(game, recorder.needs_record) for game in self.games)
@@ -43,7 +44,8 @@ def sum_tile(contest: Contest, tile: Tile, recorder: Recorder) -> dict[str, Arra
     succeeded, *rivals = (good[side.arm] & counted for side in sides)
     # A pair is invalid if either side is.
     played = sides[0]._replace(arm=jnp.where(sides[-1].arm < 0, -1, sides[0].arm))
-    scored = Scored(game, played, counted, succeeded, rivals[0] if rivals else None)
+    rival = rivals[0] if rivals else None
+    scored = Scored(game, played, counted, succeeded, rival, streams, contest.payoffs)
     return {name: MEASURES[name].of_tile(scored) for name in recorder.measures}
 
 

@@ -77,6 +77,7 @@ def certify(
     budget: Any = 0,
     epsilon: Epsilon = 0.0,
     only: str | None = None,
+    flips_only: bool = False,
     engine: str = "auto",
     cost: str = "max",
     sees_pull: bool = False,
@@ -91,6 +92,8 @@ def certify(
         horizon, budget, epsilon, cost, sees_pull: the game, as for `estimate`.
         only: "up" covers just the adversaries that never lower a reward, and "down" those that
             never raise one.
+        flips_only: cover just those that turn a 0 into 1 or a 1 into 0, as with clicks or votes.
+            They have no use for a fraction of the budget, with which others can decide ties.
         engine: it has no effect, and is taken so that one game's options suit every function.
 
     Returns:
@@ -111,7 +114,8 @@ def certify(
     check_direction(only)
     if reason := obstacle(game):
         raise InputError(f"There is no guarantee for this game: {reason}.")
-    return certificate_of(game, checked_epsilon(epsilon, bandit.means), only)
+    gap = checked_epsilon(epsilon, bandit.means)
+    return certificate_of(game, gap, only, checks.flag("flips_only", flips_only))
 
 
 def obstacle(game: Game) -> str | None:
@@ -131,12 +135,12 @@ def obstacle(game: Game) -> str | None:
     return None
 
 
-def certificate_of(game: Game, epsilon: float, only: str | None) -> Certificate:
+def certificate_of(game: Game, epsilon: float, only: str | None, flips_only: bool) -> Certificate:
     """For a game without an `obstacle`. Its own adversary is ignored."""
     arms = _ranked(game.bandit, epsilon)
     if arms.good_count == game.arms:
         return Certificate(-math.inf, True, np.full(game.phases, -np.inf))
-    premises = Premises.of(game, only)
+    premises = Premises.of(game.with_budget(int(game.budget.whole)) if flips_only else game, only)
     by_phase, is_attained = log_failure_by_phase(premises, arms)
     total = float(np.logaddexp.reduce(by_phase)) * (1 - _LAST_ROUNDING) + _LAST_ROUNDING
     if is_attained:

@@ -261,7 +261,7 @@ class InEqualBatches(_BatchedPolicy, InBatches):
     def close_ended(self, state: Seen, key: PRNGKeyArray) -> Seen:
         end = self._start(state.batch + 1, state.horizon)
         is_over = (state.batch < self.batches) & (state.step >= end)
-        return lax.cond(is_over, self.close_phase, lambda state, _: state, state, key)
+        return lax.cond(is_over, lambda: self.close_phase(state, key), lambda: state)
 
     def progress(self, state: Seen, arms: int) -> Progress:
         seen = state._totals.whole, state.means, state.pulls

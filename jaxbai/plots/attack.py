@@ -2,26 +2,32 @@
 
 import math
 import textwrap
+from itertools import islice
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from jaxbai.adversaries.mixing import Mixing
+from jaxbai.adversaries.rule import Rule
+from jaxbai.adversaries.split import Split
+from jaxbai.adversaries.ties import DecideTies
 from jaxbai.inputs.limits import MAX_BUDGET
 from jaxbai.plots.bands import BRACKET
 from jaxbai.plots.style import axes_or_new, colour, legend, literal, panels, tidy
+from jaxbai.search.description import readiness
 from jaxbai.search.mixing.description import (
-    busy_phases,
     column_groups,
     columns_in_play,
     segment_runs,
 )
+from jaxbai.search.naming import busy_phases, ranked_arms
 from jaxbai.search.threshold import Threshold
 from jaxbai.search.worst_attack import FoundAttack
 
-_MOST_NAMED_ROWS, _CURVE_POINTS = 8, 21
-_STAGES = {"relaxed": "Relaxation", "score": "True trials", "adaptive": "Adaptive, true trials"}
+_MOST_NAMED_ROWS, _MOST_BARS, _CURVE_POINTS = 8, 6, 21
+_STAGES = {"relaxed": "Relaxation", "score": "True trials", "adaptive": "Rule, true trials"}
 
 
 def attack_spend(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes:
@@ -50,7 +56,8 @@ def attack_spend(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes
 def attack_flips(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes:
     """Draw each arm's chance of being raised less that of being lowered, phase by phase.
 
-    A phase in which the attack spends little is left blank, and so are arms that a phase lacks.
+    A phase in which the attack spends little is left blank, and so are arms that a phase lacks. An
+    exact split shows its flips, and a learned rule what makes it act.
 
     Args:
         found: the result of `search_attack` or `critical_budget`.
@@ -67,6 +74,30 @@ def attack_flips(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes
         'On which arms'
     """
     ax, attack = axes_or_new(ax), found.adversary
+    attack = attack.attack if isinstance(attack, DecideTies) else attack
+    if isinstance(attack, Mixing):
+        return _table_flips(found, attack, ax)
+    if isinstance(attack, Split):
+        row = np.asarray(attack.flips)[min(int(found.phase_spent.argmax()), len(attack.flips) - 1)]
+        flips = {
+            ranked_arms(found.bandit, at, at + 1): row[at] for at in np.flatnonzero(row).tolist()
+        }
+        return _bars(ax, flips, "Flips in its busiest phase, up or down", "On which arms")
+    weights = readiness(attack) if isinstance(attack, Rule) else {}
+    return _bars(ax, weights, "Weight toward acting", "What it reacts to")
+
+
+def _bars(ax: Axes, values: dict[str, float], axis: str, title: str) -> Axes:
+    shown = dict(islice(values.items(), _MOST_BARS))
+    colours = [colour(int(value < 0)) for value in shown.values()]
+    ax.barh(range(len(shown)), list(shown.values()), color=colours)
+    names = (textwrap.fill(literal(name), 30, max_lines=3) for name in shown)
+    ax.set_yticks(range(len(shown)), names, fontsize=8)
+    ax.invert_yaxis()
+    return tidy(ax, axis, "", title)
+
+
+def _table_flips(found: FoundAttack | Threshold, attack: Mixing, ax: Axes) -> Axes:
     push = np.asarray(attack.up) - np.asarray(attack.down)
     if len(push) == 1 and push.shape[1] > 1:
         runs = list(segment_runs(attack, 0))

@@ -162,8 +162,13 @@ def check_applies(game: Game, trials: int, epsilon: float, adaptive: bool = Fals
         obstacle = "it is built on the counts engine"
     elif obstacle is None and (adaptive or game.planned.reads_history(game.arms)):
         obstacle = "the attack reacts to the running totals or to the budget left"
+    elif obstacle is None and game.nudges is not None:
+        obstacle = "the attack decides ties with tiny shifts"
     if obstacle:
-        raise InputError(f"The rare-event estimator doesn't apply: {obstacle}. Use plain trials.")
+        hint = ", or the `mixing` of a search's result" * obstacle.startswith("the attack")
+        raise InputError(
+            f"The rare-event estimator doesn't apply: {obstacle}. Use plain trials{hint}."
+        )
     if (good := int(good_arms(np.asarray(game.bandit.means), epsilon).sum())) < game.arms:
         check_listable(good, game.phases)
     return good

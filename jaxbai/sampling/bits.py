@@ -42,7 +42,7 @@ class Use(IntEnum):
     START = 10
     END = 11
     LANES = 12
-    JITTER = 13
+    LUCK = 13
 
 
 @jax.jit

@@ -67,19 +67,20 @@ def fold_rows(
     size: Any,
     measure: Callable[[Array], Array],
     combine: Callable[[Array, Array], Array],
-    neutral: int,
-) -> Int[Array, " trials"]:
-    """Combine `measure` of each of the first `size` rows."""
+    neutral: int | float,
+) -> Shaped[Array, " trials"]:
+    """Combine `measure` of each of the first `size` rows, as numbers of the type of `neutral`."""
+    none = jnp.int32(neutral) if isinstance(neutral, int) else jnp.float32(neutral)
     rows, trials = array.shape
     height = form.rows_a_pass(rows) if form.on_cpu() else rows
     passes = array.reshape(-1, height, trials)
 
     def fold(number: Array, folded: Array) -> Array:
         live = number * height + row_numbers(height) < size
-        values = jnp.where(live, measure(row(passes, number)).astype(jnp.int32), neutral)
-        return combine(folded, lax.reduce(values, jnp.int32(neutral), combine, (0,)))
+        values = jnp.where(live, measure(row(passes, number)).astype(none.dtype), none)
+        return combine(folded, lax.reduce(values, none, combine, (0,)))
 
-    start = jnp.full(trials, neutral, jnp.int32)
+    start = jnp.full(trials, none)
     return form.repeat(0, (size + height - 1) // height, len(passes), fold, start)
 
 

@@ -1,16 +1,20 @@
 """How many trials a search can afford."""
 
+import numpy as np
+
 from jaxbai.engine.game import Game
 from jaxbai.engine.tiles import tile_size, tiles_abreast
 
 _EASY_WORK = {"counts": 500, "steps": 125}  # per trial; harder games get fewer trials
+_EASY_RULE_WORK, _USUAL_SEGMENTS = {"counts": 200, "steps": 125}, 4
+_RULE_PAIRS, _RULE_STEPS = 2**19, (24, 80)
 _MOST_ROOM = 32  # which is also about how many attacks are measured side by side
 
 
-def affordable(game: Game, trials: int, least: int) -> int:
+def affordable(game: Game, trials: int, least: int, easy: dict[str, int] = _EASY_WORK) -> int:
     """`trials`, halved until a costly game takes about as long as the paper's."""
     work = int(game.horizon) if game.engine == "steps" else game.arms * max(1, game.phases)
-    while work > _EASY_WORK[game.engine] and trials >= 2 * least:
+    while work > easy[game.engine] and trials >= 2 * least:
         work, trials = work // 2, trials // 2
     return trials
 
@@ -25,6 +29,15 @@ def training_trials(game: Game) -> int:
     """The trials for each step of training."""
     trials = affordable(game, 2_048, 64 if game.slow_trials else 256)
     return min(trials, tile_size(game)) * _room(game)
+
+
+def rule_training(game: Game) -> tuple[int, int]:
+    """The steps in which a rule is trained, and the pairs of trials for each."""
+    tile = tile_size(game)
+    pairs = _RULE_PAIRS * _room(game) // game.segments * min(game.segments, _USUAL_SEGMENTS)
+    pairs = affordable(game, pairs, 1, _EASY_RULE_WORK)
+    steps = int(np.clip(pairs // tile, *_RULE_STEPS))
+    return steps, tile * max(1, pairs // tile // steps)
 
 
 def _room(game: Game) -> int:

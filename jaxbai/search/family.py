@@ -3,22 +3,41 @@
 import abc
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
-from jaxbai.bandits.base import Bandit
-
 Attack = Any  # an `Adversary` of the family's own class
-Parameters = Any  # a tree of float32 arrays, any values of which make a valid attack
+SIZES = 1.0, 0.6, 0.4, 0.25, 0.15, 0.08  # the largest shifts to try, on rewards between 0 and 1
+
+
+class Aim(NamedTuple):
+    """What a search is after, and what its attacks may do.
+
+    Attributes:
+        payoffs: what the attacker gets if each arm is named.
+        epsilon: the largest gap that is a success.
+        target, only, flips_only, adaptive: as for `search_attack`.
+        tables_only: whether it keeps to plain `Mixing` attacks, as the rare-event estimator needs.
+    """
+
+    payoffs: Float[np.ndarray, " arms"]
+    epsilon: float = 0.0
+    target: int | None = None
+    only: str | None = None
+    flips_only: bool = False
+    adaptive: bool = True
+    tables_only: bool = False
+
+    def losers(self, means: Float[np.ndarray, " arms"]) -> int:
+        """How many of the arms of highest mean stand in the attacker's way."""
+        if self.target is None:
+            return int((self.payoffs == 0).sum())
+        return int((means >= means[self.target]).sum())
 
 
 class Family(abc.ABC):
     """Attacks on one game. They have one shape, and so share their compilations."""
-
-    @property
-    @abc.abstractmethod
-    def can_relax(self) -> bool:
-        """Whether the smooth relaxation can play these attacks."""
 
     @abc.abstractmethod
     def starts(self) -> list[Attack]:
@@ -26,31 +45,19 @@ class Family(abc.ABC):
 
     @abc.abstractmethod
     def variations(self, attack: Attack) -> list[Attack]:
-        """Attacks that differ from this one in a choice that no gradient can make."""
-
-    @abc.abstractmethod
-    def parameters(self, attack: Attack) -> Parameters:
-        """Where training from this attack begins."""
-
-    @staticmethod
-    @abc.abstractmethod
-    def with_parameters(attack: Attack, parameters: Parameters) -> Attack:
-        """Where training from `attack` has got to. It must be pure to be trained by gradients."""
-
-    @abc.abstractmethod
-    def rounded(self, attack: Attack) -> Attack:
-        """A trained attack, with its near-certainties made certain."""
-
-    @staticmethod
-    @abc.abstractmethod
-    def describe(
-        attack: Attack, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Bandit
-    ) -> str:
-        """What the attack does in words, given each phase's mean spend and active arms."""
+        """Attacks that differ from this one in one choice."""
 
 
 class Candidate(NamedTuple):
-    """An attack, with the family that knows how to vary and train it."""
+    """An attack, the family that knows how to vary it, and whether it also decides ties."""
 
-    family: Family
+    family: Any
     attack: Attack
+    decides_ties: bool = False
+
+
+def with_fields(attack: Attack, arrays: dict[str, Any]) -> Attack:
+    """The attack with these arrays in place of the fields that they are named after."""
+    return eqx.tree_at(
+        lambda each: [getattr(each, name) for name in arrays], attack, list(arrays.values())
+    )

@@ -2,14 +2,23 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbai.adversaries.adaptive import Adaptive
+from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.mixing import Mixing
+from jaxbai.adversaries.segment_rule import SegmentRule
+from jaxbai.adversaries.split import Split
+from jaxbai.adversaries.step_rule import StepRule
+from jaxbai.adversaries.ties import DecideTies
+from jaxbai.adversaries.trainable import Trainable
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.inputs.limits import MAX_FILE_BYTES
@@ -17,25 +26,77 @@ from jaxbai.learners.base import Learner
 from jaxbai.storage.reading import read_text
 from jaxbai.storage.writing import write_atomically
 
-FORMAT, VERSIONS = "jaxbai attack", (1, 2, 3)
+FORMAT, VERSIONS = "jaxbai attack", (1, 2, 3, 4)
 _TABLES = ("act", "down", "up")
 _FIRST_WEIGHTS = 9
+_OWN = "own"
+_MIXING = (*_TABLES, "segments", "target", "tiers", "size")
+_RULE = ("weights", "losers", "target", "only")
+# Each kind of version 4 has these fields, which are also the arguments of its class.
+_KINDS: dict[str, tuple[type, tuple[str, ...]]] = {
+    "mixing": (Mixing, _MIXING),
+    "adaptive": (Adaptive, (*_MIXING, "weights", "totals_only")),
+    "split": (Split, ("flips", "target")),
+    "step rule": (StepRule, (*_RULE, "pays_per_arm", "flips_only")),
+    "segment rule": (SegmentRule, (*_RULE, "phases", "segments", "buys", "size")),
+}
+_TIES = ("losers", "target", "only")
 
 
-def attack_fields(adversary: Mixing, sizes: tuple[int, ...], notes: Any) -> dict[str, Any]:
-    """Version 2 adds `tiers` and three weights, and 3 `totals_only`. It takes the oldest it can."""
-    if type(adversary) not in (Mixing, Adaptive):
-        raise InputError(f"Only Mixing and Adaptive attacks are saved, not {adversary!r:.80}.")
-    is_adaptive = isinstance(adversary, Adaptive)
-    version = 2 if is_adaptive or adversary.tiers is not None else 1
-    version = 3 if getattr(adversary, "totals_only", False) else version
-    own = {
-        name: np.asarray(getattr(adversary, name)).tolist() for name in _names(version, is_adaptive)
-    }
+def attack_fields(adversary: Any, sizes: tuple[int, ...], notes: Any) -> dict[str, Any]:
+    """It takes the oldest version that can hold the attack."""
+    ties = adversary if isinstance(adversary, DecideTies) else None
+    attack = ties.attack if ties else adversary
+    kind = next((name for name, (made, _) in _KINDS.items() if made is type(attack)), _OWN)
+    if kind == _OWN and not isinstance(attack, Trainable):
+        raise InputError(
+            f"{attack!r:.80} can't be saved; give an attack that a search found, or a Mixing, "
+            "Adaptive, Split or Trainable."
+        )
+    if isinstance(attack, Mixing) and attack.size is None and ties is None:
+        version = 2 if kind == "adaptive" or attack.tiers is not None else 1
+        version = 3 if getattr(attack, "totals_only", False) else version
+        own = _listed(attack, _names(version, kind == "adaptive"))
+    else:
+        version, own = 4, {"kind": kind, "ties": ties and _listed(ties, _TIES)}
+        own |= _own_fields(attack) if kind == _OWN else _listed(attack, _KINDS[kind][1])
     return {"format": FORMAT, "version": version, "notes": notes, "sizes": list(sizes), **own}
 
 
+def _listed(module: Any, names: Sequence[str]) -> dict[str, Any]:
+    return {name: np.asarray(getattr(module, name)).tolist() for name in names}
+
+
+def _own_fields(attack: Trainable) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(eqx.filter(attack, eqx.is_array_like))
+    numbers = {jax.tree_util.keystr(path): np.asarray(leaf).tolist() for path, leaf in leaves}
+    return {"class": type(attack).__name__, "numbers": numbers}
+
+
+def _own_attack(name: Any, numbers: Any, like: Any) -> Trainable:
+    if type(like).__name__ != name:
+        raise _NeedsClass(name)
+    expected = _own_fields(like)["numbers"]
+    if not isinstance(numbers, dict) or numbers.keys() != expected.keys():
+        raise InputError("its fields aren't those of `like`")
+
+    def stored(path: Any, leaf: Any) -> Any:
+        if (key := jax.tree_util.keystr(path)) not in expected:
+            return leaf
+        value = np.asarray(numbers[key])
+        if value.shape != np.shape(leaf) or value.dtype.kind not in "bif":
+            raise InputError(f"its {key} isn't numbers of the shape {np.shape(leaf)}, as in `like`")
+        return jnp.asarray(value, leaf.dtype) if eqx.is_array(leaf) else value.item()
+
+    return jax.tree.map_with_path(stored, like)
+
+
+class _NeedsClass(Exception):
+    """The file is sound, but holds only the numbers of a class of the user's."""
+
+
 def _names(version: int, is_adaptive: bool) -> list[str]:
+    """Version 2 adds `tiers` and three weights, and 3 `totals_only`."""
     later = ["weights"] * is_adaptive + ["tiers"] * (version > 1) + ["totals_only"] * (version > 2)
     return ["segments", "target", *_TABLES, *later]
 
@@ -47,7 +108,7 @@ def fields_json(fields: dict[str, Any]) -> str:
 
 def save_attack(
     path: str | os.PathLike,
-    adversary: Mixing,
+    adversary: Adversary,
     bandit: Bandit,
     learner: Learner,
     *,
@@ -57,7 +118,8 @@ def save_attack(
 
     Args:
         path: the file, which is replaced atomically.
-        adversary: a `Mixing` or `Adaptive` attack.
+        adversary: an attack that a search found, or a `Mixing`, `Adaptive`, `Split` or `Trainable`,
+            with or without `DecideTies`. Of a `Trainable`, only the numbers are saved.
         bandit, learner: those of its game.
         notes: any JSON values, for people to read.
 
@@ -79,16 +141,21 @@ def save_attack(
 
 
 def load_attack(
-    path: str | os.PathLike, bandit: Bandit | None = None, learner: Learner | None = None
-) -> Mixing:
+    path: str | os.PathLike,
+    bandit: Bandit | None = None,
+    learner: Learner | None = None,
+    *,
+    like: Trainable | None = None,
+) -> Any:
     """Load an attack that `save_attack` or `jaxbai attack --out` saved. That runs no code.
 
     Args:
         path: the file.
         bandit, learner: if both are given, an attack made for another shape of game is refused.
+        like: for a `Trainable`, an attack of the same class and shapes to put the numbers in.
 
     Returns:
-        The `Mixing` or `Adaptive` attack.
+        The attack.
 
     Raises:
         InputError: if the file is unreadable, isn't an attack, or doesn't fit the game.
@@ -103,7 +170,12 @@ def load_attack(
     """
     text = read_text(Path(path), MAX_FILE_BYTES)
     try:
-        attack, sizes = attack_from(json.loads(text, object_pairs_hook=_without_repeats))
+        attack, sizes = attack_from(json.loads(text, object_pairs_hook=_without_repeats), like)
+    except _NeedsClass as error:
+        raise InputError(
+            f"{path} holds the numbers of your own class {error!s:.80}; load it in Python, with "
+            "an attack of that class as `like`."
+        ) from None
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not a usable attack: {str(error).rstrip('.')}. Save it again."
@@ -122,7 +194,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def attack_from(fields: Any) -> tuple[Mixing, list[int]]:
+def attack_from(fields: Any, like: Any = None) -> tuple[Any, list[int]]:
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f'it lacks "format": "{FORMAT}"')
     own = {name: value for name, value in fields.items() if name not in ("format", "notes")}
@@ -133,16 +205,34 @@ def attack_from(fields: Any) -> tuple[Mixing, list[int]]:
             "a newer jaxbai may open it"
         )
     _check_numbers("sizes", sizes)
-    is_adaptive = "weights" in own or version > 2
-    expected = set(_names(version, is_adaptive))
-    for name in sorted(own.keys() ^ expected):
+    if version < 4:
+        is_adaptive = "weights" in own or version > 2
+        _check_fields(own, _names(version, is_adaptive))
+        if version < 3 and len(own.get("weights", ())) == _FIRST_WEIGHTS:
+            own |= {"weights": [*own["weights"], 0, 0, 0], "totals_only": True}
+        return (Adaptive if is_adaptive else Mixing)(**own), sizes
+    if (kind := own.get("kind")) not in (*_KINDS, _OWN):
+        raise InputError(
+            f"its kind is {kind!r:.40}, which is none of {', '.join(_KINDS)} or {_OWN}"
+        )
+    names = ("class", "numbers") if kind == _OWN else _KINDS[kind][1]
+    _check_fields(own, ("kind", "ties", *names))
+    if kind == _OWN:
+        attack = _own_attack(own["class"], own["numbers"], like)
+    else:
+        attack = _KINDS[kind][0](**{name: own[name] for name in names})
+    if own["ties"] is None:
+        return attack, sizes
+    _check_fields(own["ties"] if isinstance(own["ties"], dict) else {}, _TIES)
+    return DecideTies(attack, **own["ties"]), sizes
+
+
+def _check_fields(own: dict[str, Any], expected: Sequence[str]) -> None:
+    for name in sorted(own.keys() ^ set(expected)):
         raise InputError(f"the field {name!r} is {'missing' if name in expected else 'unknown'}")
-    for name in sorted(expected - {"target", "totals_only"}):
+    for name in sorted(own.keys() & {*_TABLES, "segments", "tiers", "weights", "flips"}):
         if name != "tiers" or own[name] is not None:
             _check_numbers(name, own[name])
-    if version < 3 and len(own.get("weights", ())) == _FIRST_WEIGHTS:
-        own |= {"weights": [*own["weights"], 0, 0, 0], "totals_only": True}
-    return (Adaptive if is_adaptive else Mixing)(**own), sizes
 
 
 def as_first_stored(attack: Any) -> Any:

@@ -11,8 +11,8 @@ from jaxbai.engine.game import Game
 from jaxbai.estimation.estimate import estimate_game
 from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
 from jaxbai.sampling.bits import seed_key
+from jaxbai.search.description import describe
 from jaxbai.search.effort import affordable
-from jaxbai.search.family import Family
 from jaxbai.search.searcher import Searcher
 
 _MOST_RECORDED = 2**22  # arms × phases of one trial
@@ -24,7 +24,6 @@ class Found:
 
     bandit: Bandit = field(repr=False)
     _game: Game = field(repr=False)  # under the attack
-    _family: Family = field(repr=False)
     _searcher: Searcher = field(repr=False)
 
     @cached_property
@@ -33,7 +32,8 @@ class Found:
         return None if obstacle(self._game) else self._certify(self._game)
 
     def _certify(self, game: Game) -> Certificate:
-        return certificate_of(game, self._searcher.epsilon, self._searcher.only)
+        aim = self._searcher.aim
+        return certificate_of(game, aim.epsilon, aim.only, aim.flips_only)
 
     @cached_property
     def phase_spent(self) -> Float[np.ndarray, " phases"]:
@@ -55,5 +55,5 @@ class Found:
         Returns:
             A few lines that say when it spends, and on which arms.
         """
-        attack = self._game.adversary
-        return self._family.describe(attack, self.phase_spent, self.phase_sizes, self.bandit)
+        adversary = self.adversary  # type: ignore[attr-defined]
+        return describe(adversary, self.phase_spent, self.phase_sizes, self.bandit)

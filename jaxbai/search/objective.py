@@ -1,5 +1,6 @@
 """`attack_value`: the differentiable objective."""
 
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -10,19 +11,24 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.mixing import Mixing
+from jaxbai.adversaries.ties import DecideTies
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
+from jaxbai.engine import tiles
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
 from jaxbai.engine.tiles import made_safe, tile_streams
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
 from jaxbai.inputs.gradients import refuse_hidden_gradient, uncertain_only, without_gradient
+from jaxbai.inputs.user_code import defines
 from jaxbai.learners.base import Learner
 from jaxbai.learners.phased import Phased
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.attack_gradient import scored_value
+from jaxbai.search.choices_gradient import through_choices
 from jaxbai.search.goals import payoff_by_arm
 from jaxbai.search.means_gradient import through_outputs
 from jaxbai.search.relaxed import relaxed_value
@@ -31,7 +37,7 @@ _ESTIMATORS = ("score", "relaxed")
 _USE_RELAXED = "of true trials, which count whole steps; use estimator='relaxed'."
 _HIDDEN = (
     "attack_value has no gradient in a number that your own code takes from outside; make it a "
-    "field of your Mixing, or hold it fixed."
+    "field of your player, or hold it fixed."
 )
 
 
@@ -39,7 +45,7 @@ def attack_value(
     key: PRNGKeyArray,
     bandit: Bandit,
     learner: Learner,
-    adversary: Mixing,
+    adversary: Adversary,
     *,
     horizon: Any,
     budget: Any,
@@ -55,14 +61,16 @@ def attack_value(
 ) -> Float[Array, ""]:
     """Compute what an attack achieves, where higher is worse for the learner. It is pure.
 
-    `jax.grad` differentiates it in the attack's probabilities and the means of Bernoulli arms.
-    With estimator="relaxed" it also does so in the budget and a `Phased` learner's shares.
+    `jax.grad` differentiates it in the weights of a `Trainable` attack, and in the numbers that set
+    the pull chances of your own learner. Under a `Mixing` attack it does so in that attack's
+    probabilities and the means of Bernoulli arms and, with estimator="relaxed", in the budget and a
+    `Phased` learner's shares.
 
     Args:
         key: a JAX key. Use a new one at each step of training.
         bandit: the arms.
         learner: any learner.
-        adversary: a `Mixing` attack.
+        adversary: any attack. The relaxation needs a `Mixing`.
         horizon, budget, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         objective: "failure" is P[gap > epsilon], "gap" is the mean gap, and "target" is the
             probability that arm `target` is named.
@@ -90,44 +98,53 @@ def attack_value(
     """
     if estimator not in _ESTIMATORS:
         raise unknown("estimator", estimator, _ESTIMATORS)
-    if not isinstance(adversary, Mixing):
-        raise InputError(f"adversary is {adversary!r:.80}; give a Mixing, which has probabilities.")
     relaxed = estimator == "relaxed"
+    inner: Any = adversary.attack if isinstance(adversary, DecideTies) else adversary
+    if relaxed and not isinstance(adversary, Mixing):
+        raise InputError(f"The relaxation needs a Mixing, not {adversary!r:.80}; use 'score'.")
     horizon = _held_fixed(horizon, "the horizon, which is a whole number; hold it fixed.")
     if not relaxed:
         budget = _held_fixed(budget, f"the budget {_USE_RELAXED}")
-        tables = attrgetter("act", "down", "up")
-        if checks.is_traced(tables(adversary)):
-            adversary = eqx.tree_at(tables, adversary, uncertain_only(tables(adversary)))
-    if not isinstance(learner, Phased):
-        learner = _held_fixed(learner, "this learner's numbers; only jaxbai.Phased has one.")
-    elif not relaxed:
-        learner = _held_fixed(learner, f"the shares {_USE_RELAXED}")
+    if isinstance(inner, Mixing) and not relaxed:
+        inner = _with_guarded_tables(inner)
+        adversary = replace(adversary, attack=inner) if isinstance(adversary, DecideTies) else inner
+    if isinstance(learner, Phased):
+        learner = learner if relaxed else _held_fixed(learner, f"the shares {_USE_RELAXED}")
+    elif not defines(learner, "select", "allocate"):
+        learner = _held_fixed(
+            learner, "this learner's numbers; it needs a `select` or an `allocate` of your own."
+        )
     rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     if relaxed and (
-        game.engine != "counts" or not game.is_phased or adversary.reads_history(game.arms)
+        game.engine != "counts" or not game.is_phased or inner.reads_history(game.arms)
     ):
         raise InputError(
             "The relaxation needs a phased learner on the counts engine, and an attack that "
             "ignores the running totals and the budget left; use estimator='score'."
         )
-    if relaxed and adversary.tiers is not None and len(adversary.tiers):
+    if relaxed and inner.tiers is not None and len(inner.tiers):
         raise InputError(
             "The relaxation blends the arms that may survive, so it can't follow an attack's "
             "tiers; use estimator='score'."
         )
     if not bandit.binary:
         bandit = _held_fixed(bandit, "these arms' rewards; use jaxbai.Bernoulli arms.")
-    elif not relaxed and (adversary.reads_history(game.arms) or adversary.has_own_plan):
+    elif not relaxed and (
+        not isinstance(inner, Mixing) or inner.reads_history(game.arms) or inner.has_own_plan
+    ):
         bandit = _held_fixed(bandit, "the means if the attack may read them; use a Mixing.")
     if not checks.is_traced(bandit.means):
         epsilon = checked_epsilon(epsilon, bandit.means)
     payoffs = payoff_by_arm(bandit.means, objective, epsilon, target)
     trials = checks.whole("trials", trials, 2, 2**24)
     if not relaxed:
-        refuse_hidden_gradient(_HIDDEN, lambda g, p: _scored(key, g, p, trials), game, payoffs)
-        return _scored(key, game, payoffs, trials)
+        # A known horizon costs a compilation for each value, so only a gradient gets one.
+        needs_steps = game.engine == "steps" and checks.is_traced((learner, adversary))
+        steps = int(game.horizon) if needs_steps and not checks.is_traced(horizon) else None
+        value = partial(_scored, key, trials=trials, steps=steps)
+        refuse_hidden_gradient(_HIDDEN, value, game, payoffs)
+        return value(game, payoffs)
     shares = learner.shares if isinstance(learner, Phased) else None
     budget = jnp.float32(budget if checks.is_traced(budget) else game.budget.value())
     return _relaxed(game, payoffs, temperature, budget, shares)
@@ -137,14 +154,39 @@ def _held_fixed(tree: Any, what: str) -> Any:
     return without_gradient(tree, f"attack_value has no gradient in {what}")
 
 
-@partial(jax.jit, static_argnums=3)
-def _scored(key: PRNGKeyArray, game: Game, payoffs: Array, trials: int) -> Array:
+def _with_guarded_tables(attack: Mixing) -> Mixing:
+    tables = attrgetter("act", "down", "up")
+    if checks.is_traced(tables(attack)):
+        attack = eqx.tree_at(tables, attack, uncertain_only(tables(attack)))
+    if checks.is_traced(attack.size):
+        size = _held_fixed(attack.size, "the size of the shifts; hold it fixed.")
+        attack = eqx.tree_at(attrgetter("size"), attack, size)
+    return attack
+
+
+def true_value(
+    game: Game, streams: Stream, payoffs: Float[Array, " arms"], steps: int | None
+) -> Float[Array, ""]:
+    """The mean payoff of true trials, with every unbiased gradient. `steps` is the horizon."""
+    fixed = lax.stop_gradient(game)
+    if isinstance(game.adversary, Mixing):
+        fixed = made_safe(fixed)
+        value = scored_value(fixed.played_by(game.adversary), streams, payoffs)
+        value += through_outputs(game.bandit.means, fixed, streams, payoffs)
+        return value + through_choices(
+            (game.policy, fixed.strategy), fixed, streams, payoffs, steps
+        )
+    arm, players = tiles.play(fixed, streams).arm, (game.policy, game.strategy)
+    value = jnp.where(arm < 0, jnp.nan, payoffs[arm]).mean()
+    return value + through_choices(players, made_safe(fixed), streams, payoffs, steps)
+
+
+@partial(jax.jit, static_argnames=("trials", "steps"))
+def _scored(key: PRNGKeyArray, game: Game, payoffs: Array, trials: int, steps: int | None) -> Array:
     if game.arms == 1:
         return _if_sound(game, payoffs[0])
     streams = tile_streams(Stream.of(key), jnp.zeros(2, jnp.uint32), trials)
-    fixed = made_safe(lax.stop_gradient(game))
-    value = scored_value(fixed.played_by(game.adversary), streams, payoffs)
-    return _if_sound(game, value + through_outputs(game.bandit.means, fixed, streams, payoffs))
+    return _if_sound(game, true_value(game, streams, payoffs, steps))
 
 
 @jax.jit

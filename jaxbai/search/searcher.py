@@ -1,190 +1,206 @@
 """One search: train from generic starts, then choose among the results on the true simulator."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
+from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.game import Game
 from jaxbai.estimation.progress import Task
-from jaxbai.estimation.runner import Job, run_jobs
-from jaxbai.sampling.bits import Stream
-from jaxbai.search.effort import race_trials, training_trials
+from jaxbai.search.arena import Arena, content, distinct
+from jaxbai.search.effort import race_trials, rule_training, training_trials
 from jaxbai.search.family import Attack, Candidate, Family
-from jaxbai.search.mixing.adaptive import adaptive_family
-from jaxbai.search.mixing.family import families_for
+from jaxbai.search.mixing.family import MixingFamily, table_families
 from jaxbai.search.mixing.layouts import is_one_victim
-from jaxbai.search.race import best_of, race
-from jaxbai.search.training import train_by_perturbing, train_relaxed, train_scored
+from jaxbai.search.race import best_of
+from jaxbai.search.rules import RuleFamily, rule_family
+from jaxbai.search.splits import SplitFamily
+from jaxbai.search.training import train_relaxed, train_rule, train_scored
 
 _RELAXED_RESTARTS, _RELAXED_STEPS = 16, 150
 _SCORED_RESTARTS, _SCORED_STEPS = 2, 100
 # Each round of a race plays so many batches of trials, and keeps so many attacks.
 _RACE = ((1, 12), (6, 4), (32, 2))
+_SHORT_RACE = ((1, 4), (4, 2))  # for rules, which cost more, and which training then improves
 _VARIED, _VARYING_ROUNDS = 3, 4  # So many of the best attacks are varied, at most so many times.
 _LATER_BATCHES = 12 * 6 + 7 * 6 + 4 * 32  # The rounds after the first play about this many.
 _GRADIENT_COST = 2  # A trial with its gradient costs as much as this many without.
 _CLEAR = 0.01  # An outcome this far from certain gives true trials a usable gradient.
 _VISIBLE = 1e-3  # A relaxed value below this share of the largest payoff is mostly rounding.
+_WITHIN_REACH = 0.9  # Training may yet bring a table ahead that has this share of the best value.
+
+Pool = list[Candidate]  # best first
 
 
 @dataclass
-class Searcher:
-    """The state of one search.
+class Searcher(Arena):
+    """The state of one search. `curves` has each stage of training's value by step, so far."""
 
-    Attributes:
-        game: the game, whose own adversary is ignored.
-        payoffs: what the attacker gets if each arm is named.
-        target: the arm that should win, if the objective has one.
-        root: the stream from which every fresh set of trials comes.
-        optimizer, only, epsilon: as for `search_attack`.
-        curves: each stage of training's value by step, so far.
-    """
-
-    game: Game
-    payoffs: Float[np.ndarray, " arms"]
-    target: int | None
-    root: Stream
     optimizer: Any = None
-    only: str | None = None
-    epsilon: float = 0.0
     curves: dict[str, Float[np.ndarray, "restarts steps"]] = field(default_factory=dict)
-    _streams_used: int = 0
 
-    @property
-    def has_choice(self) -> bool:
-        """Whether one attack can do better than another."""
-        return any(self.game.budget) and bool(np.ptp(self.payoffs))
+    def families(self) -> list[list[Family]]:
+        """A list for each kind of attack that this search tries, the simplest first."""
+        game, aim = self.game, self.aim
+        kinds: list[list[Family]] = []
+        reacts = aim.adaptive and not aim.tables_only
+        # Against a learner that chooses pull by pull, a rule can do all that a fixed plan can.
+        if game.learner.in_batches or not reacts:
+            kinds.append([*table_families(game, aim)])
+            if game.pull_known and game.phases and not aim.tables_only:
+                kinds.append([SplitFamily(game, aim)])
+        if reacts and (game.phases or not kinds):
+            kinds.append([rule_family(game, aim)])
+        return kinds
 
-    def fresh_stream(self) -> Stream:
-        """Trials that nothing before has seen."""
-        self._streams_used += 1
-        words = np.random.SeedSequence([*map(int, self.root), self._streams_used]).generate_state(2)
-        return Stream(*words)
-
-    def families(self) -> list[Family]:
-        return families_for(self.game, self.payoffs, self.target, self.only)
-
-    def starts(self) -> list[Candidate]:
-        return _distinct([Candidate(f, start) for f in self.families() for start in f.starts()])
+    def starts(self) -> Pool:
+        """Those of the simplest kind. They make sense at any budget and horizon."""
+        return self._starts(self.families()[0])
 
     def work(self) -> tuple[Game, int]:
         """A game, and about how many of its trials would take as long as one search."""
         starts = self.starts()
-        game = self.game.against(starts[0].attack)
+        game = self.attacked(starts[0])
         raced = len(starts) * race_trials(game, 1) + race_trials(game, _LATER_BATCHES)
         climbed = _GRADIENT_COST * _SCORED_RESTARTS * _SCORED_STEPS * training_trials(game)
         return game, (raced + climbed) * self.has_choice
 
-    def fixed_attacks(self, task: Task, extra: Sequence[Candidate] = ()) -> list[Candidate]:
-        """Attacks that ignore history, best first.
+    def best_attacks(self, task: Task, extra: Sequence[Candidate] = ()) -> Pool:
+        """A few of the best attacks, best first.
 
-        1. The generic starts race.
-        2. The leaders are varied, one choice at a time.
-        3. If several arms must be beaten, or true trials show no slope, the best of the starts also
-           climb the relaxation, and race the leaders.
-        4. Unless every trial ends alike, the two best climb the gradient of true trials.
-        5. A last race chooses among those and the leaders before them.
+        1. For each kind the generic starts race, and the leaders are varied one choice at a time.
+           The search ends if they come within sampling error of the guarantee.
+        2. The leading rule is trained.
+        3. So are the leading tables, unless they are far behind.
+        4. A last race chooses among them all, each with and without deciding ties.
         """
-        starts = _distinct([*self.starts(), *extra])
         if not self.has_choice:
-            return starts[:1]
+            return self.starts()[:1]
+        kinds = self.families()
         # The weights are rough shares of the time, compiling included.
-        has_many_choices = not is_one_victim(self.payoffs)
-        opening, second, varying, relaxing, polishing, closing = task.split(
-            6 + 6 * has_many_choices,
-            1,
-            0.1 + 3 * has_many_choices,
-            0.1 + 4 * has_many_choices,
-            10,
-            2,
-        )
-        values = self._values(starts, 1, opening)
-        pool = self._race(best_of(starts, values, _RACE[0][1]), _RACE[1:2], second)
-        pool = self._vary(pool, starts, varying)
-        # The relaxation finds a slope where true trials show none, and tries more restarts,
-        # which matters when there is more to decide than how to drop one arm.
-        if has_many_choices or self._signal(pool[0]) <= _CLEAR:
-            pool = self._relax(pool, starts, values, relaxing)
-        if self._signal(pool[0]) > 0:
-            pool = pool[:3] + self._polish(pool, polishing)
-        best = self._race(pool, _RACE[1:], closing)
+        *openings, training, climbing, closing = task.split(*[4] * len(kinds), 4, 4, 1)
+        pools: list[Pool] = []
+        for families, opening in zip(kinds, openings, strict=True):
+            is_rule = isinstance(families[0], RuleFamily)
+            own = [each for each in extra if type(each.family) is type(families[0])]
+            starts = distinct([*self._starts(families), *own])
+            first, second, varying = opening.split(6, 1, 2)
+            values, rounds = self.values(starts, 1, first), _SHORT_RACE if is_rule else _RACE[:2]
+            leaders = self.race(
+                self._both_ways(best_of(starts, values, rounds[0][1])), rounds[1:], second
+            )
+            pools.append(self._vary(leaders, starts, rounds, 1 if is_rule else _VARIED, varying))
+            if self._is_unbeatable(pools[-1][0]):
+                task.advance()
+                return pools[-1][:1]
+            if is_rule:
+                pools[-1] = pools[-1][:1] + self._train(pools[-1][0], training)
+            elif len(pools) == 1:
+                tables = starts, values
+        if isinstance(pools[0][0].family, MixingFamily) and self._tables_may_lead(pools):
+            pools[0] = self._climb(pools[0], *tables, climbing)
+        else:
+            pools = [pool[:2] for pool in pools]
+        best = [self.race(pool, _RACE[1:2], Task())[:2] for pool in pools]
+        ranked = self.race(self._both_ways([*chain(*best)]), [(6, 4), (32, 4)], closing)
         task.advance()
-        return best
+        return ranked
 
-    def adaptive_attacks(self, fixed: Candidate, task: Task) -> list[Candidate]:
-        """Attacks that build on `fixed` and react to the game so far, best first."""
-        family, seed = adaptive_family(*fixed), int(self.fresh_stream().high)
-        opening, training, closing = task.split(2, 14, 1)
-        starts = [Candidate(family, start) for start in family.starts()]
-        [start] = self._race(starts, [(2, 3), (8, 1)], opening)
+    def _starts(self, families: list[Family]) -> Pool:
+        """A fraction of a flip has no better use than to decide ties."""
+        is_free = self.may_decide_ties and bool(self.game.budget.units)
+        return distinct([Candidate(f, start, is_free) for f in families for start in f.starts()])
 
-        def measure(attacks: list[Attack]) -> Float[np.ndarray, " attacks"]:
-            return self._values([Candidate(family, each) for each in attacks], 1, Task())
+    def _both_ways(self, pool: Pool) -> Pool:
+        ways = (False, True) if self.may_decide_ties else (False,)
+        return [each._replace(decides_ties=way) for each in pool for way in ways]
 
-        trained, self.curves["adaptive"] = train_by_perturbing(
-            start, measure, self.optimizer, seed, training
-        )
-        return self._race([fixed, start, trained], _RACE[2:], closing)
-
-    def _values(
-        self, pool: list[Candidate], batches: int, task: Task
-    ) -> Float[np.ndarray, " attacks"]:
-        """Mean payoffs on fresh trials that the attacks share."""
-        games, root = [self.game.against(each.attack) for each in pool], self.fresh_stream()
-        trials = race_trials(games[0], batches)
-        jobs = [Job(game, root, 0, trials) for game in games]
-        tallies = dict(
-            run_jobs(jobs, on_trials=lambda done: task.advance(done / trials / len(jobs)))
-        )
-        return np.array([tallies[i]["outputs"] @ self.payoffs / trials for i in range(len(games))])
-
-    def _race(self, pool: list[Candidate], rounds: Any, task: Task) -> list[Candidate]:
-        def values_of(pool: list[Candidate], batches: int) -> np.ndarray:
-            return self._values(pool, batches, task.part(1 / len(rounds)))
-
-        return race(_distinct(pool), rounds, values_of)
-
-    def _vary(self, pool: list[Candidate], tried: list[Candidate], task: Task) -> list[Candidate]:
+    def _vary(self, pool: Pool, tried: Pool, rounds: Any, varied: int, task: Task) -> Pool:
         """The best attacks after changes of one choice at a time, such as the target."""
-        seen = set(map(_content, tried))
+        seen = {content(each)[1:] for each in tried}
         for _ in range(_VARYING_ROUNDS):
             near = [
-                Candidate(f, each) for f, attack in pool[:_VARIED] for each in f.variations(attack)
+                leader._replace(attack=each)
+                for leader in pool[:varied]
+                for each in leader.family.variations(leader.attack)
             ]
-            new = [each for each in _distinct(near) if _content(each) not in seen]
+            new = [each for each in distinct(near) if content(each)[1:] not in seen]
             if not new:
                 break
-            seen |= set(map(_content, new))
+            seen |= {content(each)[1:] for each in new}
             first, second = task.part(1 / _VARYING_ROUNDS).split(3, 1)
-            leader, pool = (
-                pool[0],
-                self._race(pool + self._race(new, _RACE[:1], first), _RACE[1:2], second),
-            )
+            leader = pool[0]
+            pool = self.race(pool + self.race(new, rounds[:1], first), rounds[1:], second)
             if pool[0] is leader:
                 break
         task.advance()
         return pool
 
+    def _is_unbeatable(self, candidate: Candidate) -> bool:
+        """Whether it is within two standard errors of what no attack can pass."""
+        payoffs, most = self.aim.payoffs, 1.0
+        good = good_arms(np.asarray(self.game.bandit.means), self.aim.epsilon)
+        if self.certificate is not None and not payoffs[good].any():
+            most = self.certificate.failure
+        for batches, errors in ((2, 4), (32, 2)):
+            share = self.values([candidate], batches, Task())[0] / payoffs.max()
+            trials = race_trials(self.attacked(candidate), batches)
+            if not share or share < most - errors * math.sqrt(most * (1 - most) / trials):
+                return False
+        return True
+
+    def _tables_may_lead(self, pools: list[Pool]) -> bool:
+        if len(pools) == 1:
+            return True
+        leaders = [
+            pools[0][0],
+            *(pool[-1 if isinstance(pool[0].family, RuleFamily) else 0] for pool in pools[1:]),
+        ]
+        values = self.values(leaders, 6, Task())
+        return values[0] >= _WITHIN_REACH * values.max()
+
+    def _train(self, start: Candidate, task: Task) -> Pool:
+        """The rule after training, unless every trial ends alike."""
+        if not 0 < self.values([start], 2, Task())[0] < self.aim.payoffs.max():
+            return []
+        steps, trials = rule_training(self.attacked(start))
+
+        def slope_of(rule: Attack) -> Any:
+            return self.slope(start._replace(attack=rule), trials)
+
+        trained, curve = train_rule(start.attack, slope_of, self.optimizer, steps, task)
+        self.curves["adaptive"] = curve[None]
+        return [start._replace(attack=trained)]
+
+    def _climb(self, pool: Pool, starts: Pool, values: np.ndarray, task: Task) -> Pool:
+        """The leading tables, and what gradients make of them."""
+        has_many_choices = not is_one_victim(self.aim.payoffs)
+        relaxing, polishing = task.split(0.1 + 4 * has_many_choices, 10)
+        # The relaxation finds a slope where true trials show none, and tries more restarts,
+        # which matters when there is more to decide than how to drop one arm.
+        if has_many_choices or self._signal(pool[0]) <= _CLEAR:
+            pool = self._relax(pool, starts, values, relaxing)
+        return pool[:3] + self._polish(pool, polishing) if self._signal(pool[0]) > 0 else pool
+
     def _signal(self, candidate: Candidate) -> float:
         """How far from certain the outcome is where training would start from an attack."""
-        family, attack = candidate
-        softened = Candidate(family, family.with_parameters(attack, family.parameters(attack)))
-        share = self._values([softened], 1, Task())[0] / self.payoffs.max()
-        return min(share, 1 - share)
+        family, attack, _ = candidate
+        softened = family.with_parameters(attack, family.parameters(attack))
+        value = self.values([candidate._replace(attack=softened)], 1, Task())[0]
+        return min(share := value / self.aim.payoffs.max(), 1 - share)
 
-    def _relax(
-        self, pool: list[Candidate], starts: list[Candidate], values: np.ndarray, task: Task
-    ) -> list[Candidate]:
+    def _relax(self, pool: Pool, starts: Pool, values: np.ndarray, task: Task) -> Pool:
         """`pool`, raced against what the relaxation makes of the best starts that it can play."""
         playable = [f for f in dict.fromkeys(each.family for each in starts) if f.can_relax]
         own = {f: [i for i, each in enumerate(starts) if each.family is f] for f in playable}
         top = {family: values[indices].max() for family, indices in own.items()}
         leading = [family for family in playable if top[family] == max(top.values())]
-        ends: list[Candidate] = []
+        ends: Pool = []
         curves: list[np.ndarray] = []
         for family in leading:
             ranked = sorted(own[family], key=lambda index: -values[index])
@@ -192,45 +208,34 @@ class Searcher:
             tied = [i for i in ranked if values[i] >= values[ranked[: _RACE[0][1]][-1]]]
             places = np.linspace(0, len(tied) - 1, _RELAXED_RESTARTS).round().astype(int)
             chosen = [starts[tied[place]].attack for place in places]
-            training = self.game, self.payoffs, self.optimizer, _RELAXED_STEPS
+            game = self.game.against(chosen[0])
+            training = game, self.aim.payoffs, self.optimizer, _RELAXED_STEPS
             more, curve = train_relaxed(family, chosen, *training, task.part(0.8 / len(leading)))
-            ends, curves = ends + more, [*curves, *curve]
+            ends += [Candidate(family, each, pool[0].decides_ties) for each in more]
+            curves += [*curve]
         if not ends:
             return pool
         by_step = self.curves["relaxed"] = np.array(curves)
         # Far below the critical budget, every value vanishes as the temperature falls. The restarts
         # are then ranked at the last step where any could be told from 0.
-        visible = np.flatnonzero(by_step.max(0) > _VISIBLE * self.payoffs.max())
+        visible = np.flatnonzero(by_step.max(0) > _VISIBLE * self.aim.payoffs.max())
         ends = best_of(ends, by_step[:, visible.max(initial=0)], len(ends))
-        return self._race(_with_rounded(ends) + pool, _RACE[:2], task.part(0.2))
+        return self.race(_with_rounded(ends) + pool, _RACE[:2], task.part(0.2))
 
-    def _polish(self, pool: list[Candidate], task: Task) -> list[Candidate]:
+    def _polish(self, pool: Pool, task: Task) -> Pool:
         """The leader and its next best of the same family, trained on true trials."""
-        family = pool[0].family
-        starts = [attack for kind, attack in pool if kind is family][:_SCORED_RESTARTS]
-        trials = training_trials(self.game.against(starts[0]))
-        training = (
-            self.game,
-            self.payoffs,
-            self.fresh_stream(),
-            self.optimizer,
-            _SCORED_STEPS,
-            trials,
-        )
-        ends, self.curves["score"] = train_scored(family, starts, *training, task)
-        return _with_rounded(ends)
+        leader, game = pool[0], self.attacked(pool[0])
+        alike = (each._replace(decides_ties=False) for each in pool if each.family is leader.family)
+        starts = [each.attack for each in distinct([*alike])][:_SCORED_RESTARTS]
+        effort = _SCORED_STEPS, training_trials(game)
+        training = game, self.aim.payoffs, self.fresh_stream(), self.optimizer, *effort
+        ends, self.curves["score"] = train_scored(leader.family, starts, *training, task)
+        return _with_rounded([leader._replace(attack=each) for each in ends])
 
 
-def _with_rounded(trained: list[Candidate]) -> list[Candidate]:
-    return [Candidate(f, each) for f, attack in trained for each in (f.rounded(attack), attack)]
-
-
-def _content(candidate: Candidate) -> tuple[bytes, ...]:
-    return tuple(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(candidate.attack))
-
-
-def _distinct(pool: list[Candidate]) -> list[Candidate]:
-    first_of: dict[tuple[bytes, ...], Candidate] = {}
-    for candidate in pool:
-        first_of.setdefault(_content(candidate), candidate)
-    return list(first_of.values())
+def _with_rounded(trained: Pool) -> Pool:
+    return [
+        each._replace(attack=attack)
+        for each in trained
+        for attack in (each.family.rounded(each.attack), each.attack)
+    ]

@@ -9,8 +9,8 @@ from typing import Any
 from jaxtyping import PRNGKeyArray
 
 from jaxbai import theory
+from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.coupling import Coupling
-from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.engine.game import Game, make_game
@@ -18,8 +18,7 @@ from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
-from jaxbai.estimation.result import Estimate, summarise
-from jaxbai.estimation.runner import Job, run_jobs
+from jaxbai.estimation.result import Estimate
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BUDGET, MAX_TRIALS
 from jaxbai.learners.base import Learner
@@ -59,7 +58,7 @@ class Threshold(Found):
     high: float
     level: float
     guarantee: float | None
-    adversary: Mixing
+    adversary: Adversary
     estimate: Estimate
     _estimate_at: Callable[[float], Estimate] = field(kw_only=True)
 
@@ -103,6 +102,8 @@ def critical_budget(
     level: float = 0.5,
     epsilon: Epsilon = 0.0,
     only: str | None = None,
+    flips_only: bool = False,
+    adaptive: bool = True,
     optimizer: Any = None,
     trials: int | None = None,
     engine: str = "auto",
@@ -120,8 +121,7 @@ def critical_budget(
         learner: any learner.
         horizon, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         level: the success rate to reach, between 0 and 1.
-        only: "up" lets the attack only turn 0s into 1s, and "down" only 1s into 0s.
-        optimizer: any optax optimizer, in place of Adam.
+        only, flips_only, adaptive, optimizer: as for `search_attack`.
         trials: for each budget in the last bisection. By default 50,000, or fewer if they are
             costly.
         progress: show a progress bar. By default, only on a terminal.
@@ -143,9 +143,10 @@ def critical_budget(
         raise InputError(f"level is {level}; give a success rate between 0 and 1.")
     rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, Coupling(), horizon=horizon, budget=0, rules=rules)
-    searcher = searcher_for(key, game, epsilon=epsilon, optimizer=optimizer, only=only)
-    level, epsilon, starts = float(level), searcher.epsilon, searcher.starts()
-    game = game.against(starts[0].attack)
+    options: Any = {"only": only, "flips_only": flips_only, "adaptive": adaptive}
+    searcher = searcher_for(key, game, epsilon=epsilon, optimizer=optimizer, **options)
+    level, starts = float(level), searcher.starts()
+    game = searcher.attacked(starts[0])
     trials = affordable(game, 50_000, 2_000) if trials is None else trials
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     most = min(MAX_BUDGET, int(game.horizon) * (game.arms if cost == "sum" else 1))
@@ -154,16 +155,14 @@ def critical_budget(
         warn_if_long([(game, _ROUNDS * searched + _BISECTION_STEPS * trials)])
         # The first search compiles, and so takes longer than the others.
         opening, *rounds, _ = task.split(2, 4, *[2] * (_ROUNDS - 1), 1)
-        best, budget = _cheapest(searcher, starts, level, epsilon, most, 4_096, opening)
+        best, budget = _cheapest(searcher, starts, level, most, 4_096, opening)
         for searching, bisecting in (each.split(4, 1) for each in rounds):
             # One flip short, so that the search still has something to gain.
-            searcher.game = game.with_budget(max(0, min(budget, most) - 1))
-            found = [best, *searcher.fixed_attacks(searching, [best])]
-            best, budget = _cheapest(
-                searcher, found, level, epsilon, most, 16_384, bisecting, budget
-            )
-        root, attacked = searcher.fresh_stream(), game.against(best.attack)
-        at = cache(partial(_estimate, attacked, root, trials, epsilon))
+            searcher = searcher.on(game.with_budget(max(0, min(budget, most) - 1)))
+            found = [best, *searcher.best_attacks(searching, [best])]
+            best, budget = _cheapest(searcher, found, level, most, 16_384, bisecting, budget)
+        root, attacked = searcher.fresh_stream(), searcher.attacked(best)
+        at = cache(partial(_estimate, searcher, attacked, root, trials))
         middle, low, high = (
             least_whole(lambda flips, end=end: getattr(at(flips), end) <= level, budget, most)  # type: ignore[misc]
             for end in ("success", "low", "high")
@@ -178,25 +177,24 @@ def critical_budget(
         guarantee = theory.pss_safe_budget(bandit, int(game.horizon), u)  # type: ignore[arg-type]
     reached = min(middle, most)
     return Threshold(
-        *(middle, min(low, middle), max(high, middle), level, guarantee, best.attack, at(reached)),
+        *(middle, min(low, middle), max(high, middle), level, guarantee),
+        searcher.adversary(best),
+        at(reached),
         bandit=bandit,
         _game=attacked.with_budget(reached),
-        _family=best.family,
         _searcher=searcher,
         _estimate_at=at,
     )
 
 
-def _estimate(game: Game, root: Stream, trials: int, epsilon: float, budget: float) -> Estimate:
-    [(_, tally)] = run_jobs([Job(game.with_budget(budget), root, 0, trials, epsilon)])
-    return summarise(tally, game, epsilon)
+def _estimate(searcher: Searcher, game: Game, root: Stream, trials: int, budget: float) -> Estimate:
+    return searcher.estimate(game.with_budget(budget), trials, root)
 
 
 def _cheapest(
     searcher: Searcher,
     pool: list[Candidate],
     level: float,
-    epsilon: float,
     most: int,
     trials: int,
     task: Task,
@@ -205,8 +203,8 @@ def _cheapest(
     """The attack that reaches the level on the least budget, and that budget."""
     best, least, root = pool[0], math.inf, searcher.fresh_stream()
     for candidate in pool:
-        game = searcher.game.against(candidate.attack)
-        at = partial(_estimate, game, root, affordable(game, trials, 256), epsilon)
+        game = searcher.attacked(candidate)
+        at = partial(_estimate, searcher, game, root, affordable(game, trials, 256))
 
         def breaks(budget: float, at: Any = at) -> bool:
             return at(budget).success <= level

@@ -2,36 +2,37 @@
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int
 
+from jaxbai.adversaries.rule import Rule
+from jaxbai.adversaries.strategy import strategy_of
 from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
 from jaxbai.engine.game import Game
 from jaxbai.engine.tiles import tile_streams
 from jaxbai.estimation.progress import Task
 from jaxbai.estimation.runner import core_count, in_threads, shape_of
 from jaxbai.sampling.bits import Stream
-from jaxbai.search.attack_gradient import scored_value
-from jaxbai.search.family import Attack, Candidate, Family, Parameters
+from jaxbai.search.family import Attack, with_fields
+from jaxbai.search.objective import true_value
 from jaxbai.search.relaxed import relaxed_value
 
 _HOT, _COLD = 0.4, 0.03  # the relaxation's temperature at the first step and the last
 _FAINT = 1e-6  # This keeps the log-odds of a certain outcome finite.
 _RELAXED_OPTIMIZER = optax.adam(0.2, b2=0.99, eps=1e-12)
 _SCORED_OPTIMIZER = optax.adam(0.12, b2=0.99, eps=1e-12)
-_PERTURBED_OPTIMIZER = optax.adam(0.25, b1=0.8, eps=1e-12)
-# Each of so many steps tries so many mirrored pairs, whose log-odds have this standard deviation.
-_PERTURBED_STEPS, _PAIRS, _SPREAD = 40, 16, 1.0
+_RULE_OPTIMIZER = optax.adam(0.12, b1=0.8, eps=1e-12)
+_JITTERS = 0.4, 0.25  # at the first step and the last
 _STEPS_A_CALL = 5  # after which the host can show progress
 
-Trained = tuple[list[Candidate], Float[np.ndarray, "restarts steps"]]
+Parameters = Any  # a tree of float32 arrays, any values of which make a valid attack
+Trained = tuple[list[Attack], Float[np.ndarray, "restarts steps"]]
 Position = tuple[Parameters, Any]  # with the optimizer's state
 # From the attacked game, a step's number and further arguments to the loss and the payoff.
 Loss = Callable[..., tuple[Array, Array]]
@@ -48,15 +49,27 @@ def _relaxed_loss(steps: int, game: Game, number: Array, payoffs: Array) -> tupl
 
 
 def _scored_loss(
-    trials: int, game: Game, number: Array, payoffs: Array, root: Stream
+    sizes: tuple[int, int | None], game: Game, number: Array, payoffs: Array, root: Stream
 ) -> tuple[Array, Array]:
+    trials, horizon = sizes
     streams = tile_streams(root, jnp.array([number, 0], jnp.uint32), trials)
-    value = scored_value(game, streams, payoffs)
+    value = true_value(game, streams, payoffs, horizon)
     return -value / payoffs.max(), value
 
 
+class Parametrised(Protocol):
+    """How gradients reach the attacks of a family."""
+
+    def parameters(self, attack: Attack) -> Parameters:
+        """Where training from this attack begins."""
+
+    @staticmethod
+    def with_parameters(attack: Attack, parameters: Parameters) -> Attack:
+        """Where training from `attack` has got to. It must be pure."""
+
+
 def train_relaxed(
-    family: Family,
+    family: Parametrised,
     starts: list[Attack],
     game: Game,
     payoffs: Any,
@@ -69,7 +82,7 @@ def train_relaxed(
 
 
 def train_scored(
-    family: Family,
+    family: Parametrised,
     starts: list[Attack],
     game: Game,
     payoffs: Any,
@@ -80,50 +93,40 @@ def train_scored(
     task: Task,
 ) -> Trained:
     """Every restart sees the same trials. A CPU uses threads, as vmap would undo its branches."""
-    loss, optimizer = (_scored_loss, trials), optimizer or _SCORED_OPTIMIZER
+    horizon = None if game.adversary.has_plans else int(game.horizon)
+    loss, optimizer = (_scored_loss, (trials, horizon)), optimizer or _SCORED_OPTIMIZER
     return _train(
         family, starts, game, loss, (payoffs, root), optimizer, steps, not game.on_cpu, task
     )
 
 
-def train_by_perturbing(
-    start: Candidate,
-    values_of: Callable[[list[Attack]], np.ndarray],
+def train_rule(
+    start: Rule,
+    slope_of: Callable[[Rule], tuple[float, Float[np.ndarray, "heads features"]]],
     optimizer: Any,
-    seed: int,
+    steps: int,
     task: Task,
-) -> tuple[Candidate, Float[np.ndarray, "1 steps"]]:
-    """An attack trained by gradients from mirrored pairs of perturbations, and its payoff by step.
+) -> tuple[Rule, Float[np.ndarray, " steps"]]:
+    """A rule after gradient ascent, and its payoff by step.
 
-    A good adaptive rule is nearly all or nothing, so its own coin tosses say little about its
-    threshold. Two rules on the same trials differ only where they decide differently.
+    `slope_of` measures the payoff of a rule that has a jitter, and its slope in the weights.
     """
-    family, rng, curve = start.family, np.random.default_rng(seed), []
-    origin, as_parameters = ravel_pytree(family.parameters(start.attack))
-
-    def attack(moves: Any) -> Attack:
-        moved = as_parameters(np.asarray(origin) + np.asarray(moves, np.float32))
-        return family.with_parameters(start.attack, moved)
-
-    optimizer, moves = optimizer or _PERTURBED_OPTIMIZER, np.zeros(len(origin), np.float32)
-    position = moves, optimizer.init(moves)
-    for step in range(_PERTURBED_STEPS):
-        moves, noise = np.asarray(position[0]), rng.normal(0, _SPREAD, (_PAIRS, len(origin)))
-        ahead, behind = np.split(values_of([attack(moves + each) for each in (*noise, *-noise)]), 2)
-        curve.append(np.mean([ahead, behind]))
-        gradient = np.float32((behind - ahead) @ noise / (2 * _PAIRS * _SPREAD**2))
-        model = partial(_bowl, moves, -curve[-1], gradient)
-        position = _stepped(
-            optimizer, position, step / _PERTURBED_STEPS, -curve[-1], gradient, model
-        )
-        task.advance(1 / _PERTURBED_STEPS)
-    return Candidate(family, attack(position[0])), np.array([curve])
+    optimizer, weights, curve = optimizer or _RULE_OPTIMIZER, np.asarray(start.weights), []
+    position = weights, optimizer.init(weights)
+    for step, jitter in enumerate(np.geomspace(*_JITTERS, steps, dtype=np.float32)):
+        value, slope = slope_of(with_fields(start, {"weights": weights, "jitter": jitter}))
+        model = partial(_bowl, weights, -value, -slope)
+        position = _stepped(optimizer, position, step / steps, -value, -slope, model)
+        weights = np.asarray(position[0])
+        curve.append(value)
+        task.advance(1 / steps)
+    return with_fields(start, {"weights": weights}), np.array(curve)
 
 
 def _bowl(centre: Any, loss: float, gradient: Any, point: Any) -> Any:
     """A local model of the loss, for optimizers with a line search, which can't call the host."""
     step = point - centre
-    return loss + (step * (gradient + np.linalg.norm(gradient) * step / (2 * _SPREAD))).sum()
+    return loss + (step * (gradient + np.linalg.norm(gradient) * step / 2)).sum()
 
 
 def _stepped(
@@ -142,10 +145,10 @@ def _stepped(
 
 
 def _train(
-    family: Family,
+    family: Parametrised,
     starts: list[Attack],
     game: Game,
-    loss: tuple[Loss, int],
+    loss: tuple[Loss, Hashable],
     arguments: tuple[Any, ...],
     optimizer: Any,
     steps: int,
@@ -153,12 +156,12 @@ def _train(
     task: Task,
 ) -> Trained:
     """`loss` is a function with its first argument, which is static."""
-    shape = shape_of(game.against(starts[0]))
+    shape = shape_of(game)
     trainer = _trainer(family.with_parameters, *loss, optimizer, steps, side_by_side, shape)
     positions = [
         jax.device_get((each, optimizer.init(each))) for each in map(family.parameters, starts)
     ]
-    runs, shared = list(zip(positions, starts, strict=True)), (game.against(starts[0]), *arguments)
+    runs, shared = list(zip(positions, starts, strict=True)), (game, *arguments)
     if side_by_side:
         runs = [jax.tree.map(lambda *leaves: np.stack(leaves), *runs)]
     compiled = trainer.lower(*runs[0], np.int32(0), *shared).compile()
@@ -176,7 +179,7 @@ def _train(
     if side_by_side:
         results = [jax.tree.map(lambda x, i=i: x[i], results[0]) for i in range(len(starts))]
     ends = zip(starts, results, strict=True)
-    trained = [Candidate(family, family.with_parameters(start, end)) for start, (end, _) in ends]
+    trained = [family.with_parameters(start, end) for start, (end, _) in ends]
     return trained, np.stack([curve for _, curve in results])
 
 
@@ -184,7 +187,7 @@ def _train(
 def _trainer(
     with_parameters: Callable[[Attack, Parameters], Attack],
     loss: Loss,
-    setting: int,
+    setting: Hashable,
     optimizer: Any,
     steps: int,
     side_by_side: bool,
@@ -197,7 +200,7 @@ def _trainer(
 
     def step(start: Attack, game: Game, arguments: Any, position: Position, number: Array) -> Any:
         def measured(parameters: Parameters) -> tuple[Array, Array]:
-            attacked = game.against(with_parameters(start, parameters))
+            attacked = game.played_by(strategy_of(with_parameters(start, parameters)))
             return loss(setting, attacked, number, *arguments)
 
         (value, payoff), gradient = jax.value_and_grad(measured, has_aux=True)(position[0])

@@ -1,11 +1,13 @@
 """`search_attack`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
+from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.mixing import Mixing, check_direction
 from jaxbai.bandits.base import Bandit
@@ -16,18 +18,18 @@ from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
-from jaxbai.estimation.runner import Job, host_stream, run_jobs
+from jaxbai.estimation.runner import host_stream
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
 from jaxbai.search.effort import affordable
-from jaxbai.search.family import Candidate
+from jaxbai.search.family import Aim
 from jaxbai.search.found import Found
 from jaxbai.search.goals import payoff_by_arm
+from jaxbai.search.own_attack import trained_from
 from jaxbai.search.searcher import Searcher
 
 _TRIALS = 400_000, 10_000  # for the result: by default, and at least if a game is costly
-_ADAPTIVE_COST = 3  # about how many times as long its training takes as the rest of a search
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,13 +49,20 @@ class FoundAttack(Found):
         bandit: the arms that were searched, with their labels.
     """
 
-    adversary: Mixing
+    adversary: Adversary
     estimate: Estimate
     coupling: Estimate
     no_attack: Estimate
     objective: str
     value: float
     curves: dict[str, Float[np.ndarray, "restarts steps"]]
+
+    @cached_property
+    def mixing(self) -> Mixing:
+        """The best plain `Mixing` attack, as `estimate_rare` needs, from a search of its own."""
+        searcher = self._searcher
+        tables = replace(searcher, aim=searcher.aim._replace(tables_only=True), curves={})
+        return tables.best_attacks(Task())[0].attack
 
     def __repr__(self) -> str:
         left, usual = self.estimate.success, self.no_attack.success
@@ -71,7 +80,9 @@ def search_attack(
     epsilon: Epsilon = 0.0,
     target: int | None = None,
     only: str | None = None,
-    adaptive: bool = False,
+    flips_only: bool = False,
+    adaptive: bool = True,
+    start: Adversary | None = None,
     optimizer: Any = None,
     trials: int | None = None,
     engine: str = "auto",
@@ -79,7 +90,7 @@ def search_attack(
     sees_pull: bool = False,
     progress: bool | None = None,
 ) -> FoundAttack:
-    """Search for the `Mixing` attack that hurts `learner` most.
+    """Search for the attack that hurts `learner` most.
 
     Args:
         key: a JAX key.
@@ -89,8 +100,11 @@ def search_attack(
         objective: "failure" (P[gap > epsilon]), "gap" (the mean gap) or "target" (making arm
             `target` win). By default "target" if there is one, and otherwise "failure".
         target: the arm that the attack should make win, counting from 0.
-        only: "up" lets the attack only turn 0s into 1s, and "down" only 1s into 0s.
-        adaptive: also learn to react to the learner's scores and the order of its blocks.
+        only: "up" lets the attack only raise rewards, and "down" only lower them.
+        flips_only: let it only turn a 0 into 1 or a 1 into 0, as with clicks or votes. It then
+            can't decide ties with tiny shifts. Other rewards may only go all the way to 0 or 1.
+        adaptive: let it react to what the learner has seen. With False it follows a fixed plan.
+        start: an attack of your own to train, such as a `Trainable`, in place of the usual search.
         optimizer: any optax optimizer, in place of Adam.
         trials: for the reported estimates. By default 400,000, or fewer for a costly game.
         progress: show a progress bar. By default, only on a terminal.
@@ -111,36 +125,39 @@ def search_attack(
     objective = objective or ("failure" if target is None else "target")
     rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, Coupling(), horizon=horizon, budget=budget, rules=rules)
-    searcher = searcher_for(key, game, objective, epsilon, target, optimizer, adaptive, only)
+    options: Any = {"only": only, "flips_only": flips_only, "adaptive": adaptive}
+    searcher = searcher_for(key, game, objective, epsilon, target, optimizer, **options)
     if trials is not None:
         trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     with shown_task(progress) as task:
         warn_if_long([searcher.work(), (game, 3 * (trials or affordable(game, *_TRIALS)))])
-        return found_attack(searcher, bandit, objective, adaptive, trials, task)
+        return found_attack(searcher, bandit, objective, trials, task, start)
 
 
 def found_attack(
     searcher: Searcher,
     bandit: Bandit,
     objective: str,
-    adaptive: bool,
     trials: int | None,
     task: Task,
+    start: Adversary | None = None,
 ) -> FoundAttack:
     """Search, and then measure the best attack, the paper's and none on fresh trials."""
-    searching, measuring = task.split(4 * (1 + _ADAPTIVE_COST * adaptive), 1)
-    family, attack = best_attack(searcher, adaptive, searching)
-    attacked, coupled = searcher.game.against(attack), searcher.game.against(Coupling())
-    games, root = (attacked, coupled, coupled.with_budget(0)), searcher.fresh_stream()
-    count = trials or affordable(attacked, *_TRIALS)
-    jobs = [Job(each, root, 0, count, searcher.epsilon) for each in games]
-    tallies = dict(run_jobs(jobs, on_trials=lambda done: measuring.advance(done / count / 3)))
-    found, coupling, none = (
-        summarise(tallies[number], each, searcher.epsilon) for number, each in enumerate(games)
-    )
-    value = float(found.arm_counts @ searcher.payoffs.astype(float) / count)
-    results = attack, found, coupling, none, objective, value, searcher.curves
-    return FoundAttack(*results, bandit=bandit, _game=attacked, _family=family, _searcher=searcher)
+    searching, measuring = task.split(12, 1)
+    if start is None:
+        best = searcher.best_attacks(searching)[0]
+        attack, attacked = searcher.adversary(best), searcher.attacked(best)
+    else:
+        attack = trained_from(start, searcher, searching)
+        attacked = searcher.game.against(attack)
+    coupled = searcher.game.against(Coupling())
+    games = attacked, coupled, coupled.with_budget(0)
+    tallies = searcher.tallies(games, trials or affordable(attacked, *_TRIALS), measuring)
+    estimates = [
+        summarise(*each, searcher.aim.epsilon) for each in zip(tallies, games, strict=True)
+    ]
+    results: Any = attack, *estimates, objective, searcher.value(tallies[0]), searcher.curves
+    return FoundAttack(*results, bandit=bandit, _game=attacked, _searcher=searcher)
 
 
 def searcher_for(
@@ -150,31 +167,19 @@ def searcher_for(
     epsilon: Epsilon = 0.0,
     target: int | None = None,
     optimizer: Any = None,
-    adaptive: bool = False,
-    only: str | None = None,
+    only: Any = None,
+    **flags: Any,
 ) -> Searcher:
+    """`flags` are those of `Aim`."""
     checks.refuse_tracing("A search", (key, game), "attack_value")
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise InputError(f"optimizer is {optimizer!r:.80}; give one such as optax.adam(0.1).")
     check_direction(only)
-    if adaptive and not game.learner.in_batches:
-        raise InputError(
-            f"An adaptive attack reads the scores of a phase, but {type(game.learner).__name__} "
-            "chooses pull by pull; search without."
-        )
     gap = checked_epsilon(epsilon, game.bandit.means)
     payoffs = np.asarray(payoff_by_arm(game.bandit.means, objective, gap, target))
-    target = None if target is None else int(target)
-    searcher = Searcher(game, payoffs, target, host_stream(key), optimizer, only, gap)
+    flags = {name: checks.flag(name, value) for name, value in flags.items()}
+    aim = Aim(payoffs, gap, None if target is None else int(target), only, **flags)
+    searcher = Searcher(game, aim, host_stream(key), optimizer=optimizer)
     if game.rules.needs_counts:
-        game.against(searcher.starts()[0].attack)  # refuses now if these attacks need steps
+        searcher.attacked(searcher.starts()[0])  # refuses now if these attacks need steps
     return searcher
-
-
-def best_attack(searcher: Searcher, adaptive: bool, task: Task) -> Candidate:
-    fixed_task, adaptive_task = task.split(1, _ADAPTIVE_COST * adaptive)
-    best = searcher.fixed_attacks(fixed_task)[0]
-    if adaptive and searcher.has_choice:
-        best = searcher.adaptive_attacks(best, adaptive_task)[0]
-    task.advance()
-    return best

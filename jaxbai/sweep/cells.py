@@ -39,7 +39,9 @@ class Cell:
         """The columns of the proved bound, which are NaN for a game that has none."""
         if obstacle(self.game):
             return dict.fromkeys(CERTIFIED, math.nan)
-        proved = certificate_of(self.game, self.epsilon, (self.search or {}).get("only"))
+        search = self.search or {}
+        limits = search.get("only"), search.get("flips_only", False)
+        proved = certificate_of(self.game, self.epsilon, *limits)
         return dict(zip(CERTIFIED, (proved.success, proved.log10_failure), strict=True))
 
     def row(self, tally: Tally, rare: dict[str, Any] | None = None) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from jaxbai.rare.estimator import weighted_estimate
 from jaxbai.sampling.bits import seed_key
 from jaxbai.sampling.devices import on_this_device, platform
 from jaxbai.search.files import attack_fields, attack_from
-from jaxbai.search.worst_attack import best_attack, searcher_for
+from jaxbai.search.worst_attack import searcher_for
 from jaxbai.sweep.cells import Cell
 from jaxbai.sweep.cluster import Cluster
 from jaxbai.sweep.journal import Journal
@@ -32,6 +32,7 @@ _LEAST_WORTH = 0.1  # With trials worth so little, more could narrow an interval
 _SHARE_DRAWS = {"cpu": 10**8}  # about a second of one process's work
 _ACCELERATOR_SHARE_DRAWS = 5 * 10**9
 _GUARANTEE = "guarantee 1"  # The number names the proof, so that a better one is computed afresh.
+_SEARCH = 2  # The first search, whose attacks bear no number, knew only tables.
 
 Span = tuple[int, int, int]  # a cell's index, and a first and a last trial
 
@@ -157,15 +158,21 @@ class Execution:
                 bar.update()
 
     def _search(self, cluster: Cluster) -> None:
+        def has_older_attacks() -> bool:
+            stored = (self.journal.get("attack", self.cells[index].name) for index in indices)
+            return any(each and each["notes"].get("search") != _SEARCH for each in stored)
+
         def search(cell: Cell) -> dict[str, Any]:
             assert cell.search is not None
-            searcher = searcher_for(
-                seed_key(self.seed), cell.game, epsilon=cell.epsilon, **cell.search
-            )
-            _, attack = best_attack(searcher, cell.search.get("adaptive", False), Task())
-            return attack_fields(attack, cell.game.sizes, cell.columns)
+            # The rows of one table must be comparable, so a folder keeps the search it began with.
+            tables_only = bool(cell.rare_trials) or (is_older and not cell.search.get("adaptive"))
+            options: Any = cell.search | {"epsilon": cell.epsilon, "tables_only": tables_only}
+            searcher = searcher_for(seed_key(self.seed), cell.game, **options)
+            attack = searcher.adversary(searcher.best_attacks(Task())[0])
+            return attack_fields(attack, cell.game.sizes, cell.columns | {"search": _SEARCH})
 
         indices = [index for index, cell in enumerate(self.cells) if cell.search is not None]
+        is_older = cluster.decide(has_older_attacks)
         self._each_cell(cluster, "attack", indices, search)
         self.adopt_attacks(cluster.decide)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from jaxbai.engine import tiles
 from jaxbai.engine.game import Game
 from jaxbai.inputs.user_code import user_code
 from jaxbai.sampling.bits import Stream
+from jaxbai.search.files import as_first_stored, attack_fields
 
 
 def fingerprint(tree: Any) -> str:
@@ -29,6 +31,14 @@ def fingerprint(tree: Any) -> str:
         digest.update(np.asarray(leaf, "<f4").tobytes() + str(np.shape(leaf)).encode())
     digest.update(str(getattr(tree, "segments", "")).encode())
     return digest.hexdigest()[:24]
+
+
+def attack_fingerprint(attack: Any) -> str:
+    """Of a saved attack. From version 4 on, it has words among its fields."""
+    fields = attack_fields(attack, (), None)
+    if fields["version"] < 4:
+        return fingerprint(as_first_stored(attack))
+    return _hashed(json.dumps(fields, sort_keys=True))
 
 
 def tails_fingerprint(bandit: Bandit) -> str:

@@ -57,7 +57,9 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
         if search is not None:
             searcher_for(seed_key(0), game, epsilon=epsilon, **search)  # refuses bad options now
         if rare_trials:
-            check_applies(game, rare_trials, epsilon, adaptive=bool(search and search["adaptive"]))
+            check_applies(
+                game, rare_trials, epsilon, adaptive=bool(search and search.get("adaptive"))
+            )
         facts = {
             "arms": bandit.arms,
             "u": float(learner.u) if isinstance(learner, PSS) else math.nan,

@@ -11,10 +11,15 @@ from typing import Any
 from jaxbai.catalogue.names import attack_named, is_saved_attack
 from jaxbai.errors import InputWarning
 from jaxbai.inputs.user_code import user_code
-from jaxbai.search.files import as_first_stored
 from jaxbai.sweep.bandits import bandit_from, bandit_name
 from jaxbai.sweep.cells import Cell
-from jaxbai.sweep.fingerprint import code_fingerprint, fingerprint, same_code, tails_fingerprint
+from jaxbai.sweep.fingerprint import (
+    attack_fingerprint,
+    code_fingerprint,
+    fingerprint,
+    same_code,
+    tails_fingerprint,
+)
 from jaxbai.sweep.spec import Spec
 
 
@@ -36,7 +41,7 @@ def identity(spec: Spec, cells: Sequence[Cell]) -> dict[str, Any]:
             "bandits": {name: fingerprint(bandit) for name, bandit in spec.bandits.items()},
             "learners": dict.fromkeys(spec.learners),
             "attacks": dict.fromkeys(spec.attacks)
-            | {name: fingerprint(as_first_stored(attack)) for name, attack in saved.items()},
+            | {name: attack_fingerprint(attack) for name, attack in saved.items()},
             "horizon": dict.fromkeys(map(str, spec.horizons)),
             spec.spending: dict.fromkeys(map(str, spec.amounts)),
         },

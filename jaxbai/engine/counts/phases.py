@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxbai.adversaries.jitter import Luck, luck_of
+from jaxbai.adversaries.luck import Luck, luck_of
 from jaxbai.adversaries.planned import Flips, Plan, Standing
 from jaxbai.adversaries.strategy import Clock, attack_keys
 from jaxbai.bandits.amount import Amount
@@ -121,12 +121,17 @@ def segment_plan(
     places: Int[Array, "slots trials"] | None = None,
     luck: Luck | None = None,
 ) -> Plan:
-    def plan_one(*seen: Any) -> Plan:
-        return game.planned.funded_plan(Standing(clock, ranking.means, ranking.target, *seen))
-
     pulls = survivors.pulls if game.parts.score.needs_pulls else None
-    seen = survivors.ranks, survivors.totals, survivors.flips_left[0], pulls, places, None, luck
-    plan = jax.vmap(plan_one, -1, -1)(*seen)
+    seen: Any = (
+        survivors.ranks,
+        survivors.totals,
+        survivors.flips_left[0],
+        pulls,
+        places,
+        None,
+        luck,
+    )
+    plan = game.planned.plan_tile(Standing(clock, ranking.means, ranking.target, *seen))
     if plays_every_slot(game) and plan.others is None:
         # The other arms must be drawn in this segment too, so they join with no flips.
         plan = plan._replace(others=Flips(*jnp.zeros((2, *survivors.ranks.shape), jnp.float32)))

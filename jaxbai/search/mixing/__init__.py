@@ -1,5 +1,5 @@
-"""`Mixing` and `Adaptive` attacks as families for the search.
+"""`Mixing` attacks as families for the search.
 
-`layouts` decides which columns and targets a game calls for, `family` and `adaptive` make and train
-the tables, and `description` puts them into words.
+`layouts` decides which columns and targets a game calls for, `family` makes the tables and gives
+their log-odds to training, and `description` puts them into words.
 """

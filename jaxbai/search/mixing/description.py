@@ -4,15 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
-from jaxbai.adversaries.adaptive import Adaptive
-from jaxbai.adversaries.features import FEATURES
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.bandits.base import Bandit
-from jaxbai.inputs.typed import one_line
+from jaxbai.search.naming import MOST_NAMES, arm_label, arms_at, phase_lines, ranked_arms
 
-_MOST_LINES, _MOST_NAMES, _LONGEST_LABEL = 12, 4, 40
 _ALIKE = 0.1  # the largest difference between chances that are told as one
 
 
@@ -44,11 +41,6 @@ def segment_runs(attack: Mixing, phase: int) -> Iterator[range]:
     )
 
 
-def busy_phases(spent: Float[np.ndarray, " phases"]) -> Bool[np.ndarray, " phases"]:
-    """Those with over a hundredth of the spend, or all if it isn't known."""
-    return ~(spent <= 0.01 * spent.sum())
-
-
 def columns_in_play(attack: Mixing, size: int) -> int:
     """How many columns stand for an arm in a phase with `size` active arms."""
     width = attack.down.shape[-1]
@@ -73,14 +65,16 @@ def column_groups(
     ]
     for run in alike_runs(chances[filled]):
         first, last = filled[run.start], filled[run.stop - 1]
-        groups.append(Group(_ranked(bandit, ends[first - 1], ends[last]), range(first, last + 1)))
+        groups.append(
+            Group(ranked_arms(bandit, ends[first - 1], ends[last]), range(first, last + 1))
+        )
     return groups
 
 
 def _named(role: str, attack: Mixing, bandit: Bandit) -> str:
     if attack.target is None or bandit.labels is None:
         return role
-    return f"{role} {_label(bandit, int(attack.target))}"
+    return f"{role} {arm_label(bandit, int(attack.target))}"
 
 
 def _active_places(columns: range, width: int) -> str:
@@ -91,53 +85,26 @@ def _active_places(columns: range, width: int) -> str:
     return f"active arms in places {columns.start + 1} to {columns.stop}"
 
 
-def _ranked(bandit: Bandit, start: int, stop: int) -> str:
-    """The arms whose ranks by mean lie in a range, by label if they are few."""
-    arms = _arms_at(bandit, start, stop)
-    if bandit.labels is not None and 0 < len(arms) < _MOST_NAMES:
-        return f"arm{'s' * (len(arms) > 1)} {', '.join(_label(bandit, arm) for arm in arms)}"
-    return f"arm ranked {stop}" if stop == start + 1 else f"arms ranked {start + 1} to {stop}"
-
-
-def _arms_at(bandit: Bandit, start: int, stop: int) -> list[int]:
-    """The arms at these ranks, or none if a tie leaves that to chance."""
-    means = np.asarray(bandit.means)
-    ranked = np.sort(means)[::-1][start:stop]
-    arms = np.flatnonzero((means >= ranked.min(initial=1)) & (means <= ranked.max(initial=0)))
-    return sorted(arms, key=lambda arm: -means[arm]) if len(arms) == stop - start else []
-
-
-def _label(bandit: Bandit, arm: int) -> str:
-    if bandit.labels is None:
-        return f"arm {arm}"
-    text = one_line(bandit.labels[arm])
-    return f'"{text}"' if len(text) <= _LONGEST_LABEL else f'"{text[: _LONGEST_LABEL - 3]}..."'
-
-
 def _roles(attack: Mixing, bandit: Bandit) -> str:
     def at_first(rank: int) -> str:
-        arms = [arm for arm in _arms_at(bandit, rank, rank + 1) if arm != attack.target]
-        return "".join(f" (at first {_label(bandit, arm)})" for arm in arms)
+        arms = [arm for arm in arms_at(bandit, rank, rank + 1) if arm != attack.target]
+        return "".join(f" (at first {arm_label(bandit, arm)})" for arm in arms)
 
     if attack.target is None:
         rival = f"the rival is the next best{at_first(1)}"
     else:
         role = "rival" if attack.tiers is None else "target"
-        rival = f"the {role} is {_label(bandit, int(attack.target))} while it is active"
+        rival = f"the {role} is {arm_label(bandit, int(attack.target))} while it is active"
     return f"The victim is the best active arm{at_first(0)}, and {rival}."
 
 
-def describe(
+def describe_table(
     attack: Mixing, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Bandit
-) -> str:
-    lines, busy = [_roles(attack, bandit)], np.flatnonzero(busy_phases(spent))
+) -> list[str]:
     act, segments = np.asarray(attack.act), attack.act.shape[1]
-    for phase in busy[:_MOST_LINES]:
-        row = min(phase, len(act) - 1)
-        lines.append(f"Phase {phase + 1}: spends {spent[phase]:,.1f} on average.")
-        if isinstance(attack, Adaptive):
-            lines[-1] += f" When it acts, it {_flips(attack, bandit, row, -1, sizes[phase])}."
-            continue
+
+    def details(phase: int) -> str:
+        row, text = min(phase, len(act) - 1), ""
         for run in (run for run in segment_runs(attack, row) if act[row, run.start].any()):
             span = (
                 f"segment {run.stop}"
@@ -146,15 +113,10 @@ def describe(
             )
             when = "It" if len(run) == segments else f"In {span} of {segments}, it"
             flips = _flips(attack, bandit, row, run.start, sizes[phase])
-            lines.append(f"  {when} acts {_acts(act[row, run.start])}, and {flips}.")
-    if len(busy) > _MOST_LINES:
-        lines.append(f"It also spends in {len(busy) - _MOST_LINES} later phases.")
-    if not len(busy):
-        lines.append("It spends nothing.")
-    elif isinstance(attack, Adaptive):
-        strongest = FEATURES[int(np.argmax(np.asarray(attack.weights)))]
-        lines.append(f"It reacts to the running scores, and acts more readily with {strongest}.")
-    return "\n".join(lines)
+            text += f"\n  {when} acts {_acts(act[row, run.start])}, and {flips}."
+        return text
+
+    return [_roles(attack, bandit), *phase_lines(spent, details)]
 
 
 def _acts(act: Float[np.ndarray, "2 2"]) -> str:
@@ -170,7 +132,7 @@ def _flips(attack: Mixing, bandit: Bandit, phase: int, segment: int, size: int) 
         chances = np.asarray(table)[phase, segment, : columns_in_play(attack, size)]
         named = [(name, chances[at.start]) for name, at in column_groups(attack, bandit, chances)]
         arms = [f"{name} ({_percent(p)})" if p < 0.95 else name for name, p in named if p > 0.1]
-        arms = arms if len(arms) <= _MOST_NAMES else [*arms[:2], "...", arms[-1]]
+        arms = arms if len(arms) <= MOST_NAMES else [*arms[:2], "...", arms[-1]]
         parts += [f"{verb} the {', '.join(arms)}"] if arms else []
     return " and ".join(parts) or "rarely flips an arm"
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Bool, Float
@@ -14,8 +13,7 @@ from scipy.special import expit, logit
 from jaxbai.adversaries.mixing import DIRECTIONS, Mixing
 from jaxbai.engine.game import Game
 from jaxbai.inputs import checks
-from jaxbai.search.family import Family
-from jaxbai.search.mixing import description
+from jaxbai.search.family import SIZES, Aim, Family, with_fields
 from jaxbai.search.mixing.layouts import Layout, evenly, layouts_for
 
 # The starts try so many times at which to begin spending, and the variations try so many.
@@ -34,12 +32,11 @@ _PATTERNS = (  # when to act, by the victim's draw and then the rival's
 Sides = tuple[Bool[np.ndarray, " columns"], Bool[np.ndarray, " columns"]]  # lowered, and raised
 
 
-def families_for(
-    game: Game, payoffs: Float[np.ndarray, " arms"], target: int | None, only: str | None
-) -> list[Family]:
-    layouts = layouts_for(game, payoffs, target, only)
+def table_families(game: Game, aim: Aim) -> list["MixingFamily"]:
+    layouts = layouts_for(game, aim.payoffs, aim.target, aim.only)
     periods = _STARTING_PERIODS if len(layouts) == 1 else _STARTING_PERIODS // 4
-    return [MixingFamily(game, layout, only, periods) for layout in layouts]
+    sizes = (None,) if game.bandit.binary or aim.flips_only else SIZES
+    return [MixingFamily(game, layout, aim.only, periods, sizes) for layout in layouts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +51,11 @@ class MixingFamily(Family):
     layout: Layout
     only: str | None
     starting_periods: int
-
-    describe = staticmethod(description.describe)
+    sizes: tuple[float | None, ...]
 
     @property
     def can_relax(self) -> bool:
+        """Whether the smooth relaxation can play these attacks."""
         is_tiered = self.layout.tiers is not None and len(self.layout.tiers) > 0
         return (
             not is_tiered
@@ -67,10 +64,10 @@ class MixingFamily(Family):
         )
 
     def starts(self) -> list[Mixing]:
-        timings, sides = self._timings(self.starting_periods), self.sides(self.layout.first_depths)
+        timings, sides = self._timings(self.starting_periods), self._sides(self.layout.first_depths)
         choices = product(timings, _PATTERNS, sides, self.layout.first_targets)
         return [
-            self._attack(timing * pattern, down, up, arm)
+            self._attack(timing * pattern, down, up, arm, self.sizes[0])
             for timing, pattern, (down, up), arm in choices
         ]
 
@@ -83,10 +80,12 @@ class MixingFamily(Family):
         acts = [each * pattern for each in self._timings(_MOST_PERIODS)]
         acts += [timing * each for each in _PATTERNS]
         depths = np.geomspace(1, self.layout.columns, _MOST_DEPTHS).round()
+        arm, size = attack.target, attack.size
         return [
-            *(self._attack(each, down, up, attack.target) for each in acts),
-            *(self._attack(act, *both, attack.target) for both in self.sides(np.unique(depths))),
-            *(self._attack(act, down, up, arm) for arm in self.layout.targets),
+            *(self._attack(each, down, up, arm, size) for each in acts),
+            *(self._attack(act, *both, arm, size) for both in self._sides(np.unique(depths))),
+            *(self._attack(act, down, up, each, size) for each in self.layout.targets),
+            *(self._attack(act, down, up, arm, each) for each in self.sizes),
         ]
 
     def parameters(self, attack: Mixing) -> dict[str, np.ndarray]:
@@ -102,17 +101,18 @@ class MixingFamily(Family):
     @staticmethod
     def with_parameters(attack: Mixing, parameters: dict[str, Any]) -> Mixing:
         chance: Any = jax.nn.sigmoid if checks.is_traced(parameters) else expit
-        return with_tables(attack, {name: chance(odds) for name, odds in parameters.items()})
+        return with_fields(attack, {name: chance(odds) for name, odds in parameters.items()})
 
     def rounded(self, attack: Mixing) -> Mixing:
+        """A trained attack, with its near-certainties made certain."""
         tables = {}
         floors = {"act": self._slow_rate, "down": _NEARLY_NEVER, "up": _NEARLY_NEVER}
         for name, floor in floors.items():
             table = np.asarray(getattr(attack, name))
             tables[name] = np.where(table < floor, 0, np.where(table > _NEARLY_ALWAYS, 1, table))
-        return with_tables(attack, tables)
+        return with_fields(attack, tables)
 
-    def sides(self, depths: Iterable[int]) -> list[Sides]:
+    def _sides(self, depths: Iterable[int]) -> list[Sides]:
         """Lower the best arms, raise the rival or all the rest, or do both."""
         column, found = np.arange(self.layout.columns), {}
         is_rival = column == self.layout.rival_column
@@ -145,16 +145,12 @@ class MixingFamily(Family):
 
     def _blank(self) -> Mixing:
         none = np.zeros(self.layout.columns)
-        return self._attack(np.zeros((*self._periods, 2, 2)), none, none, self.layout.targets[0])
+        never = np.zeros((*self._periods, 2, 2))
+        return self._attack(never, none, none, self.layout.targets[0], self.sizes[0])
 
-    def _attack(self, act: np.ndarray, down: np.ndarray, up: np.ndarray, target: Any) -> Mixing:
+    def _attack(
+        self, act: np.ndarray, down: np.ndarray, up: np.ndarray, target: Any, size: Any
+    ) -> Mixing:
         shape = *self._periods, self.layout.columns
         sides = (np.broadcast_to(side, shape).astype(np.float32) for side in (down, up))
-        return Mixing(act, *sides, target=target, tiers=self.layout.tiers)
-
-
-def with_tables(attack: Mixing, tables: dict[str, Any]) -> Mixing:
-    """The attack with these arrays in place of the fields that they are named after."""
-    return eqx.tree_at(
-        lambda each: [getattr(each, name) for name in tables], attack, list(tables.values())
-    )
+        return Mixing(act, *sides, target=target, tiers=self.layout.tiers, size=size)

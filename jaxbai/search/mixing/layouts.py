@@ -45,7 +45,7 @@ def layouts_for(
         return [slots, Layout(_TIERS + 1, [depth, _TIERS], [target], [target], tiers)]
     if is_one_victim(payoffs):
         return _against_one_victim(game, only)
-    good, targets = int((payoffs == 0).sum()), _worthwhile_targets(means, payoffs)
+    good, targets = int((payoffs == 0).sum()), worthwhile_targets(means, payoffs)
     if len(np.unique(payoffs)) <= 2:
         # Every bad arm pays the same. The attack lowers the good arms and raises the next active
         # one, or a target. The tiers keep good and bad arms apart after some have been dropped.
@@ -94,7 +94,7 @@ def _capped(game: Game, columns: int) -> int:
     return min(game.arms, max(3, columns), max(_LEAST_CAP, _MOST_ENTRIES // max(1, game.phases)))
 
 
-def _worthwhile_targets(means: Float[np.ndarray, " arms"], payoffs: np.ndarray) -> list:
+def worthwhile_targets(means: Float[np.ndarray, " arms"], payoffs: np.ndarray) -> list:
     """One arm for each mean that pays, the highest first."""
     paying = np.flatnonzero(payoffs > 0)
     distinct = paying[np.unique(-means[paying], return_index=True)[1]]

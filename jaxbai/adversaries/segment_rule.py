@@ -1,0 +1,203 @@
+"""A learned rule that decides for a segment at a time, and so runs on the counts engine."""
+
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxbai.adversaries.cut import Cut
+from jaxbai.adversaries.mixing import checked_weights
+from jaxbai.adversaries.outlook import BySlot, ByTrial, Outlook
+from jaxbai.adversaries.planned import Plan, Planned, Standing
+from jaxbai.adversaries.rule import Rule, between_0_and_1, squashed
+from jaxbai.adversaries.strike import TINY, Strike, shifts_of_a_step
+from jaxbai.errors import unknown
+from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_PHASES
+from jaxbai.sampling.form import fenced
+from jaxbai.sampling.rows import pick
+
+# What a unit of budget buys: a flip of the pulled arm, of every arm on a step, or of one arm.
+BUYS = ("pull", "step", "arm")
+
+
+class SegmentRule(Rule, Planned):
+    """Works out the flips that would put the losers behind, and makes them as late as it can.
+
+    Before each segment it projects the scores to the end of the phase or batch, and finds the `Cut`
+    there. It spends only if the head "strike" is positive, or the phase is the last. It then aims
+    to pass the cut by "margin" standard deviations. "lean" moves that work from raising to
+    lowering, and "patience" leaves more of it to later segments.
+
+    Attributes:
+        phases: how many the learner has.
+        segments: the relative lengths of a phase's segments.
+        buys: one of `BUYS`, which follows from the cost and from whether the pull is known.
+        size: as for `Mixing`.
+    """
+
+    HEADS: ClassVar[tuple[str, ...]] = ("strike", "margin", "lean", "patience")
+    FEATURES: ClassVar[dict[str, str]] = {
+        "one": "",
+        "phase": "the game is late",
+        "first": "the phase is the first",
+        "last but one": "the phase is the last but one",
+        "last": "the phase is the last",
+        "time": "the phase is nearly over",
+        "last segment": "the segment is the last of its phase",
+        "kept": "the phase keeps most of its arms",
+        "odds without": "the victim is likely to fall behind anyway",
+        "odds with": "spending everything is likely to put the victim behind",
+        "gain": "spending everything would remove much of the victim's chance",
+        "cheap": "passing the cut would take little of the budget",
+        "reach": "the budget can move the gap by many standard errors",
+        "margin": "the victim leads by many standard errors",
+        "true margin": "the pulls so far are enough to tell the victim from the rival",
+        "victim chance": "the victim is likely to be pulled",
+        "rival chance": "the rival is likely to be pulled",
+        "lowering cheaper": "lowering is cheaper than raising",
+        "room": "the phase has room for the whole budget",
+    }
+    plans_tiles: ClassVar[bool] = True
+    phases: Int[Array, ""]
+    segments: Int[Array, " segments"]
+    buys: str = eqx.field(static=True)
+    size: Float[Array, ""] | None
+
+    def __init__(
+        self,
+        weights: Any,
+        losers: int,
+        target: Any,
+        only: str | None,
+        phases: int,
+        segments: Any,
+        buys: str,
+        size: Any,
+    ) -> None:
+        Rule.__init__(self, weights, losers, target, only)
+        if buys not in BUYS:
+            raise unknown("value of buys", buys, BUYS)
+        self.phases = np.int32(checks.whole("phases", phases, 1, MAX_PHASES))  # type: ignore[assignment]
+        self.segments, self.buys = np.array(checked_weights(segments), np.int32), buys  # type: ignore[assignment]
+        self.size = None if size is None else checks.probability("size", size)
+
+    @property
+    def segment_weights(self) -> Int[Array, " segments"]:
+        return self.segments
+
+    @property
+    def target_arm(self) -> Int[Array, ""]:
+        return self.target
+
+    @property
+    def largest_shift(self) -> Float[Array, ""] | None:
+        return self.size
+
+    @property
+    def has_allowances(self) -> bool:
+        return self.buys == "pull"
+
+    @property
+    def flips_one_arm(self) -> bool:
+        return self.buys == "arm"
+
+    @property
+    def reaches_all(self) -> bool:
+        return self.buys == "step"
+
+    def reads_history(self, arms: int) -> bool:
+        return True
+
+    def plan(self, standing: Standing) -> Plan:
+        clock, size = standing.clock, 1.0 if self.size is None else jnp.maximum(self.size, 1e-6)
+        outlook = fenced(clock.start, lambda: Outlook.of(standing))
+        is_target = outlook.live & (standing.ranks == standing.target_rank)
+        is_no_loser = outlook.live & (standing.ranks >= self.losers)
+        wanted = jnp.where(outlook.total(is_target) > 0, is_target, is_no_loser)
+        may_lower, may_raise = self.only != "up", self.only != "down"
+        down = jnp.minimum(outlook.means, size) * may_lower
+        up = jnp.minimum(1 - outlook.means, size) * may_raise
+        reach = [each * outlook.pulls_left * outlook.worth for each in (down, up)]
+        cut = fenced(clock.start, lambda: Cut.of(outlook, wanted, clock.keep, *reach))
+        seen: Any = 1.0  # the chance that the learner sees a flip that is paid for
+        if self.buys != "pull":
+            seen = outlook.pulls_left / (jnp.float32(clock.length - clock.start) + TINY) + TINY
+        may_move = (cut.falling & may_lower) | (cut.rising & may_raise)
+        prices = jnp.where(may_move, 1 / (outlook.worth * seen + TINY), 0.0)
+        decided = fenced(clock.start, lambda: self._decide(standing, outlook, cut, prices))
+        strike = Strike(outlook, cut, prices, jnp.where(cut.falling, down, up) / seen, *decided)
+        if self.buys == "step":
+            return strike.on_every_arm(clock, size, ~wanted & may_lower, wanted & may_raise)
+        return (
+            fenced(clock.start, strike.on_pulls) if self.buys == "pull" else strike.on_one_arm(size)
+        )
+
+    def _decide(
+        self, standing: Standing, outlook: Outlook, cut: Cut, prices: BySlot
+    ) -> tuple[ByTrial, ...]:
+        """The fields of `Strike` from `budget` on."""
+        clock, budget = standing.clock, jnp.float32(standing.flips_left)[None]
+        noise = jnp.sqrt(jnp.add(*cut.at_leads(outlook.variances)))
+        scores, means, worth, pulls_now = map(
+            cut.at_leads, (outlook.scores, outlook.means, outlook.worth, outlook.pulls_now)
+        )
+        # Unlike the noise, this counts the luck of the pulls that are past.
+        error = jnp.sqrt(
+            sum(jnp.maximum(scores[i], 1) * worth[i] * (1 - means[i]) + 1 / 12 for i in (0, 1))
+        )
+        to_lower, to_raise = (
+            outlook.total(jnp.where(side & (cut.behind <= noise), prices, 0.0)) + TINY
+            for side in cut[:2]
+        )
+        lowering_cheaper = squashed(4 * jnp.log(to_raise / to_lower))
+        if self.buys == "step":
+            affordable = budget * jnp.add(*shifts_of_a_step(cut, prices))
+        else:
+            lean: Any = {None: (1 + lowering_cheaper) / 2, "up": 0.0, "down": 1.0}[self.only]
+            affordable = cut.affordable(outlook, budget, prices, lean)
+        reach = jnp.minimum(affordable, cut.most_fall + cut.most_rise)
+        without, with_all = (squashed((shift - cut.gap) / noise) for shift in (0, reach))
+        in_batches = standing.chances is not None
+        is_last = (clock.phase >= self.phases - 1) | ((clock.keep == 1) & (not in_batches))
+        true_gap = (means[0] - means[1]) * scores[0] / (means[0] + TINY)
+        features = {
+            "one": 1,
+            "phase": _signed_share(clock.phase, self.phases - 1),
+            "first": clock.phase == 0,
+            "last but one": clock.phase == self.phases - 2,
+            "last": is_last,
+            "time": _signed_share(clock.start, clock.length),
+            "last segment": clock.stop == clock.length,
+            "kept": _signed_share(clock.keep, clock.size),
+            "odds without": without,
+            "odds with": with_all,
+            "gain": 2 * (with_all - without) / (1.001 - without) - 1,
+            "cheap": 1 - 2 * squashed(2 * jnp.maximum(cut.gap + noise, 0) / (affordable + TINY)),
+            "reach": 2 * squashed(affordable / error / 2) - 1,
+            "margin": 2 * squashed(cut.gap / error / 2),
+            "true margin": squashed(true_gap / error / 2),
+            "victim chance": _signed_share(pulls_now[0], clock.stop - clock.start),
+            "rival chance": _signed_share(pulls_now[1], clock.stop - clock.start),
+            "lowering cheaper": lowering_cheaper,
+            "room": 2 * reach / (affordable + TINY) - 1,
+        }
+        luck: Any = jax.tree.map(lambda words: words[None], standing.luck)
+        heads = self.heads(luck, fenced(clock.start, lambda: features))
+        # A batch settles nothing, so a lead must also outlast the batches to come.
+        unit = jnp.where(in_batches & ~is_last, jnp.hypot(noise, error), noise)
+        strikes = ((heads["strike"] > 0) | is_last) & pick(cut.falling, cut.leads[:1])
+        shares = (between_0_and_1(heads[name]) for name in ("lean", "patience"))
+        return (
+            jnp.where(strikes, budget, 0.0),
+            cut.gap + heads["margin"] * unit,
+            affordable,
+            *shares,
+        )
+
+
+def _signed_share(part: Array, whole: Array) -> Array:
+    return 2 * jnp.float32(part) / jnp.float32(jnp.maximum(whole, 1)) - 1

@@ -1,0 +1,140 @@
+"""Plays a search's attacks on the true simulator, and races them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from jaxbai.adversaries.base import Adversary
+from jaxbai.adversaries.ties import DecideTies
+from jaxbai.bandits.amount import ONE
+from jaxbai.engine.game import Game
+from jaxbai.estimation.measures import SEARCH
+from jaxbai.estimation.progress import Task
+from jaxbai.estimation.result import Estimate, summarise
+from jaxbai.estimation.runner import Job, run_jobs
+from jaxbai.estimation.tally import Tally
+from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
+from jaxbai.sampling.bits import Stream
+from jaxbai.search.effort import race_trials
+from jaxbai.search.family import Aim, Candidate, with_fields
+from jaxbai.search.race import Rounds, race
+
+
+@dataclass
+class Arena:
+    """One game and one aim, with a supply of fresh trials.
+
+    Attributes:
+        game: the game, whose own adversary is ignored.
+        aim: what attacks are measured by.
+        root: the stream from which every fresh set of trials comes.
+    """
+
+    game: Game
+    aim: Aim
+    root: Stream
+    _streams_used: int = 0
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether one attack can do better than another."""
+        return any(self.game.budget) and bool(np.ptp(self.aim.payoffs))
+
+    @property
+    def may_decide_ties(self) -> bool:
+        return not (self.aim.flips_only or self.aim.tables_only) and int(self.game.horizon) < ONE
+
+    @cached_property
+    def certificate(self) -> Certificate | None:
+        if obstacle(self.game):
+            return None
+        return certificate_of(self.game, self.aim.epsilon, self.aim.only, self.aim.flips_only)
+
+    def fresh_stream(self) -> Stream:
+        """Trials that nothing before has seen."""
+        self._streams_used += 1
+        words = np.random.SeedSequence([*map(int, self.root), self._streams_used]).generate_state(2)
+        return Stream(*words)
+
+    def on(self, game: Game) -> Self:
+        """The same aim in another game, with trials of its own."""
+        return replace(self, game=game, root=self.fresh_stream())
+
+    def adversary(self, candidate: Candidate) -> Adversary:
+        return self._deciding_ties(candidate) if candidate.decides_ties else candidate.attack
+
+    def attacked(self, candidate: Candidate) -> Game:
+        """An attack that decides ties for no arm shares a compilation with one that does."""
+        wraps = self.may_decide_ties or candidate.decides_ties
+        return self.game.against(self._deciding_ties(candidate) if wraps else candidate.attack)
+
+    def _deciding_ties(self, candidate: Candidate) -> DecideTies:
+        game, aim = self.game, self.aim
+        losers = aim.losers(np.asarray(game.bandit.means)) if aim.target is None else game.arms
+        # Padding matters only to arms without a single 1, and may need the engine to count pulls.
+        counts_pulls = (
+            not game.is_phased or game.parts.score.needs_pulls or game.learner.foreseeable
+        )
+        only = aim.only or (None if counts_pulls else "down")
+        return DecideTies(candidate.attack, losers * candidate.decides_ties, aim.target, only)
+
+    def tallies(
+        self, games: Sequence[Game], trials: int, task: Task, root: Stream | None = None
+    ) -> list[Tally]:
+        """Of trials that the games share, which are fresh by default."""
+        root, (payoffs, epsilon, *_) = root or self.fresh_stream(), self.aim
+        jobs = [Job(game, root, 0, trials, epsilon, payoffs=payoffs) for game in games]
+        done = dict(
+            run_jobs(
+                jobs, recorder=SEARCH, on_trials=lambda n: task.advance(n / trials / len(jobs))
+            )
+        )
+        return [done[number] for number in range(len(jobs))]
+
+    def estimate(self, game: Game, trials: int, root: Stream) -> Estimate:
+        return summarise(self.tallies([game], trials, Task(), root)[0], game, self.aim.epsilon)
+
+    def value(self, tally: Tally) -> float:
+        return float(tally["outputs"] @ self.aim.payoffs.astype(float) / tally.trials)
+
+    def values(
+        self, pool: Sequence[Candidate], batches: int, task: Task
+    ) -> Float[np.ndarray, " attacks"]:
+        games = [self.attacked(each) for each in pool]
+        tallies = self.tallies(games, race_trials(games[0], batches), task)
+        return np.array([self.value(each) for each in tallies])
+
+    def slope(self, candidate: Candidate, trials: int) -> tuple[float, Float[np.ndarray, "..."]]:
+        """A jittered rule's value, and its slope in the weights, from mirrored pairs of trials."""
+        rule = candidate.attack
+        mirrored = candidate._replace(attack=with_fields(rule, {"jitter": -rule.jitter}))
+        pair = self.tallies([self.attacked(candidate), self.attacked(mirrored)], trials, Task())
+        first, second = map(self.value, pair)
+        where_up = (pair[0]["lucky_payoffs"] - pair[1]["lucky_payoffs"]) / trials
+        slope = (2 * where_up - (first - second)) / (2 * rule.jitter)
+        slope = np.float32(slope[: rule.weights.size].reshape(rule.weights.shape))
+        return (first + second) / 2, slope  # type: ignore[return-value]
+
+    def race(self, pool: Sequence[Candidate], rounds: Rounds, task: Task) -> list[Candidate]:
+        def values_of(pool: list[Candidate], batches: int) -> np.ndarray:
+            return self.values(pool, batches, task.part(1 / len(rounds)))
+
+        pool = distinct(pool)
+        return race(pool, rounds, values_of) if len(pool) > 1 else pool
+
+
+def content(candidate: Candidate) -> tuple[Any, ...]:
+    numbers = (np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(candidate.attack))
+    return candidate.decides_ties, *numbers
+
+
+def distinct(pool: Sequence[Candidate]) -> list[Candidate]:
+    first_of: dict[tuple[Any, ...], Candidate] = {}
+    for candidate in pool:
+        first_of.setdefault(content(candidate), candidate)
+    return list(first_of.values())

@@ -1,0 +1,186 @@
+"""The learned rules as families for the search.
+
+A start is a rule that a person might write. Variations add a few more such ideas to it, and
+training then moves every weight.
+"""
+
+import abc
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, ClassVar
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbai.adversaries.rule import Rule
+from jaxbai.adversaries.segment_rule import SegmentRule
+from jaxbai.adversaries.step_rule import StepRule
+from jaxbai.engine.game import Game
+from jaxbai.search.family import SIZES, Aim, Family, with_fields
+from jaxbai.search.mixing.layouts import evenly, is_one_victim, worthwhile_targets
+
+Idea = dict[tuple[str, str], float]  # weights, by head and feature
+_FIRST_TARGETS, _MOST_TARGETS = 2, 16
+_BLOCK_SEGMENTS, _MOST_SEGMENTS = 8, 64  # in a phase of blocks, and about so many in a whole game
+_PHASE = 10_000  # the unit of segments' lengths
+
+
+def rule_family(game: Game, aim: Aim) -> "RuleFamily":
+    """Only a rule that plans a segment can skip steps, and only that one knows of eliminations."""
+    on_counts = game.learner.in_batches and game.bandit.binary and not game.rules.needs_steps
+    return (_SegmentRules if on_counts or game.is_phased else _StepRules)(game, aim)
+
+
+@dataclass(frozen=True, eq=False)
+class RuleFamily(Family):
+    kind: ClassVar[type[Rule]]
+    game: Game
+    aim: Aim
+
+    @abc.abstractmethod
+    def _first_ideas(self) -> list[list[Idea]]:
+        """Each start takes one idea from each list."""
+
+    @abc.abstractmethod
+    def _further_ideas(self) -> list[Idea]:
+        """Each is tried as it is, and reversed."""
+
+    @abc.abstractmethod
+    def _rule(self, weights: Float[np.ndarray, "heads features"], target: int | None) -> Rule: ...
+
+    def starts(self) -> list[Rule]:
+        choices = product(product(*self._first_ideas()), self._targets(_FIRST_TARGETS))
+        return [self._rule(self._weights(*ideas), target) for ideas, target in choices]
+
+    def variations(self, attack: Rule) -> list[Rule]:
+        weights = np.asarray(attack.weights)
+        moves = [sign * self._weights(idea) for idea in self._further_ideas() for sign in (1, -1)]
+        aimed = (self._rule(weights, target) for target in self._targets(_MOST_TARGETS))
+        return [
+            *(with_fields(attack, {"weights": weights + move}) for move in moves),
+            *(with_fields(attack, {"losers": x.losers, "target": x.target}) for x in aimed),
+        ]
+
+    def _targets(self, most: int) -> list[int | None]:
+        if self.aim.target is not None or is_one_victim(self.aim.payoffs):
+            return [self.aim.target]
+        return [None, *evenly(worthwhile_targets(self._means, self.aim.payoffs), most)]
+
+    def _losers(self, target: int | None) -> int:
+        if self.aim.target is not None:
+            return self.game.arms
+        is_graded = len(np.unique(self.aim.payoffs)) > 2
+        return self.aim._replace(target=target if is_graded else None).losers(self._means)
+
+    @property
+    def _means(self) -> Float[np.ndarray, " arms"]:
+        return np.asarray(self.game.bandit.means)
+
+    def _weights(self, *ideas: Idea) -> Float[np.ndarray, "heads features"]:
+        heads, features = self.kind.HEADS, list(self.kind.FEATURES)
+        weights = np.zeros((len(heads), len(features)), np.float32)
+        for (head, feature), weight in (item for idea in ideas for item in idea.items()):
+            weights[heads.index(head), features.index(feature)] += weight
+        return weights
+
+
+class _StepRules(RuleFamily):
+    kind = StepRule
+
+    def _first_ideas(self) -> list[list[Idea]]:
+        usual = {("lower", "one"): 5.0, ("raise", "one"): 5.0, ("size", "one"): 5.0}
+        # With those gains, a price of 3 waits for a chance of 0.6 that the shift is seen.
+        prices = [{("price", "one"): price} for price in (0.5, 2.0, 3.5)]
+        timings: list[Idea] = [
+            {},
+            {("price", "ahead"): -2, ("price", "one"): 1},
+            {("price", "share to lower"): 4, ("price", "ahead"): -4},
+            {("price", "budget"): -6, ("price", "time"): -6},
+            {("price", "one"): 3, ("price", "time"): -3},
+            {("price", "one"): 8, ("price", "hurry"): -10},
+        ]
+        return [[usual], prices, timings]
+
+    def _further_ideas(self) -> list[Idea]:
+        ideas: list[Idea] = [
+            {("price", "one"): 0.8},
+            {("price", "margin"): 1.5},
+            {("price", "hurry"): -4, ("price", "one"): 2},
+            {("lower", "one"): 5},
+            {("raise", "one"): 5},
+        ]
+        ideas += [{("breadth", "one"): 3}] if self.game.arms > 2 else []
+        return ideas + ([] if self.aim.flips_only else [{("size", "one"): 5.5}])
+
+    def _rule(self, weights: np.ndarray, target: int | None) -> Rule:
+        pays_per_arm = self.game.rules.cost == "sum"
+        aim = self._losers(target), target, self.aim.only
+        return StepRule(weights, *aim, pays_per_arm, self.aim.flips_only)
+
+
+class _SegmentRules(RuleFamily):
+    kind = SegmentRule
+
+    def _first_ideas(self) -> list[list[Idea]]:
+        usual = {
+            ("patience", "one"): 2.0,
+            ("lean", "lowering cheaper"): 3.0,
+            ("margin", "last"): 3.0,
+        }
+        strikes: list[Idea] = [{("strike", "one"): -4}]
+        if self.game.phases == 1:
+            return [[usual], strikes, [{("margin", "one"): 1}]]
+        strikes += [{("strike", "one"): 4}, {("strike", "phase"): 6}]
+        strikes += [{("strike", "odds with"): 6, ("strike", "one"): -x} for x in (0, 3, 5)]
+        margins = [0.7, 2.0]
+        if not self.game.is_phased:
+            strikes.append(
+                {
+                    ("strike", "victim chance"): 6,
+                    ("strike", "rival chance"): 3,
+                    ("strike", "one"): 2,
+                }
+            )
+            margins.append(5.0)
+        return [[usual], strikes, [{("margin", "one"): margin} for margin in margins]]
+
+    def _further_ideas(self) -> list[Idea]:
+        return [
+            {("strike", "one"): 1.5},
+            {("strike", "phase"): 3},
+            {("margin", "one"): 0.7},
+            {("lean", "one"): 2},
+            {("lean", "one"): 6},
+            {("patience", "one"): 1},
+            {("patience", "one"): 5},
+        ]
+
+    def variations(self, attack: Any) -> list[Rule]:
+        others: list[dict[str, Any]] = [{"segments": self._segments(x)} for x in (0.4, 1.0, 2.5)]
+        others += [{"size": np.float32(size)} for size in SIZES if attack.size is not None]
+        return [*super().variations(attack), *(with_fields(attack, each) for each in others)]
+
+    def _rule(self, weights: np.ndarray, target: int | None) -> Rule:
+        game = self.game
+        buys = "pull" if game.pull_known else "arm" if game.rules.cost == "sum" else "step"
+        size = None if game.bandit.binary or self.aim.flips_only else 1.0
+        aim = self._losers(target), target, self.aim.only
+        return SegmentRule(weights, *aim, game.phases, self._segments(1.0), buys, size)
+
+    def _segments(self, stretch: float) -> np.ndarray:
+        """Random pulls get ever shorter segments, in about the time that spending takes.
+
+        The later a strike, the more is known.
+        """
+        game = self.game
+        if game.learner.foreseeable:
+            return np.ones(_BLOCK_SEGMENTS, np.int32)
+        best = float(self._means.max())
+        rates = {"up": 1 - best, "down": best, None: 0.5 if game.pull_known else best * (1 - best)}
+        rate = rates[self.aim.only] / (2 if game.pull_known else 1)
+        flippable = max(rate * int(game.horizon) / game.phases, 1e-6)
+        late = np.clip(1.5 * stretch * (int(game.budget.whole) + 1) / flippable, 0.002, 0.8)
+        count = int(np.clip(_MOST_SEGMENTS // 2 // game.phases, 1, 4 + 2 * (game.phases == 1)))
+        halvings = 0.6 ** np.arange(count - 1)
+        shares = [1 - late, *(late * halvings / max(halvings.sum(), 1))]
+        return np.maximum(np.round(_PHASE * np.array(shares)), 1).astype(np.int32)
