@@ -86,11 +86,54 @@ def moves_by_hand(means, budget, only):
 
 
 def least_success_by_hand(bandit, learner, only=None, **game):
-    def success(attack, trials, seed):
+    @jax.jit
+    def success(attack, seed):
         key = jax.random.fold_in(KEY, seed)
-        return jb.estimate(key, bandit, learner, attack, **game, trials=trials).success
+        return (jb.simulate(key, bandit, learner, attack, **game, trials=256).gap == 0).mean()
+
+    def measured(attack, first, batches):
+        return np.mean([success(attack, seed) for seed in range(first, first + batches)])
 
     pool = list(moves_by_hand(np.asarray(bandit.means), game["budget"], only))
-    for trials, count in ((512, 24), (8_192, 3), (32_768, 1)):
-        pool = sorted(pool, key=lambda attack: success(attack, trials, trials))[:count]
-    return success(pool[0], 100_000, 0)
+    for batches, count in ((1, 48), (8, 8), (48, 1)):
+        pool = sorted(pool, key=lambda attack: measured(attack, batches, batches))[:count]
+    return measured(pool[0], 100, 256)
+
+
+def exact_least_success(means, explore, horizon, budget, sees_pull=False, only=None):
+    """Of `Greedy` on two arms, the first the better, against whole flips. By backward induction.
+
+    A state is the first arm's pulls, each arm's total, and the flips left.
+    """
+
+    def first_leads(step):
+        pulls, first, second = np.ogrid[: step + 1, : step + 1, : step + 1]
+        lead = first * np.maximum(step - pulls, 1) - second * np.maximum(pulls, 1)
+        return (1 + np.sign(lead))[..., None] / 2
+
+    def allowed(drawn):
+        return {None: (0, 1), "up": (drawn, 1), "down": (0, drawn)}[only]
+
+    value = np.repeat(first_leads(horizon), budget + 1, -1)
+    for step in reversed(range(horizon)):
+        size, chance = step + 1, explore / 2 + (1 - explore) * first_leads(step)
+        paid = np.concatenate([np.full_like(value[..., :1], 2), value[..., :-1]], -1)
+
+        def after(arm, shown, pays, size=size, value=value, paid=paid):
+            at = [(1, shown, 0), (0, 0, shown)][arm]
+            return (paid if pays else value)[tuple(slice(i, i + size) for i in at)]
+
+        value = 0
+        for drawn in product((0, 1), repeat=2):
+            if sees_pull:
+                least = [
+                    np.min([after(arm, x, x != drawn[arm]) for x in allowed(drawn[arm])], 0)
+                    for arm in (0, 1)
+                ]
+                options = [least]
+            else:
+                shown = product(*map(allowed, drawn))
+                options = [[after(arm, x[arm], x != drawn) for arm in (0, 1)] for x in shown]
+            best = np.min([chance * a + (1 - chance) * b for a, b in options], 0)
+            value += np.prod(np.where(drawn, means, 1 - np.array(means))) * best
+    return value[0, 0, 0, budget]

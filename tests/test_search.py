@@ -23,7 +23,7 @@ def search(row, seed=0, **options):
 
 @pytest.mark.parametrize("row", REFERENCE["two_arm_optimum"])
 def test_two_arms_come_near_the_exact_optimum_and_not_below(row):
-    found = search(row).estimate
+    found = search(row, flips_only=True).estimate
     error = np.sqrt(row["success"] * (1 - row["success"]) / found.trials)
     assert row["success"] - SIGMAS * error <= found.success <= row["success"] + 0.005
 
@@ -34,7 +34,7 @@ def test_an_attack_is_found_saved_and_replayed(command, tmp_path):
     found = json.loads(out)
     assert status == 0 and path.with_suffix(".png").exists()
     assert found["success"] < found["coupling"]["success"] < found["no_attack"]["success"]
-    assert "lowers the victim and raises the rival" in found["description"]
+    assert "lowers the" in found["description"] and "and raises the" in found["description"]
     replay = json.loads(
         command(f"run {TWO_ARMS} --budget 10 --engine steps --json --attack", path)[1]
     )
@@ -56,7 +56,7 @@ def test_threshold_is_where_success_crosses_the_level(command):
     [
         (lambda text: text[:-20], "not a usable attack"),
         (lambda text: "[]", "lacks"),
-        (lambda text: text.replace('"version": 1', '"version": 4'), "newer jaxbai"),
+        (lambda text: text.replace('"version": 1', '"version": 5'), "newer jaxbai"),
         (lambda text: text.replace('"up"', '"upp"'), "'up' is missing"),
         (lambda text: text.replace("0.25", "1.25"), "from 0 to 1"),
         (lambda text: text.replace("0.25", "NaN"), "from 0 to 1"),
@@ -93,12 +93,12 @@ def test_the_threshold_matches_its_closed_form(row, seed):
 @pytest.mark.slow
 def test_an_adaptive_attack_does_better_and_the_steps_engine_agrees(tmp_path):
     row = REFERENCE["search"][0]
-    found, players = search(row, adaptive=True), (bandit_of(row), jb.PSS())
+    found, players = search(row), (bandit_of(row), jb.PSS())
     jb.save_attack(tmp_path / "a.json", found.adversary, *players)
     game = {"horizon": 2_000, "budget": 12.5, "engine": "steps"}
     steps = jb.estimate(KEY, *players, jb.load_attack(tmp_path / "a.json"), **game, trials=100_000)
     print(f"adaptive: {found.estimate.success} on counts, {steps.success} on steps")
-    assert found.estimate.engine == "counts" and max(found.estimate.success, steps.success) <= 0.52
+    assert found.estimate.engine == "counts" and max(found.estimate.success, steps.success) <= 0.5
     assert_same_law(found.estimate.arm_counts, steps.arm_counts)
 
 

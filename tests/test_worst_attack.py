@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 import pytest
-from own_players import Greedy, Softmax, least_success_by_hand
+from own_players import Greedy, Softmax, exact_least_success, least_success_by_hand
 from support import KEY
 
 import jaxbai as jb
@@ -109,3 +109,25 @@ def test_whole_flips_come_near_the_exact_worst_case(means, learner, horizon, exa
     game = {"horizon": horizon, "budget": 8, "flips_only": True}
     found = jb.search_attack(KEY, jb.Bernoulli(means), learner, **game)
     assert exact - 0.004 <= found.estimate.success <= exact + 0.04
+
+
+@pytest.mark.thorough
+def test_the_induction_gives_the_reference_value():
+    assert exact_least_success([0.7, 0.4], 0.3, 100, 8) == pytest.approx(0.58984, abs=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seed", "rules"), list(enumerate([{}, SEEN, UP, SEEN | UP, DOWN, SEEN | DOWN]))
+)
+def test_random_games_against_backward_induction(seed, rules):
+    rng = np.random.default_rng(seed)
+    means, explore = (
+        rng.uniform(0.55, 0.85) - np.array([0, rng.uniform(0.2, 0.4)]),
+        rng.uniform(0.1, 0.7),
+    )
+    game = {"horizon": int(rng.integers(40, 80)), "budget": int(rng.integers(2, 6)), **rules}
+    exact = exact_least_success(means, explore, **game)
+    found = jb.search_attack(KEY, jb.Bernoulli(means), Greedy(explore), **game, flips_only=True)
+    print(f"\n{game}: {found.estimate.success:.4f}, exactly {exact:.4f}")
+    assert exact - 0.004 <= found.estimate.success <= exact + 0.02

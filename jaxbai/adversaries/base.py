@@ -38,7 +38,8 @@ class View(eqx.Module):
     last_reward: Float[Array, ""]
     pulls: Int[Array, " arms"]
     _totals: Amount
-    _rough_probabilities: Float[Array, " arms"]
+    _rough_chances: Float[Array, " arms"]  # the learner's own, even if the pull is seen
+    _sees_pull: bool = eqx.field(static=True)
     _bandit: Bandit
     _reward_stream: Stream
 

@@ -5,13 +5,13 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxbai.sampling.bits import Stream, Use, Words
 
-Luck = tuple[Words, Words, Words, Words]  # a bit for each of up to 128 weights
+Luck = tuple[Words, ...]  # a bit for each weight of a rule
+_HASHES = 3  # of 64 bits each
 
 
 def luck_of(key: PRNGKeyArray) -> Luck:
     """From the key with which an attack begins a trial, or from those of a tile."""
-    first, second = (Stream.of_each(key).at(Use.LUCK, half) for half in range(2))
-    return (*first, *second)
+    return tuple(word for part in range(_HASHES) for word in Stream.of_each(key).at(Use.LUCK, part))
 
 
 def moves_up(luck: Luck, weight: int) -> Bool[Array, "*trials"]:

@@ -313,7 +313,7 @@ class Planned(Strategy, Adversary):
         target = self.target_rank(state.ranking)
         if progress.chances is not None:  # Each trial has its own arms, and only the end drops any.
             clock = clock._replace(size=progress.active.sum(dtype=jnp.int32), keep=jnp.int32(1))
-        _, totals, _, *more = jax.tree.map(lambda by_arm: by_arm[arms], progress)
+        _, totals, _, *more, _ = jax.tree.map(lambda by_arm: by_arm[arms], progress)
         seen: Any = ranks, totals, flips_left, *more, state.luck
         standing = Standing(clock, state.ranked_coins, target, *seen)
         if self.plans_tiles:

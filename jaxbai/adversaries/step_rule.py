@@ -27,6 +27,14 @@ class _Lead(NamedTuple):
     mean: Float[Array, ""]
     chance: Float[Array, ""]
     room: Float[Array, ""]
+    total: Float[Array, ""]
+    reward: Float[Array, ""]
+
+    def so_far(self) -> Float[Array, ""]:
+        return self.total / jnp.maximum(self.pulls - 1, 1)
+
+    def after(self, reward: Any) -> Float[Array, ""]:
+        return (self.total + reward) / self.pulls
 
 
 class StepRule(Rule):
@@ -67,6 +75,10 @@ class StepRule(Rule):
         "victim room": "the victim's reward can be lowered",
         "rival room": "the rival's reward can be raised",
         "others' room": "another arm is likely to be pulled, and can be moved",
+        "leader": "the victim has the higher mean so far",
+        "victim decisive": "the victim would lead after its reward, but not after a 0",
+        "rival decisive": "the rival would lead after a 1, but not after its reward",
+        "victim lost": "the victim has shown almost nothing",
         "true margin": "the pulls so far are enough to tell the victim from the rival",
     }
     reads_results: ClassVar[bool] = True
@@ -101,7 +113,8 @@ class StepRule(Rule):
         self, state: tuple[Luck, Array], key: PRNGKeyArray, view: View
     ) -> tuple[Any, Shifts]:
         luck, budget = state[0], jnp.maximum(state[1], view.budget_left)
-        arms, chances = jnp.arange(len(view.means), dtype=jnp.int32), view._rough_probabilities
+        arms = jnp.arange(len(view.means), dtype=jnp.int32)
+        chances = view.probabilities if view._sees_pull else view._rough_chances
         loses = losing_arms(view.means, self.losers, self.target)
         may_move = view.may_pull & jnp.where(loses, self.only != "up", self.only != "down")
         room = jnp.where(may_move, jnp.where(loses, view.rewards, 1 - view.rewards), 0.0)
@@ -110,7 +123,8 @@ class StepRule(Rule):
 
         def lead(among: Bool[Array, " arms"]) -> _Lead:
             arm = jnp.argmax(jnp.where(among, shown, -1.0)).astype(jnp.int32)
-            return _Lead(arm, *(each[arm] for each in (pulls, shown, view.means, chances, room)))
+            by_arm = pulls, shown, view.means, view._rough_chances, room, view.totals, view.rewards
+            return _Lead(arm, *(each[arm] for each in by_arm))
 
         victim, rival = lead(loses), lead(jnp.where(self.target < 0, ~loses, arms == self.target))
         is_lead = (arms == victim.arm) | (arms == rival.arm)
@@ -166,6 +180,9 @@ def _features(
         more = steps * (arm.chance + arm.pulls / (jnp.float32(view.step) + 2)) / 2
         return arm.pulls + more, (arm.shown * arm.pulls + arm.mean * more) / (arm.pulls + more)
 
+    def leads(first: Array, second: Array) -> Array:
+        return jnp.sign(first - second)
+
     (victim_pulls, victim_end), (rival_pulls, rival_end) = at_the_end(victim), at_the_end(rival)
     to_undo = (victim_end - rival_end) * jnp.minimum(victim_pulls, rival_pulls)
     return {
@@ -192,5 +209,11 @@ def _features(
         "victim room": victim.room,
         "rival room": rival.room,
         "others' room": 2 * others,
+        "leader": leads(victim.so_far(), rival.so_far()),
+        "victim decisive": leads(victim.after(victim.reward), rival.so_far())
+        - leads(victim.after(0), rival.so_far()),
+        "rival decisive": leads(victim.so_far(), rival.after(rival.reward))
+        - leads(victim.so_far(), rival.after(1)),
+        "victim lost": 2 - 2 * squashed(victim.total),
         "true margin": squashed((victim.mean - rival.mean) * per_error / 2),
     }

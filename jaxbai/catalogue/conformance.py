@@ -171,7 +171,8 @@ def check_adversary(adversary: Adversary, *, arms: int = _ARMS, run: bool = True
             last_reward=jnp.float32(0),
             pulls=pulls,
             _totals=Amount(pulls // 2, jnp.zeros_like(pulls)),
-            _rough_probabilities=chances,
+            _rough_chances=chances,
+            _sees_pull=False,
             _bandit=bandit,
             _reward_stream=Stream.of(key),
         )

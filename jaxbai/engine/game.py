@@ -26,7 +26,7 @@ from jaxbai.learners.base import Learner, policy_of
 from jaxbai.learners.batched import InEqualBatches
 from jaxbai.learners.in_phases import PhasedPolicy
 from jaxbai.learners.parts import Parts
-from jaxbai.learners.policy import Policy
+from jaxbai.learners.policy import Policy, Progress
 from jaxbai.learners.score import RealisedMean, RewardTotal
 from jaxbai.sampling import form
 
@@ -222,6 +222,14 @@ class Game(eqx.Module):
         charges = self.arms if self.rules.cost == "sum" and not self.pull_known else 1
         nudges, budget = self.nudges.paid_from(self.budget, self.horizon, charges)
         return replace(self, nudges=nudges, budget=budget)
+
+    def progress(self, learner_state: Any) -> Progress:
+        """What an attack plans from. A total that was only shaved still counts all its 1s."""
+        seen = self.learner.progress(learner_state, self.arms)
+        if self.nudges is not None and self.whole_flips and seen.fractions is not None:
+            is_shaved = (self.nudges.signs(self.bandit.means) < 0) & (seen.fractions > 0)
+            seen = seen._replace(totals=seen.totals + jnp.int32(is_shaved))
+        return seen._replace(active=accounted_for(seen.active), fractions=None)
 
     def with_budget(self, budget: Any) -> "Game":
         return replace(self, budget=budget_amount(budget))

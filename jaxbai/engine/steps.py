@@ -94,8 +94,7 @@ class Match:
         def one(referee: _Referee, state: Any) -> _Referee:
             left = referee.left
             flips = left.whole if self.game.whole_flips else left.whole + jnp.sign(left.units)
-            progress = self.learner.progress(state, self.game.arms)
-            seen = clock, progress._replace(active=accounted_for(progress.active)), flips
+            seen = clock, self.game.progress(state), flips
             return referee._replace(
                 adversary=self.game.adversary.begin_segment(referee.adversary, *seen)
             )
@@ -151,7 +150,7 @@ class Match:
         may_pull = accounted_for(learner.may_pull(learner_state))
         if game.rules.sees_pull:
             may_pull = jnp.arange(game.arms, dtype=jnp.int32) == arm
-            probabilities = rough = may_pull.astype(jnp.float32)
+            probabilities = may_pull.astype(jnp.float32)
         pulls, totals = referee.results or (None, None)
         return View(
             step=step,
@@ -163,7 +162,8 @@ class Match:
             last_reward=referee.last_reward,
             pulls=pulls,  # type: ignore[arg-type]
             _totals=totals,  # type: ignore[arg-type]
-            _rough_probabilities=rough,
+            _rough_chances=rough,
+            _sees_pull=game.rules.sees_pull,
             _bandit=game.bandit,
             _reward_stream=_step_stream(of_rewards, step),
         )

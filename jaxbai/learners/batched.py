@@ -265,7 +265,9 @@ class InEqualBatches(_BatchedPolicy, InBatches):
 
     def progress(self, state: Seen, arms: int) -> Progress:
         seen = state._totals.whole, state.means, state.pulls
-        return Progress(state.chances > 0, *seen, chances=state.chances)
+        return Progress(
+            state.chances > 0, *seen, chances=state.chances, fractions=state._totals.units
+        )
 
 
 class EachPullABatch(_BatchedPolicy):

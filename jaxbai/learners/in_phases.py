@@ -144,7 +144,9 @@ class PhasedPolicy(InBatches):
         scores = parts.scores(state.totals, state.pulls, state.phase, state.horizon)
         active = state.place < parts.schedule.size(state.phase)
         places = state.place if parts.allocation.foreseeable else None
-        return Progress(active, state.totals.whole, scores, state.pulls, places)
+        return Progress(
+            active, state.totals.whole, scores, state.pulls, places, None, state.totals.units
+        )
 
     def state_rules(self, state: PhasedState, horizon: int, pulls: int) -> dict[str, Any]:
         parts, order = self.parts, np.asarray(state.order)

@@ -24,6 +24,7 @@ class Progress(NamedTuple):
         pulls: each arm's pulls, if its score is divided by them.
         places: each arm's place in the order of blocks, if there are blocks.
         chances: each arm's chance of a pull in this batch, if the learner chose them.
+        fractions: the units by which each total passes its whole part, if that is known.
     """
 
     active: Bool[Array, " arms"]
@@ -32,6 +33,7 @@ class Progress(NamedTuple):
     pulls: Int[Array, " arms"] | None = None
     places: Int[Array, " arms"] | None = None
     chances: Float[Array, " arms"] | None = None
+    fractions: Int[Array, " arms"] | None = None
 
 
 class Policy(eqx.Module):

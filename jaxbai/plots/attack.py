@@ -27,7 +27,12 @@ from jaxbai.search.threshold import Threshold
 from jaxbai.search.worst_attack import FoundAttack
 
 _MOST_NAMED_ROWS, _MOST_BARS, _CURVE_POINTS = 8, 6, 21
-_STAGES = {"relaxed": "Relaxation", "score": "True trials", "adaptive": "Rule, true trials"}
+_STAGES = {
+    "relaxed": "Relaxation",
+    "score": "Gradient of true trials",
+    "rule by segment": "Rule by segment",
+    "rule by step": "Rule by step",
+}
 
 
 def attack_spend(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes:

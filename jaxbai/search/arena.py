@@ -106,7 +106,8 @@ class Arena:
         self, pool: Sequence[Candidate], batches: int, task: Task
     ) -> Float[np.ndarray, " attacks"]:
         games = [self.attacked(each) for each in pool]
-        tallies = self.tallies(games, race_trials(games[0], batches), task)
+        kinds = {type(game.adversary): game for game in games}.values()
+        tallies = self.tallies(games, min(race_trials(game, batches) for game in kinds), task)
         return np.array([self.value(each) for each in tallies])
 
     def slope(self, candidate: Candidate, trials: int) -> tuple[float, Float[np.ndarray, "..."]]:

@@ -44,8 +44,7 @@ def score_weights(payoff: Float[Array, " trials"]) -> Float[Array, " trials"]:
 
 def _play_steps(game: Game, streams: Stream) -> tuple[Int[Array, " trials"], Array]:
     """Reverse mode can't cross the loop over steps, so each trial sums its own score as it goes."""
-    learner, arms = game.learner, game.arms
-    start = learner.progress(learner.init(jax.random.key(0), arms, game.horizon), arms)
+    start = game.progress(game.learner.init(jax.random.key(0), game.arms, game.horizon))
     scorer = _Scorer(lax.stop_gradient(game.planned), start)
     played = steps.play(game.played_by(scorer), streams, record=False)
     scores = jax.tree.leaves(jax.vmap(scorer.total)(played.extra))

@@ -4,6 +4,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -31,7 +32,7 @@ class _Floats:
 
 
 def _is_float(leaf: Any) -> bool:
-    return eqx.is_inexact_array_like(leaf)
+    return isinstance(leaf, float) or eqx.is_inexact_array(leaf)
 
 
 def trained_from(start: Any, searcher: Searcher, task: Task) -> Trainable:
@@ -49,5 +50,6 @@ def trained_from(start: Any, searcher: Searcher, task: Task) -> Trainable:
     optimizer, effort = searcher.optimizer or _OPTIMIZER, (_STEPS, training_trials(game))
     training = game, aim.payoffs, searcher.fresh_stream(), optimizer, *effort
     [trained], searcher.curves["score"] = train_scored(_Floats(), [held(start)], *training, task)
+    trained = jax.tree.map(lambda x: jnp.asarray(x) if isinstance(x, np.ndarray) else x, trained)
     both = searcher.tallies([game.against(trained), game], race_trials(game, 8), Task())
     return trained if searcher.value(both[0]) >= searcher.value(both[1]) else start

@@ -22,13 +22,22 @@ from jaxbai.search.mixing.layouts import evenly, is_one_victim, worthwhile_targe
 Idea = dict[tuple[str, str], float]  # weights, by head and feature
 _FIRST_TARGETS, _MOST_TARGETS = 2, 16
 _BLOCK_SEGMENTS, _MOST_SEGMENTS = 8, 64  # in a phase of blocks, and about so many in a whole game
+_SHORT = 4_000  # steps × arms
 _PHASE = 10_000  # the unit of segments' lengths
 
 
-def rule_family(game: Game, aim: Aim) -> "RuleFamily":
-    """Only a rule that plans a segment can skip steps, and only that one knows of eliminations."""
-    on_counts = game.learner.in_batches and game.bandit.binary and not game.rules.needs_steps
-    return (_SegmentRules if on_counts or game.is_phased else _StepRules)(game, aim)
+def rule_families(game: Game, aim: Aim) -> list["RuleFamily"]:
+    """Only a rule that plans a segment can skip steps, and only that one knows of eliminations.
+
+    One that decides at every step sees every arm's draw. Against batches that gains points, so a
+    short game gets both.
+    """
+    if game.is_phased:
+        return [_SegmentRules(game, aim)]
+    if not (game.learner.in_batches and game.bandit.binary) or game.rules.needs_steps:
+        return [_StepRules(game, aim)]
+    is_short = int(game.horizon) * game.arms <= _SHORT and not game.rules.needs_counts
+    return [_SegmentRules(game, aim), *[_StepRules(game, aim)] * is_short]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,16 +99,21 @@ class _StepRules(RuleFamily):
     def _first_ideas(self) -> list[list[Idea]]:
         usual = {("lower", "one"): 5.0, ("raise", "one"): 5.0, ("size", "one"): 5.0}
         # With those gains, a price of 3 waits for a chance of 0.6 that the shift is seen.
-        prices = [{("price", "one"): price} for price in (0.5, 2.0, 3.5)]
+        stakes: list[Idea] = [{("price", "one"): price} for price in (0.5, 2.0, 3.5)]
+        if self.game.pull_known:  # Every shift is seen, so the choice is between the two sides.
+            stakes = [{("price", "one"): 3.5, (side, "one"): -3} for side in ("lower", "raise")]
+            stakes.append({("price", "one"): 3.5})
+        decisive = {("lower", "victim decisive"): 2, ("raise", "rival decisive"): 2}
         timings: list[Idea] = [
             {},
             {("price", "ahead"): -2, ("price", "one"): 1},
+            {("price", "one"): 3, **decisive},
             {("price", "share to lower"): 4, ("price", "ahead"): -4},
             {("price", "budget"): -6, ("price", "time"): -6},
             {("price", "one"): 3, ("price", "time"): -3},
             {("price", "one"): 8, ("price", "hurry"): -10},
         ]
-        return [[usual], prices, timings]
+        return [[usual], stakes, timings]
 
     def _further_ideas(self) -> list[Idea]:
         ideas: list[Idea] = [
@@ -132,7 +146,7 @@ class _SegmentRules(RuleFamily):
             return [[usual], strikes, [{("margin", "one"): 1}]]
         strikes += [{("strike", "one"): 4}, {("strike", "phase"): 6}]
         strikes += [{("strike", "odds with"): 6, ("strike", "one"): -x} for x in (0, 3, 5)]
-        margins = [0.7, 2.0]
+        aims: list[Idea] = [{("margin", "one"): margin} for margin in (0.7, 2.0)]
         if not self.game.is_phased:
             strikes.append(
                 {
@@ -141,8 +155,9 @@ class _SegmentRules(RuleFamily):
                     ("strike", "one"): 2,
                 }
             )
-            margins.append(5.0)
-        return [[usual], strikes, [{("margin", "one"): margin} for margin in margins]]
+            # An arm that is left far behind gets few pulls with which to catch up.
+            aims += [{("margin", "one"): 8, ("lean", "one"): lean} for lean in (-6, 0, 6)]
+        return [[usual], strikes, aims]
 
     def _further_ideas(self) -> list[Idea]:
         return [

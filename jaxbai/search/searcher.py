@@ -18,7 +18,7 @@ from jaxbai.search.family import Attack, Candidate, Family
 from jaxbai.search.mixing.family import MixingFamily, table_families
 from jaxbai.search.mixing.layouts import is_one_victim
 from jaxbai.search.race import best_of
-from jaxbai.search.rules import RuleFamily, rule_family
+from jaxbai.search.rules import RuleFamily, rule_families
 from jaxbai.search.splits import SplitFamily
 from jaxbai.search.training import train_relaxed, train_rule, train_scored
 
@@ -55,7 +55,7 @@ class Searcher(Arena):
             if game.pull_known and game.phases and not aim.tables_only:
                 kinds.append([SplitFamily(game, aim)])
         if reacts and (game.phases or not kinds):
-            kinds.append([rule_family(game, aim)])
+            kinds += [[family] for family in rule_families(game, aim)]
         return kinds
 
     def starts(self) -> Pool:
@@ -99,7 +99,7 @@ class Searcher(Arena):
                 task.advance()
                 return pools[-1][:1]
             if is_rule:
-                pools[-1] = pools[-1][:1] + self._train(pools[-1][0], training)
+                pools[-1] = pools[-1][:1] + self._train(pools[-1][0], training.part(0.8))
             elif len(pools) == 1:
                 tables = starts, values
         if isinstance(pools[0][0].family, MixingFamily) and self._tables_may_lead(pools):
@@ -174,7 +174,7 @@ class Searcher(Arena):
             return self.slope(start._replace(attack=rule), trials)
 
         trained, curve = train_rule(start.attack, slope_of, self.optimizer, steps, task)
-        self.curves["adaptive"] = curve[None]
+        self.curves["rule by segment" if start.attack.has_plans else "rule by step"] = curve[None]
         return [start._replace(attack=trained)]
 
     def _climb(self, pool: Pool, starts: Pool, values: np.ndarray, task: Task) -> Pool:

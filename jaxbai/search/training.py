@@ -27,8 +27,8 @@ _HOT, _COLD = 0.4, 0.03  # the relaxation's temperature at the first step and th
 _FAINT = 1e-6  # This keeps the log-odds of a certain outcome finite.
 _RELAXED_OPTIMIZER = optax.adam(0.2, b2=0.99, eps=1e-12)
 _SCORED_OPTIMIZER = optax.adam(0.12, b2=0.99, eps=1e-12)
-_RULE_OPTIMIZER = optax.adam(0.12, b1=0.8, eps=1e-12)
-_JITTERS = 0.4, 0.25  # at the first step and the last
+_RULE_OPTIMIZER = optax.adam(0.25, b1=0.8, eps=1e-12)
+_JITTERS = 0.9, 0.25  # at the first step and the last
 _STEPS_A_CALL = 5  # after which the host can show progress
 
 Parameters = Any  # a tree of float32 arrays, any values of which make a valid attack

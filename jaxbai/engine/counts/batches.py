@@ -89,9 +89,7 @@ def _play_segment(
     policy, clock, seen = cast(InEqualBatches, game.learner), game.clock(batch, number), trials.seen
 
     def plan_one(attack: Any, seen: Seen, flips_left: Int[Array, ""]) -> Plan:
-        progress = policy.progress(seen, game.arms)
-        progress = progress._replace(active=accounted_for(progress.active))
-        return game.planned.plan_by_arm(attack, clock, progress, flips_left)
+        return game.planned.plan_by_arm(attack, clock, game.progress(seen), flips_left)
 
     chances = accounted_for(seen.chances)
     plan = _among_active(_each(plan_one)(attack, seen, trials.flips_left[0]), chances > 0)
