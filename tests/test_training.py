@@ -56,7 +56,7 @@ def assert_gradient(exact, players_of, numbers):
         return jb.attack_value(key, BANDIT, *players_of(numbers), **GAME, trials=4_096)
 
     repeated = jax.jit(lambda x, keys: jax.lax.map(partial(jax.grad(value), x), keys))
-    samples = np.asarray(repeated(jnp.array(numbers), jax.random.split(KEY, 200)))
+    samples = np.asarray(repeated(jnp.array(numbers), jax.random.split(KEY, 400)))
     steps = 1e-5 * np.eye(len(numbers))
     slopes = [(exact(numbers + step) - exact(numbers - step)) / 2e-5 for step in steps]
     allowed = 1.1 * SIGMAS * samples.std(0) / np.sqrt(len(samples))
