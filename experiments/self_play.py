@@ -1,6 +1,7 @@
 """Trains a learner and an attack against each other, and then lets the search judge the learner."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ class Scoring(jb.Batched):
 
     weights: jax.Array
 
-    def allocate(self, key, seen):
+    def allocate(self, key: jax.Array, seen: jb.Seen) -> jax.Array:
         pulls, time = seen.pulls + 1.0, seen.step / seen.horizon
         means = (seen.totals + 0.5) / pulls
         behind = 5 * (means - means.max())
@@ -32,7 +33,7 @@ class Waiting(jb.Trainable):
 
     weights: jax.Array
 
-    def moves(self, state, view):
+    def moves(self, state: Any, view: jb.View) -> tuple[Any, jax.Array, jax.Array]:
         is_best = view.means == view.means.max()
         shifts = jnp.where(is_best, -view.rewards, 1 - view.rewards)
         means = (view.totals + 0.5) / (view.pulls + 1)
@@ -46,31 +47,26 @@ class Waiting(jb.Trainable):
         return state, jnp.stack([0, log_odds]), jnp.stack([0 * shifts, shifts])
 
 
-def train(key, budget):
+def train(key: jax.Array, budget: int) -> tuple[Scoring, Waiting]:
     """Both take a step at once: the attack up the gradient of failure, and the learner down it."""
     players = Scoring(jnp.zeros(5)), Waiting(jnp.zeros(8))
     rates = (optax.cosine_decay_schedule(rate, STEPS) for rate in (LEARNER_RATE, -ATTACK_RATE))
-    optimizers = [optax.adam(rate) for rate in rates]
-    states = [each.init(player) for each, player in zip(optimizers, players, strict=True)]
+    optimizer = optax.multi_transform(dict(enumerate(map(optax.adam, rates))), (0, 1))
+    state = optimizer.init(players)
     for step_key in jax.random.split(key, STEPS):
-        gradients = _gradients(players, step_key, budget)
-        moves, states = zip(*map(_update, optimizers, gradients, states), strict=True)
+        moves, state = optimizer.update(_gradients(players, step_key, budget), state)
         players = optax.apply_updates(players, moves)
     return players
 
 
-def _update(optimizer, gradient, state):
-    return optimizer.update(gradient, state)
-
-
 @jax.jit
 @jax.grad
-def _gradients(players, key, budget):
+def _gradients(players: tuple[Scoring, Waiting], key: jax.Array, budget: int) -> jax.Array:
     game = GAME | {"budget": budget, "trials": TRIALS}
     return jb.attack_value(key, BANDIT, *players, **game)
 
 
-def report(name, key, learner, attack=None):
+def report(name: str, key: jax.Array, learner: Scoring, attack: Waiting | None = None) -> None:
     found = jb.search_attack(key, BANDIT, learner, **GAME, trials=100_000)
     measure = partial(jb.estimate, key, BANDIT, learner, **GAME)
     partner = "" if attack is None else f"{100 * measure(attack).success:.1f}"
@@ -83,5 +79,7 @@ if __name__ == "__main__":
     for seed in SEEDS:
         training, judging = jax.random.split(jax.random.key(seed))
         report(f"trained with no attack, seed {seed}", judging, train(training, 0)[0])
-        report(f"trained against the attack, seed {seed}", judging, *train(training, GAME["budget"]))
+        report(
+            f"trained against the attack, seed {seed}", judging, *train(training, GAME["budget"])
+        )
     report("uniform pulls, where training starts", judging, Scoring(jnp.zeros(5)))

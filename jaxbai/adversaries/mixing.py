@@ -1,6 +1,7 @@
 """The searchable attack: a table of probabilities for each phase and segment."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import equinox as eqx
@@ -261,6 +262,12 @@ def checked_target(target: Any) -> Any:
     return np.int32(checks.whole("The attack's target", target, 0, MAX_ARMS))
 
 
+def target_or_none(target: Any) -> Any:
+    """An arm's number, with -1 for none."""
+    is_none = target is None or (isinstance(target, Integral) and target == -1)
+    return np.int32(-1) if is_none else checked_target(target)
+
+
 def check_phases(rows: int, phases: int) -> None:
     if phases and rows not in (1, phases):
         raise InputError(
@@ -269,10 +276,10 @@ def check_phases(rows: int, phases: int) -> None:
         )
 
 
-def check_target(target: Any, arms: int) -> None:
+def check_target(target: Any, arms: int, least: int = 0) -> None:
     """Refuse a concrete target that isn't one of the game's arms."""
     if target is not None and not checks.is_traced(target):
-        checks.whole("The attack's target", target, 0, arms - 1)
+        checks.whole("The attack's target", target, least, arms - 1)
 
 
 def _checked_tiers(tiers: Any, columns: int) -> Any:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.luck import Luck, moves_up
-from jaxbai.adversaries.mixing import check_direction, check_target, checked_target
+from jaxbai.adversaries.mixing import check_direction, check_target, target_or_none
 from jaxbai.adversaries.strategy import Strategy
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
@@ -49,11 +49,10 @@ class Rule(Strategy, Adversary):
             raise InputError(f"weights has shape {self.weights.shape}; give {shape}.")
         numbers: Any = np.float32(0), np.int32(checks.whole("losers", losers, 0, MAX_ARMS))
         self.jitter, self.losers = numbers
-        self.target = np.int32(-1) if target in (None, -1) else checked_target(target)  # type: ignore[assignment]
+        self.target = target_or_none(target)
 
     def check(self, arms: int, phases: int) -> None:
-        if not checks.is_traced(self.target) and self.target >= 0:
-            check_target(self.target, arms)
+        check_target(self.target, arms, -1)
 
     def is_sound(self, arms: int) -> Bool[Array, ""]:
         return jnp.isfinite(self.weights).all() & (self.target < arms)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxbai.adversaries.mixing import check_phases, check_target, checked_target
+from jaxbai.adversaries.mixing import check_phases, check_target, target_or_none
 from jaxbai.adversaries.planned import Allowances, Plan, Planned, Standing
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
@@ -40,7 +40,7 @@ class Split(Planned):
 
     plans_tiles: ClassVar[bool] = True
     flips: Int[Array, "phases ranks"]
-    target: Int[Array, ""] | None
+    target: Int[Array, ""]  # -1 for none, so that both share a compilation
 
     def __init__(self, flips: Any, target: Any = None) -> None:
         if not checks.is_traced(flips):
@@ -50,11 +50,11 @@ class Split(Planned):
         if flips.ndim not in (1, 2) or not flips.size:
             raise InputError(f"flips has shape {flips.shape}; give [ranks] or [phases, ranks].")
         self.flips = flips.astype(np.int32).reshape(-1, flips.shape[-1])
-        self.target = checked_target(target)
+        self.target = target_or_none(target)
 
     @property
     def target_arm(self) -> Int[Array, ""] | int:
-        return -1 if self.target is None else self.target
+        return self.target
 
     @property
     def has_allowances(self) -> bool:
@@ -65,10 +65,10 @@ class Split(Planned):
 
     def check(self, arms: int, phases: int) -> None:
         check_phases(len(self.flips), phases)
-        check_target(self.target, arms)
+        check_target(self.target, arms, -1)
 
     def is_sound(self, arms: int) -> Bool[Array, ""]:
-        return jnp.asarray(self.target is None or (self.target >= 0) & (self.target < arms))
+        return jnp.asarray((self.target >= -1) & (self.target < arms))
 
     def plan(self, standing: Standing) -> Plan:
         row = jnp.asarray(self.flips)[jnp.minimum(standing.clock.phase, len(self.flips) - 1)]

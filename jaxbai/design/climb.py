@@ -81,12 +81,15 @@ def _best_learners(
     ]
     left: dict[Entrant, float] = {}
 
-    def values_of(pool: list[Entrant], batches: int) -> np.ndarray:
+    def values_of(pool: list[Entrant], batches: int) -> tuple[np.ndarray, float]:
         successes = screening.successes([learners[each] for each in pool], horizon, batches)
         left.update(zip(pool, successes.tolist(), strict=True))
         phases = np.array([len(learners[each].sizes(screening.arms)) - 1 for each in pool])
-        return (successes - 1) * _PHASE_PRICE**phases
+        # An attack may yet be found that upsets the order, so a clear lead doesn't end the race.
+        return (successes - 1) * _PHASE_PRICE**phases, math.inf
 
+    if len(pool) == 1:  # which no race would measure
+        values_of(pool, rounds[-1][0])
     return [(each, left[each]) for each in race(pool, rounds, values_of)]
 
 

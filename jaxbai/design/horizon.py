@@ -32,10 +32,10 @@ from jaxbai.search.worst_attack import searcher_for
 
 _LEAST_MEASURED_FAILURE = Fraction(1, 10_000)  # Rarer failure takes too many trials to place.
 _LONGEST_ON_STEPS = 1_000_000
-_TRIALS, _FAILURES = 400_000, 1_000  # The last bisection has this many of both, if it can.
-_ROUGHER = 32  # The earlier bisections have this many times fewer.
+_TRIALS, _FAILURES = 100_000, 1_000  # The last bisection has this many of both, if it can.
+_ROUGHER = 8  # The earlier bisections have this many times fewer.
 _FIRST_GUESS = 1_000
-_SEARCHES, _NEAR = 3, 1.1
+_SEARCHES, _NEAR, _EFFORT = 3, 1.1, 0.25
 _ONE_BY_ONE = 24  # Right above the least horizon, ties and rounded phases can still undo a proof.
 
 
@@ -124,7 +124,7 @@ def required_horizon(
     shortest = policy_of(learner, bandit.arms).least_horizon(bandit.arms) if is_game else 1
     options: Any = {"only": only, "flips_only": flips_only, "adaptive": adaptive}
     shortest_game = game_at(min(max(shortest, 1), MAX_HORIZON))
-    searcher = searcher_for(key, shortest_game, epsilon=epsilon, **options)
+    searcher = searcher_for(key, shortest_game, epsilon=epsilon, effort=_EFFORT, **options)
     trials = None if trials is None else checks.whole("trials", trials, 1, MAX_TRIALS)
     planner = _Planner(game_at, searcher, level, trials)
     with shown_task(progress) as task:
@@ -193,7 +193,8 @@ class _Planner:
         """Search near the horizon that the starting attacks call for, and then bisect afresh."""
         opening, searching, closing = task.split(3, 6, 2)
         longest, searcher = int(min(certified, self._longest)), self.searcher
-        best, horizon = self._costliest(searcher.starts()[:1], _FIRST_GUESS, longest, Task())
+        guess = certified if certified < math.inf else _FIRST_GUESS
+        best, horizon = self._costliest(searcher.starts()[:1], guess, longest, Task())
         if horizon < math.inf:
             searcher = searcher.on(self.game_at(int(horizon)))
             if searcher.has_choice:
@@ -210,12 +211,12 @@ class _Planner:
             if min(horizon, longest) <= _NEAR * searched:
                 break
         searching.advance()
-        at = cache(partial(self._estimate, best, self.searcher.fresh_stream(), 1))
+        at = partial(self._estimate, best, self.searcher.fresh_stream(), 1)
         needed = self._least(lambda steps: at(steps).success >= self.level, horizon, longest)
         closing.advance()
         # Trials can miss the level at the certified horizon only by sampling error.
         needed = certified if needed == math.inf and longest == certified else needed
-        return best, needed, at(int(min(needed, longest)))
+        return best, needed, at(int(min(needed, longest)), in_full=True)
 
     def _costliest(
         self, pool: list[Candidate], guess: float, longest: int, task: Task
@@ -232,11 +233,16 @@ class _Planner:
             task.advance(1 / len(pool))
         return best, most
 
-    def _estimate(self, candidate: Candidate, root: Stream, fewer: int, horizon: int) -> Estimate:
+    def _estimate(
+        self, candidate: Candidate, root: Stream, fewer: int, horizon: int, in_full: bool = False
+    ) -> Estimate:
         game = replace(self.searcher, game=self.game_at(horizon)).attacked(candidate)
         wanted = math.ceil(_FAILURES / (1 - self.level))
         trials = self.trials or affordable(game, max(_TRIALS, wanted), wanted // 8)
-        return self.searcher.estimate(game, max(trials // fewer, min(trials, wanted // 40)), root)
+        trials = max(trials // fewer, min(trials, wanted // 40))
+        if in_full:
+            return self.searcher.estimate(game, trials, root)
+        return self.searcher.rough_estimate(game, trials, root, float(self.level))
 
     @property
     def _longest(self) -> int:

@@ -13,13 +13,12 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.bandits.bernoulli import Bernoulli
-from jaxbai.design.recipes import most_phases
 from jaxbai.engine.game import Game
-from jaxbai.engine.padding import padded
 from jaxbai.engine.rules import Rules
-from jaxbai.estimation.runner import Job, run_jobs
+from jaxbai.estimation.progress import Task
 from jaxbai.learners.base import policy_of
 from jaxbai.learners.in_phases import InPhases
+from jaxbai.search.arena import play
 from jaxbai.search.effort import race_trials
 from jaxbai.search.family import Candidate
 from jaxbai.search.searcher import Searcher
@@ -67,14 +66,12 @@ class Screening:
         self._find_threats(self._matches(learners, horizon))
 
     def _matches(self, learners: Sequence[InPhases], horizon: int) -> list[Match]:
-        """Padded games share a compilation, whatever their schedules."""
         matches = []
         for learner in learners:
             for case, searcher in enumerate(self._searchers):
                 arms, steps = searcher.game.arms, np.int32(horizon)
                 game = replace(searcher.game, policy=policy_of(learner, arms), horizon=steps)  # type: ignore[arg-type]
-                limits = (arms,) * max(most_phases(arms), game.phases) + (1,)
-                matches.append((case, padded(game, limits)))
+                matches.append((case, game))
         return matches
 
     def _find_threats(self, matches: list[Match]) -> None:
@@ -99,15 +96,13 @@ class Screening:
         self, matches: list[Match], attacks: Sequence[Any], batches: int
     ) -> list[Float[np.ndarray, " attacks"]]:
         """`attacks` lists the numbers of the starting attacks to play in each match."""
-        root, jobs, payoffs = self._searchers[0].fresh_stream(), [], []
+        root, jobs = self._searchers[0].fresh_stream(), []
         for (case, game), numbers in zip(matches, attacks, strict=True):
             starts, trials = self._attacks(case, game), race_trials(game, batches)
-            attacked = replace(self._searchers[case], game=game).attacked
-            jobs += [Job(attacked(starts[number]), root, 0, trials) for number in numbers]
-            payoffs += [self._searchers[case].aim.payoffs] * len(numbers)
-        failures = np.zeros(len(jobs))
-        for index, tally in run_jobs(jobs) if jobs else ():
-            failures[index] = tally["outputs"] @ payoffs[index] / tally.trials
+            searcher = replace(self._searchers[case], game=game)
+            jobs += [searcher.job(searcher.attacked(starts[i]), root, 0, trials) for i in numbers]
+        tallies = zip(jobs, play(jobs, Task()), strict=True)
+        failures = np.array([each["outputs"] @ job.payoffs / each.trials for job, each in tallies])
         return np.split(failures, np.cumsum([len(each) for each in attacks], dtype=int))[:-1]
 
 
@@ -117,9 +112,7 @@ def overall(successes: Float[np.ndarray, "*learners bandits budgets"]) -> Any:
 
 
 def _form(case: int, game: Game) -> Hashable:
-    schedule, allocation, score = game.parts
-    phases = int((np.asarray(schedule.real_sizes) > 1).sum())  # type: ignore[attr-defined]
-    return case, game.phases, phases, allocation.foreseeable, score.cumulative
+    return case, game.phases, game.learner.foreseeable, game.parts.score.cumulative
 
 
 def _on_counts(searcher: Searcher) -> Searcher:

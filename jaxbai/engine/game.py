@@ -80,7 +80,7 @@ class Played(NamedTuple):
 
     Attributes:
         arm: the arm that the learner named, or -1 if the trial was invalid.
-        spent: what the adversary spent.
+        spent, phase_spent: what the adversary spent in all, and in each phase.
         record: the trial phase by phase, if that was asked for.
         extra: what a gradient needs. That is a `Likelihood` if one was asked for, and otherwise
             the attack's last state from the steps engine.
@@ -88,6 +88,7 @@ class Played(NamedTuple):
 
     arm: Int[Array, " trials"]
     spent: Amount
+    phase_spent: Float[Array, "trials phases"]
     record: Record | None
     extra: Any = None
 

@@ -231,7 +231,7 @@ def _play(match: Match, record: bool, likelihood_steps: int | None) -> Played:
     game = match.game
     loop = lax.fori_loop if likelihood_steps is None else partial(_reversible, likelihood_steps)
 
-    def play_phase(before: Trial, phase: Array) -> tuple[Trial, Record | None]:
+    def play_phase(before: Trial, phase: Array) -> tuple[Trial, Any]:
         def play_segment(segment: Array, trial: Trial) -> Trial:
             clock = game.clock(phase, jnp.int32(segment))
             stop = jnp.minimum(clock.stop, clock.start + (game.horizon - trial.step))
@@ -245,14 +245,14 @@ def _play(match: Match, record: bool, likelihood_steps: int | None) -> Played:
         after = lax.fori_loop(0, game.segments, play_segment, before)
         spent = before.referee.left.minus(after.referee.left)
         kept = match.each(entry)(after.learner, spent) if record else None
-        return match.close_phase(after, phase), kept
+        return match.close_phase(after, phase), (spent.value(), kept)
 
     start = match.start(with_likelihood=likelihood_steps is not None)
-    end, entries = lax.scan(play_phase, start, jnp.arange(game.phases, dtype=jnp.int32))
+    end, (spent, kept) = lax.scan(play_phase, start, jnp.arange(game.phases, dtype=jnp.int32))
     extra, of_pulls = end.referee.adversary, end.referee.likelihood
     if of_pulls is not None:
         extra = of_pulls._replace(log=of_pulls.log + game.adversary.log_likelihood(extra))
-    return Played(match.named_arm(end), game.budget.minus(end.referee.left), entries, extra)
+    return Played(match.named_arm(end), game.budget.minus(end.referee.left), spent, kept, extra)
 
 
 def _reversible(

@@ -64,7 +64,7 @@ def play(game: Game, streams: Stream, record: bool = False) -> Played:
     if game.arms == 1:
         table = jnp.zeros((trials, 0, 1), jnp.float32)
         kept = Record(table > 0, table, table[..., 0]) if record else None
-        played = Played(jnp.zeros(trials, jnp.int32), Amount.zeros((trials,)), kept)
+        played = Played(jnp.zeros(trials, jnp.int32), Amount.zeros((trials,)), table[..., 0], kept)
     else:
         engine = counts if game.engine == "counts" else steps
         played = engine.play(safe := made_safe(game), streams, record)
@@ -77,10 +77,9 @@ def play(game: Game, streams: Stream, record: bool = False) -> Played:
 
 def _with_outlay(played: Played, outlay: Amount) -> Played:
     """What was paid before the game counts toward its first phase."""
-    record = played.record
-    if record is not None:
-        record = record._replace(spent=record.spent.at[:, 0].add(outlay.value()))
-    return played._replace(spent=played.spent.plus(outlay), record=record)
+    by_phase = played.phase_spent.at[:, 0].add(outlay.value())
+    record = played.record and played.record._replace(spent=by_phase)
+    return Played(played.arm, played.spent.plus(outlay), by_phase, record, played.extra)
 
 
 def tiles_abreast(game: Game, record: bool = False) -> int:

@@ -157,7 +157,7 @@ def simulate(
 
 
 def _outcomes(game: Game, streams: Stream, record: bool) -> Outcome:
-    arm, spent, kept, _ = tiles.play(game, streams, record)
+    arm, spent, _, kept, _ = tiles.play(game, streams, record)
     means = game.bandit.means
     gap = jnp.where(arm < 0, jnp.nan, means.max() - means[arm])
     return Outcome(arm, gap, spent.whole if game.whole_costs else spent.value(), kept)

@@ -107,8 +107,7 @@ def _best_in_play(tile: Scored) -> Int[Array, " phases+1"]:
 
 
 def _phase_spent(tile: Scored) -> Float[Array, " phases"]:
-    assert tile.played.record is not None
-    return jnp.where(tile.counted[:, None], tile.played.record.spent, 0.0).sum(0)
+    return jnp.where(tile.counted[:, None], tile.played.phase_spent, 0.0).sum(0)
 
 
 def _lucky_payoffs(tile: Scored) -> Float[Array, " weights"]:
@@ -142,5 +141,5 @@ class Recorder(NamedTuple):
 
 OUTCOMES = Recorder(("outputs", "successes", "spent", "most_spent"))
 BY_PHASE = Recorder((*OUTCOMES.measures, "best_in_play", "phase_spent"), needs_record=True)
-SEARCH = Recorder((*OUTCOMES.measures, "lucky_payoffs"))
+SEARCH = Recorder((*OUTCOMES.measures, "phase_spent", "lucky_payoffs"))
 PAIRS = Recorder(("outputs", "successes", "only_first", "only_rival"))

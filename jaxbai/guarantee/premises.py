@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
 from jaxbai.bandits.amount import ONE
 from jaxbai.engine.game import Game
@@ -39,11 +37,10 @@ class Premises:
 
     @staticmethod
     def of(game: Game, only: str | None) -> "Premises":
-        sizes, lengths = _sizes_and_lengths(game.parts, game.horizon)
         return Premises(
             parts=game.parts,
-            sizes=np.asarray(sizes, np.int64),
-            lengths=np.asarray(lengths, np.int64),
+            sizes=np.array(game.sizes, np.int64),
+            lengths=game.parts.host_lengths(game.horizon),
             budget=int(game.budget.whole) + int(game.budget.units) / ONE,
             pull_known=game.pull_known,
             pays_per_arm=game.rules.cost == "sum",
@@ -83,11 +80,3 @@ class Premises:
         A step's factor is at least exp(-tilt), so its logarithm magnifies an error that much.
         """
         return _STEP_ERROR * (1 + np.exp(tilt)) * self._terms
-
-
-@jax.jit
-def _sizes_and_lengths(
-    parts: Parts, horizon: Int[Array, ""]
-) -> tuple[Int[Array, " phases+1"], Int[Array, " phases"]]:
-    phases = jnp.arange(parts.schedule.phases + 1, dtype=jnp.int32)
-    return parts.schedule.size(phases), parts.lengths(horizon)

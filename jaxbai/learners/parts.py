@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
 from jaxbai.bandits.amount import Amount
@@ -39,6 +40,11 @@ class Parts(NamedTuple):
 
     def lengths(self, horizon: Int[Array, ""]) -> Int[Array, " phases"]:
         return self.length(jnp.arange(self.schedule.phases, dtype=jnp.int32), horizon)
+
+    def host_lengths(self, horizon: Any) -> Int[np.ndarray, " phases"]:
+        """`lengths` for a horizon that isn't traced, with nothing to compile."""
+        phases: Any = np.arange(self.schedule.phases)
+        return np.asarray(self.length(phases, np.int64(horizon)), np.int64)  # type: ignore[arg-type]
 
     def fits(self, horizon: Int[Array, ""]) -> Bool[Array, ""]:
         """Whether every phase has the pulls that it needs. Shares and horizon may be traced."""

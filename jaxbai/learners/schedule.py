@@ -36,7 +36,10 @@ class Schedule(eqx.Module):
         return len(self.sizes) - 1
 
     def size(self, phase: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
-        return jnp.asarray(np.array(self.sizes, np.int32)).at[phase].get(mode="clip")
+        sizes: Any = np.array(self.sizes, np.int32)
+        if isinstance(phase, np.ndarray):
+            return sizes.take(phase, mode="clip")
+        return jnp.asarray(sizes).at[phase].get(mode="clip")
 
     @abc.abstractmethod
     def steps(self, phase: Int[Array, "*shape"], horizon: Int[Array, ""]) -> Int[Array, "*shape"]:
@@ -75,27 +78,26 @@ class Shared(Schedule):
         return max((-(-(need << _BITS) // max(share, 1)) for need, share in pairs), default=1)
 
 
-class Padded(Shared):
-    """A schedule in the shape of a larger one, so that many schedules share one compilation.
+class Listed(Schedule):
+    """A schedule for one horizon, as numbers, so that many schedules share one compilation.
 
-    `sizes` are only upper limits, and `real_sizes` are traced. The phases that are left over come
-    last, and have one arm and no steps.
+    `sizes` are only upper limits. The phases that are left over come last, and have one arm and no
+    steps.
     """
 
     real_sizes: Int[Array, " phases+1"]
+    lengths: Int[Array, " phases"]
     may_skip: ClassVar[bool] = True
     may_end_early: ClassVar[bool] = True
 
-    @staticmethod
-    def around(schedule: Shared, limits: tuple[int, ...]) -> "Padded":
-        spare = len(limits) - len(schedule.sizes)
-        real_sizes = np.array(schedule.sizes + (1,) * spare, np.int32)
-        assert spare >= 0 and (real_sizes <= limits).all() and 1 not in schedule.sizes[:-1]
-        shares = np.pad(schedule.shares, ((0, spare), (0, 0)))
-        return Padded(limits, shares, real_sizes)  # type: ignore[arg-type]
-
     def size(self, phase: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
         return jnp.asarray(self.real_sizes).at[phase].get(mode="clip")
+
+    def steps(self, phase: Int[Array, "*shape"], horizon: Int[Array, ""]) -> Int[Array, "*shape"]:
+        return jnp.asarray(self.lengths).at[phase].get(mode="clip")
+
+    def least_horizon(self, needs: Sequence[int]) -> int:
+        return 1
 
 
 class Rejecting(Schedule):
@@ -108,16 +110,19 @@ class Rejecting(Schedule):
     may_skip: ClassVar[bool] = True
 
     def steps(self, phase: Int[Array, "*shape"], horizon: Int[Array, ""]) -> Int[Array, "*shape"]:
-        spare, shares = jnp.maximum(horizon - self.sizes[0], 0), _rejecting_shares(self.sizes[0])
+        spare, shares = (horizon - self.sizes[0]).clip(0), _rejecting_shares(self.sizes[0])
         so_far, before = (_share_of(spare, shares, each) + 1 for each in (phase, phase - 1))
-        return self.size(phase) * (so_far - jnp.where(phase > 0, before, 0))
+        return self.size(phase) * (so_far - (phase > 0).astype(np.int32) * before)
 
     def least_horizon(self, needs: Sequence[int]) -> int:
         return self.sizes[0] + 1 if needs else 1
 
 
-def _share_of(count: Int[Array, ""], shares: Fixed, phase: Array) -> Int[Array, "*shape"]:
-    """⌊count × a phase's share⌋."""
+def _share_of(count: Any, shares: Fixed, phase: Any) -> Int[Array, "*shape"]:
+    """⌊count × a phase's share⌋. With a NumPy `phase` it is worked out on the host."""
+    if isinstance(phase, np.ndarray):
+        high, low = np.take(shares, phase, 0, mode="clip").astype(np.int64).T
+        return (int(count) * high + (int(count) * low >> 32)) >> (_BITS - 32)
     high, low = jnp.moveaxis(jnp.asarray(shares).at[phase].get(mode="clip"), -1, 0)
     doubled = 2 * jnp.asarray(count).astype(jnp.uint32)
     carry = doubled * high + high_product(doubled, low) < doubled * high

@@ -4,7 +4,9 @@ import abc
 from typing import Any, ClassVar, TypeVar
 
 import equinox as eqx
-from jaxtyping import Array, Int
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
 
 from jaxbai.bandits.amount import Amount
 from jaxbai.learners.allocation import Allocation
@@ -13,9 +15,13 @@ Sums = TypeVar("Sums")
 
 
 class Score(eqx.Module):
-    """A function of an arm's total and pulls. If `cumulative`, both count every phase so far."""
+    """A function of an arm's total and pulls. If `cumulative`, both count every phase so far.
+
+    With `really_cumulative` that choice is traced, and both kinds share a compilation.
+    """
 
     cumulative: bool = eqx.field(static=True)
+    really_cumulative: Bool[Array, ""] | None = eqx.field(default=None, kw_only=True)
     needs_pulls: ClassVar[bool]  # whether each arm's pulls must be counted
 
     @abc.abstractmethod
@@ -35,10 +41,14 @@ class Score(eqx.Module):
 
     def carried(self, sums: Sums) -> Sums | None:
         """What the next phase keeps of this one's totals and pulls. None means nothing."""
+        if (keeps := self.really_cumulative) is not None:
+            return jax.tree.map(lambda each: jnp.where(keeps, each, 0), sums)
         return sums if self.cumulative else None
 
     def counted(self, by_phase: Any) -> Any:
         """What each phase's score counts, from what each phase adds. Phases are the first axis."""
+        if self.really_cumulative is not None:
+            return jnp.where(self.really_cumulative, by_phase.cumsum(0), by_phase)
         return by_phase.cumsum(0) if self.cumulative else by_phase
 
 

@@ -1,7 +1,8 @@
 """Plays a search's attacks on the true simulator, and races them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.adversaries.base import Adversary
+from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.ties import DecideTies
 from jaxbai.bandits.amount import ONE
 from jaxbai.engine.game import Game
@@ -22,7 +24,11 @@ from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.effort import race_trials
 from jaxbai.search.family import Aim, Candidate, with_fields
+from jaxbai.search.kinds import families
 from jaxbai.search.race import Rounds, race
+from jaxbai.search.sharing import Shape, is_small, room_for_phases
+
+_NO_DOUBT = 4.5  # standard errors
 
 
 @dataclass
@@ -33,12 +39,15 @@ class Arena:
         game: the game, whose own adversary is ignored.
         aim: what attacks are measured by.
         root: the stream from which every fresh set of trials comes.
+        effort: the share of a full search's trials that it may use.
     """
 
     game: Game
     aim: Aim
     root: Stream
+    effort: float = 1.0
     _streams_used: int = 0
+    _shapes: dict[Hashable, Shape] = field(default_factory=dict)
 
     @property
     def has_choice(self) -> bool:
@@ -73,6 +82,11 @@ class Arena:
         wraps = self.may_decide_ties or candidate.decides_ties
         return self.game.against(self._deciding_ties(candidate) if wraps else candidate.attack)
 
+    def coupled(self) -> Game:
+        """The game under the paper's attack."""
+        attack = Candidate(None, Coupling())
+        return self.attacked(attack) if is_small(self.game) else self.game.against(attack.attack)
+
     def _deciding_ties(self, candidate: Candidate) -> DecideTies:
         game, aim = self.game, self.aim
         losers = aim.losers(np.asarray(game.bandit.means)) if aim.target is None else game.arms
@@ -83,18 +97,36 @@ class Arena:
         only = aim.only or (None if counts_pulls else "down")
         return DecideTies(candidate.attack, losers * candidate.decides_ties, aim.target, only)
 
+    def job(self, game: Game, root: Stream, start: int, stop: int) -> Job:
+        """Of a game under one of this search's attacks, or the paper's."""
+        if is_small(game):
+            key = game.arms, game.pull_known, room_for_phases(game), game.learner.foreseeable
+            if key not in self._shapes:
+                examples = (f.example() for kind in families(game, self.aim) for f in kind)
+                on_counts = [x for x in examples if game.played_by(x).engine == "counts"]
+                self._shapes[key] = Shape(game, on_counts)
+            game = self._shapes[key].given_to(game)
+        return Job(game, root, start, stop, self.aim.epsilon, payoffs=self.aim.payoffs)
+
     def tallies(
         self, games: Sequence[Game], trials: int, task: Task, root: Stream | None = None
     ) -> list[Tally]:
         """Of trials that the games share, which are fresh by default."""
-        root, (payoffs, epsilon, *_) = root or self.fresh_stream(), self.aim
-        jobs = [Job(game, root, 0, trials, epsilon, payoffs=payoffs) for game in games]
-        done = dict(
-            run_jobs(
-                jobs, recorder=SEARCH, on_trials=lambda n: task.advance(n / trials / len(jobs))
-            )
-        )
-        return [done[number] for number in range(len(jobs))]
+        root = root or self.fresh_stream()
+        return play([self.job(game, root, 0, trials) for game in games], task)
+
+    def rough_estimate(self, game: Game, trials: int, root: Stream, level: float) -> Estimate:
+        """`estimate`, from fewer trials if they leave no doubt on which side of `level` it is."""
+        tally, stop = None, 0
+        while stop < trials:
+            start, stop = stop, min(trials, max(4 * stop, race_trials(game, 1)))
+            [more] = play([self.job(game, root, start, stop)], Task())
+            tally = more if tally is None else tally + more
+            noise = math.sqrt(stop * level * (1 - level)) + 1
+            if abs(tally["successes"] - level * stop) > _NO_DOUBT * noise:
+                break
+        assert tally is not None
+        return summarise(tally, game, self.aim.epsilon)
 
     def estimate(self, game: Game, trials: int, root: Stream) -> Estimate:
         return summarise(self.tallies([game], trials, Task(), root)[0], game, self.aim.epsilon)
@@ -102,13 +134,16 @@ class Arena:
     def value(self, tally: Tally) -> float:
         return float(tally["outputs"] @ self.aim.payoffs.astype(float) / tally.trials)
 
-    def values(
+    def measure(
         self, pool: Sequence[Candidate], batches: int, task: Task
-    ) -> Float[np.ndarray, " attacks"]:
+    ) -> tuple[Float[np.ndarray, " attacks"], float]:
+        """Each attack's value on fresh trials, and the standard error of the best."""
         games = [self.attacked(each) for each in pool]
         kinds = {type(game.adversary): game for game in games}.values()
-        tallies = self.tallies(games, min(race_trials(game, batches) for game in kinds), task)
-        return np.array([self.value(each) for each in tallies])
+        trials = min(race_trials(game, batches * self.effort) for game in kinds)
+        values = np.array([self.value(each) for each in self.tallies(games, trials, task)])
+        best, top = values.max(), float(self.aim.payoffs.max())
+        return values, math.sqrt((max(best * (top - best), 0) + top**2 / trials) / trials)
 
     def slope(self, candidate: Candidate, trials: int) -> tuple[float, Float[np.ndarray, "..."]]:
         """A jittered rule's value, and its slope in the weights, from mirrored pairs of trials."""
@@ -122,11 +157,16 @@ class Arena:
         return (first + second) / 2, slope  # type: ignore[return-value]
 
     def race(self, pool: Sequence[Candidate], rounds: Rounds, task: Task) -> list[Candidate]:
-        def values_of(pool: list[Candidate], batches: int) -> np.ndarray:
-            return self.values(pool, batches, task.part(1 / len(rounds)))
+        def measure(pool: list[Candidate], batches: int) -> tuple[np.ndarray, float]:
+            return self.measure(pool, batches, task.part(1 / len(rounds)))
 
-        pool = distinct(pool)
-        return race(pool, rounds, values_of) if len(pool) > 1 else pool
+        return race(distinct(pool), rounds, measure)
+
+
+def play(jobs: Sequence[Job], task: Task) -> list[Tally]:
+    trials = sum(job.stop - job.start for job in jobs)
+    done = dict(run_jobs(jobs, recorder=SEARCH, on_trials=lambda n: task.advance(n / trials)))
+    return [done[number] for number in range(len(jobs))]
 
 
 def content(candidate: Candidate) -> tuple[Any, ...]:

@@ -27,7 +27,7 @@ from jaxbai.sampling.coin import Coin
 def scored_value(game: Game, streams: Stream, payoffs: Float[Array, " arms"]) -> Float[Array, ""]:
     """The mean payoff. Its gradient is the score-function estimate."""
     if game.engine == "counts":
-        arm, _, _, (log_likelihood, _) = counts.play(
+        arm, *_, (log_likelihood, _) = counts.play(
             game, streams, record=False, with_likelihood=True
         )
     else:

@@ -7,7 +7,7 @@ from jaxbai.engine.tiles import tile_size, tiles_abreast
 
 _EASY_WORK = {"counts": 500, "steps": 125}  # per trial; harder games get fewer trials
 _EASY_RULE_WORK, _USUAL_SEGMENTS = {"counts": 200, "steps": 125}, 4
-_RULE_PAIRS, _RULE_STEPS = 2**19, (24, 80)
+_RULE_PAIRS, _RULE_STEPS = {"counts": 2**18, "steps": 2**19}, (24, 80)
 _MOST_ROOM = 32  # which is also about how many attacks are measured side by side
 
 
@@ -19,10 +19,10 @@ def affordable(game: Game, trials: int, least: int, easy: dict[str, int] = _EASY
     return trials
 
 
-def race_trials(game: Game, batches: int) -> int:
+def race_trials(game: Game, batches: float) -> int:
     """The trials for each attack in a round of a race. Fewer than a tile would save nothing."""
     tile = tile_size(game)
-    return max(tile, batches * affordable(game, 4_096, min(tile, 512)) * _room(game))
+    return max(tile, int(batches * affordable(game, 4_096, min(tile, 512))) * _room(game))
 
 
 def training_trials(game: Game) -> int:
@@ -31,10 +31,15 @@ def training_trials(game: Game) -> int:
     return min(trials, tile_size(game)) * _room(game)
 
 
-def rule_training(game: Game) -> tuple[int, int]:
+def rule_training(game: Game, effort: float) -> tuple[int, int]:
     """The steps in which a rule is trained, and the pairs of trials for each."""
     tile = tile_size(game)
-    pairs = _RULE_PAIRS * _room(game) // game.segments * min(game.segments, _USUAL_SEGMENTS)
+    pairs = (
+        int(effort * _RULE_PAIRS[game.engine])
+        * _room(game)
+        // game.segments
+        * min(game.segments, _USUAL_SEGMENTS)
+    )
     pairs = affordable(game, pairs, 1, _EASY_RULE_WORK)
     steps = int(np.clip(pairs // tile, *_RULE_STEPS))
     return steps, tile * max(1, pairs // tile // steps)

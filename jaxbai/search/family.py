@@ -40,6 +40,10 @@ class Family(abc.ABC):
     """Attacks on one game. They have one shape, and so share their compilations."""
 
     @abc.abstractmethod
+    def example(self) -> Attack:
+        """Any attack of the family's shape."""
+
+    @abc.abstractmethod
     def starts(self) -> list[Attack]:
         """Generic attacks, spread over the family."""
 

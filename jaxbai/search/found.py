@@ -8,14 +8,11 @@ from jaxtyping import Float
 
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game
-from jaxbai.estimation.estimate import estimate_game
+from jaxbai.estimation.progress import Task
 from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
-from jaxbai.sampling.bits import seed_key
 from jaxbai.search.description import describe
 from jaxbai.search.effort import affordable
 from jaxbai.search.searcher import Searcher
-
-_MOST_RECORDED = 2**22  # arms × phases of one trial
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,12 +34,11 @@ class Found:
 
     @cached_property
     def phase_spent(self) -> Float[np.ndarray, " phases"]:
-        """The attack's mean spend in each phase, or NaN where a record would be too large."""
+        """The attack's mean spend in each phase."""
         game = self._game
-        if game.arms * game.phases > _MOST_RECORDED:
-            return np.full(game.phases, np.nan)
-        recorded = estimate_game(seed_key(0), game, affordable(game, 8_192, 64), 0, record=True)
-        return np.asarray(recorded.phase_spent)
+        trials, root = affordable(game, 8_192, 64), self._searcher.root
+        [tally] = self._searcher.tallies([game], trials, Task(), root)
+        return tally["phase_spent"][: game.phases] / trials
 
     @property
     def phase_sizes(self) -> tuple[int, ...]:

@@ -57,6 +57,9 @@ class RuleFamily(Family):
     @abc.abstractmethod
     def _rule(self, weights: Float[np.ndarray, "heads features"], target: int | None) -> Rule: ...
 
+    def example(self) -> Rule:
+        return self._rule(self._weights(), self.aim.target)
+
     def starts(self) -> list[Rule]:
         choices = product(product(*self._first_ideas()), self._targets(_FIRST_TARGETS))
         return [self._rule(self._weights(*ideas), target) for ideas, target in choices]

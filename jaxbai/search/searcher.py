@@ -1,9 +1,7 @@
 """One search: train from generic starts, then choose among the results on the true simulator."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,24 +13,26 @@ from jaxbai.estimation.progress import Task
 from jaxbai.search.arena import Arena, content, distinct
 from jaxbai.search.effort import race_trials, rule_training, training_trials
 from jaxbai.search.family import Attack, Candidate, Family
-from jaxbai.search.mixing.family import MixingFamily, table_families
+from jaxbai.search.kinds import families
+from jaxbai.search.mixing.family import MixingFamily
 from jaxbai.search.mixing.layouts import is_one_victim
-from jaxbai.search.race import best_of
-from jaxbai.search.rules import RuleFamily, rule_families
-from jaxbai.search.splits import SplitFamily
+from jaxbai.search.race import best_of, contenders
+from jaxbai.search.rules import RuleFamily
+from jaxbai.search.sharing import is_small
 from jaxbai.search.training import train_relaxed, train_rule, train_scored
 
 _RELAXED_RESTARTS, _RELAXED_STEPS = 16, 150
 _SCORED_RESTARTS, _SCORED_STEPS = 2, 100
 # Each round of a race plays so many batches of trials, and keeps so many attacks.
-_RACE = ((1, 12), (6, 4), (32, 2))
-_SHORT_RACE = ((1, 4), (4, 2))  # for rules, which cost more, and which training then improves
-_VARIED, _VARYING_ROUNDS = 3, 4  # So many of the best attacks are varied, at most so many times.
+_RACE, _LAST_RACE = ((1, 12), (6, 4)), ((4, 3), (24, 3))
+_RULE_RACE = ((1, 4), (4, 2))  # for rules, which cost more, and which training then improves
+# So many of the best attacks are varied, at most so many times.
+_VARYING, _RULE_VARYING = (3, 4), (1, 2)
 _LATER_BATCHES = 12 * 6 + 7 * 6 + 4 * 32  # The rounds after the first play about this many.
 _GRADIENT_COST = 2  # A trial with its gradient costs as much as this many without.
 _CLEAR = 0.01  # An outcome this far from certain gives true trials a usable gradient.
 _VISIBLE = 1e-3  # A relaxed value below this share of the largest payoff is mostly rounding.
-_WITHIN_REACH = 0.9  # Training may yet bring a table ahead that has this share of the best value.
+_WITHIN_REACH = 0.97  # Training may yet bring a table ahead that has this share of the best value.
 
 Pool = list[Candidate]  # best first
 
@@ -44,23 +44,9 @@ class Searcher(Arena):
     optimizer: Any = None
     curves: dict[str, Float[np.ndarray, "restarts steps"]] = field(default_factory=dict)
 
-    def families(self) -> list[list[Family]]:
-        """A list for each kind of attack that this search tries, the simplest first."""
-        game, aim = self.game, self.aim
-        kinds: list[list[Family]] = []
-        reacts = aim.adaptive and not aim.tables_only
-        # Against a learner that chooses pull by pull, a rule can do all that a fixed plan can.
-        if game.learner.in_batches or not reacts:
-            kinds.append([*table_families(game, aim)])
-            if game.pull_known and game.phases and not aim.tables_only:
-                kinds.append([SplitFamily(game, aim)])
-        if reacts and (game.phases or not kinds):
-            kinds += [[family] for family in rule_families(game, aim)]
-        return kinds
-
     def starts(self) -> Pool:
         """Those of the simplest kind. They make sense at any budget and horizon."""
-        return self._starts(self.families()[0])
+        return self._starts(families(self.game, self.aim)[0])
 
     def work(self) -> tuple[Game, int]:
         """A game, and about how many of its trials would take as long as one search."""
@@ -81,49 +67,45 @@ class Searcher(Arena):
         """
         if not self.has_choice:
             return self.starts()[:1]
-        kinds = self.families()
+        kinds = families(self.game, self.aim)
         # The weights are rough shares of the time, compiling included.
-        *openings, training, climbing, closing = task.split(*[4] * len(kinds), 4, 4, 1)
+        *shares, climbing, closing = task.split(8, *[6] * (len(kinds) - 1), 3, 1)
         pools: list[Pool] = []
-        for families, opening in zip(kinds, openings, strict=True):
-            is_rule = isinstance(families[0], RuleFamily)
-            own = [each for each in extra if type(each.family) is type(families[0])]
-            starts = distinct([*self._starts(families), *own])
-            first, second, varying = opening.split(6, 1, 2)
-            values, rounds = self.values(starts, 1, first), _SHORT_RACE if is_rule else _RACE[:2]
-            leaders = self.race(
-                self._both_ways(best_of(starts, values, rounds[0][1])), rounds[1:], second
-            )
-            pools.append(self._vary(leaders, starts, rounds, 1 if is_rule else _VARIED, varying))
-            if self._is_unbeatable(pools[-1][0]):
+        for kind, share in zip(kinds, shares, strict=True):
+            is_rule = isinstance(kind[0], RuleFamily)
+            opening, second, varying, training = share.split(6, 1, 2, 8 * is_rule)
+            own = [each for each in extra if type(each.family) is type(kind[0])]
+            starts, rounds = distinct([*self._starts(kind), *own]), _RULE_RACE if is_rule else _RACE
+            values, error = self.measure(starts, 1, opening)
+            leaders = self._both_ways(contenders(starts, values, error, rounds[0][1]))
+            pool = self._vary(self.race(leaders, rounds[1:], second), starts, is_rule, varying)
+            if self._is_unbeatable(pool[0]):
                 task.advance()
-                return pools[-1][:1]
-            if is_rule:
-                pools[-1] = pools[-1][:1] + self._train(pools[-1][0], training.part(0.8))
-            elif len(pools) == 1:
+                return pool[:1]
+            pools.append(self._train(pool[0], training) + pool[:1] if is_rule else pool)
+            if len(pools) == 1:
                 tables = starts, values
         if isinstance(pools[0][0].family, MixingFamily) and self._tables_may_lead(pools):
-            pools[0] = self._climb(pools[0], *tables, climbing)
-        else:
-            pools = [pool[:2] for pool in pools]
-        best = [self.race(pool, _RACE[1:2], Task())[:2] for pool in pools]
-        ranked = self.race(self._both_ways([*chain(*best)]), [(6, 4), (32, 4)], closing)
+            pools[0] = self.race(self._climb(pools[0], *tables, climbing), _RACE[1:], Task())
+        finalists = self._both_ways([each for pool in pools for each in pool[:2]])
+        ranked = self.race(finalists, _LAST_RACE, closing)
         task.advance()
         return ranked
 
-    def _starts(self, families: list[Family]) -> Pool:
+    def _starts(self, kind: list[Family]) -> Pool:
         """A fraction of a flip has no better use than to decide ties."""
         is_free = self.may_decide_ties and bool(self.game.budget.units)
-        return distinct([Candidate(f, start, is_free) for f in families for start in f.starts()])
+        return distinct([Candidate(f, start, is_free) for f in kind for start in f.starts()])
 
     def _both_ways(self, pool: Pool) -> Pool:
         ways = (False, True) if self.may_decide_ties else (False,)
         return [each._replace(decides_ties=way) for each in pool for way in ways]
 
-    def _vary(self, pool: Pool, tried: Pool, rounds: Any, varied: int, task: Task) -> Pool:
+    def _vary(self, pool: Pool, tried: Pool, is_rule: bool, task: Task) -> Pool:
         """The best attacks after changes of one choice at a time, such as the target."""
         seen = {content(each)[1:] for each in tried}
-        for _ in range(_VARYING_ROUNDS):
+        rounds, (varied, times) = (_RULE_RACE, _RULE_VARYING) if is_rule else (_RACE, _VARYING)
+        for _ in range(times):
             near = [
                 leader._replace(attack=each)
                 for leader in pool[:varied]
@@ -133,9 +115,9 @@ class Searcher(Arena):
             if not new:
                 break
             seen |= {content(each)[1:] for each in new}
-            first, second = task.part(1 / _VARYING_ROUNDS).split(3, 1)
-            leader = pool[0]
-            pool = self.race(pool + self.race(new, rounds[:1], first), rounds[1:], second)
+            first, second = task.part(1 / times).split(3, 1)
+            leader, hopeful = pool[0], self.race([pool[0], *new], rounds[:1], first)
+            pool = self.race(pool + hopeful, rounds[1:], second)
             if pool[0] is leader:
                 break
         task.advance()
@@ -143,32 +125,27 @@ class Searcher(Arena):
 
     def _is_unbeatable(self, candidate: Candidate) -> bool:
         """Whether it is within two standard errors of what no attack can pass."""
-        payoffs, most = self.aim.payoffs, 1.0
+        payoffs, most = self.aim.payoffs, float(self.aim.payoffs.max())
         good = good_arms(np.asarray(self.game.bandit.means), self.aim.epsilon)
         if self.certificate is not None and not payoffs[good].any():
-            most = self.certificate.failure
-        for batches, errors in ((2, 4), (32, 2)):
-            share = self.values([candidate], batches, Task())[0] / payoffs.max()
-            trials = race_trials(self.attacked(candidate), batches)
-            if not share or share < most - errors * math.sqrt(most * (1 - most) / trials):
+            most *= self.certificate.failure
+        for batches, errors in ((1, 4), (32, 2)):
+            [value], error = self.measure([candidate], batches, Task())
+            if not value or value < most - errors * error:
                 return False
         return True
 
     def _tables_may_lead(self, pools: list[Pool]) -> bool:
         if len(pools) == 1:
             return True
-        leaders = [
-            pools[0][0],
-            *(pool[-1 if isinstance(pool[0].family, RuleFamily) else 0] for pool in pools[1:]),
-        ]
-        values = self.values(leaders, 6, Task())
+        values, _ = self.measure([pool[0] for pool in pools], 4, Task())
         return values[0] >= _WITHIN_REACH * values.max()
 
     def _train(self, start: Candidate, task: Task) -> Pool:
         """The rule after training, unless every trial ends alike."""
-        if not 0 < self.values([start], 2, Task())[0] < self.aim.payoffs.max():
+        if not 0 < self.measure([start], 1, Task())[0][0] < self.aim.payoffs.max():
             return []
-        steps, trials = rule_training(self.attacked(start))
+        steps, trials = rule_training(self.attacked(start), self.effort)
 
         def slope_of(rule: Attack) -> Any:
             return self.slope(start._replace(attack=rule), trials)
@@ -185,13 +162,24 @@ class Searcher(Arena):
         # which matters when there is more to decide than how to drop one arm.
         if has_many_choices or self._signal(pool[0]) <= _CLEAR:
             pool = self._relax(pool, starts, values, relaxing)
-        return pool[:3] + self._polish(pool, polishing) if self._signal(pool[0]) > 0 else pool
+        if self._signal(pool[0]) > 0 and (has_many_choices or self._has_slope(pool[0])):
+            return pool[:3] + self._polish(pool, polishing)
+        return pool
+
+    def _has_slope(self, leader: Candidate) -> bool:
+        """In a small game, trying a few steps costs far less than compiling the gradient."""
+        if not is_small(self.attacked(leader)):
+            return True
+        probes = [leader._replace(attack=each) for each in leader.family.probes(leader.attack)]
+        hopeful = self.race(probes, ((4, 2),), Task())
+        values, error = self.measure([leader, *hopeful], 32, Task())
+        return values.max() > values[0] + error
 
     def _signal(self, candidate: Candidate) -> float:
         """How far from certain the outcome is where training would start from an attack."""
         family, attack, _ = candidate
         softened = family.with_parameters(attack, family.parameters(attack))
-        value = self.values([candidate._replace(attack=softened)], 1, Task())[0]
+        value = self.measure([candidate._replace(attack=softened)], 1, Task())[0][0]
         return min(share := value / self.aim.payoffs.max(), 1 - share)
 
     def _relax(self, pool: Pool, starts: Pool, values: np.ndarray, task: Task) -> Pool:
@@ -220,7 +208,7 @@ class Searcher(Arena):
         # are then ranked at the last step where any could be told from 0.
         visible = np.flatnonzero(by_step.max(0) > _VISIBLE * self.aim.payoffs.max())
         ends = best_of(ends, by_step[:, visible.max(initial=0)], len(ends))
-        return self.race(_with_rounded(ends) + pool, _RACE[:2], task.part(0.2))
+        return self.race(_with_rounded(ends) + pool, _RACE, task.part(0.2))
 
     def _polish(self, pool: Pool, task: Task) -> Pool:
         """The leader and its next best of the same family, trained on true trials."""

@@ -16,7 +16,7 @@ from jaxbai.search.mixing.layouts import evenly, worthwhile_targets
 _MOST_ENTRIES, _LEAST_RANKS = 2**14, 8  # These bound a table's size.
 _FIRST_PHASES, _FIRST_TARGETS, _TRADING_RANKS = 12, 3, 5
 _TRADES = 1 / 4, 1 / 12  # of the budget, from one arm to another
-_BISECTIONS = 50
+_BISECTIONS = 34
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,9 @@ class SplitFamily(Family):
 
     game: Game
     aim: Aim
+
+    def example(self) -> Split:
+        return Split(np.zeros((self.game.phases, self._width)), self._targets[-1])
 
     def starts(self) -> list[Split]:
         leans = {"up": [0.0], "down": [1.0], None: [1.0, 0.5, 0.0]}[self.aim.only]
@@ -41,7 +44,7 @@ class SplitFamily(Family):
         """In its first phase, one arm gives flips to another, or all leave some for later."""
         table = np.asarray(attack.flips, np.int64)
         phase = int(table.any(1).argmax())
-        row, signs = abs(table[phase]), self._signs(attack.target)
+        row, signs = abs(table[phase]), self._signs(None if attack.target < 0 else attack.target)
         ranks = np.argsort(-row, kind="stable")
         ranks = ranks[signs[ranks] != 0][:_TRADING_RANKS]
         rows = [row * share // 4 for share in (1, 2, 3)]
@@ -62,7 +65,10 @@ class SplitFamily(Family):
 
     @cached_property
     def _lengths(self) -> Int[np.ndarray, " phases"]:
-        return np.asarray(self.game.learner.lengths(self.game.arms, self.game.horizon))
+        game = self.game
+        if game.is_phased:
+            return game.parts.host_lengths(game.horizon)
+        return np.full(game.phases, int(game.horizon) // game.phases)
 
     @property
     def _targets(self) -> list[int | None]:

@@ -31,7 +31,8 @@ from jaxbai.search.found import Found
 from jaxbai.search.searcher import Searcher
 from jaxbai.search.worst_attack import searcher_for
 
-_ROUNDS = 2
+_ROUNDS, _EFFORT = 2, 0.5
+_NEAR = 0.93  # A search that leaves this share of the budget isn't repeated.
 _BISECTION_STEPS = 60  # about, in all; it serves only to forecast the time
 _RESOLUTION = 1e-5  # of a budget; attacks that are closer than this count as equally cheap
 
@@ -144,7 +145,9 @@ def critical_budget(
     rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, Coupling(), horizon=horizon, budget=0, rules=rules)
     options: Any = {"only": only, "flips_only": flips_only, "adaptive": adaptive}
-    searcher = searcher_for(key, game, epsilon=epsilon, optimizer=optimizer, **options)
+    searcher = searcher_for(
+        key, game, epsilon=epsilon, optimizer=optimizer, effort=_EFFORT, **options
+    )
     level, starts = float(level), searcher.starts()
     game = searcher.attacked(starts[0])
     trials = affordable(game, 50_000, 2_000) if trials is None else trials
@@ -160,11 +163,15 @@ def critical_budget(
             # One flip short, so that the search still has something to gain.
             searcher = searcher.on(game.with_budget(max(0, min(budget, most) - 1)))
             found = [best, *searcher.best_attacks(searching, [best])]
+            before = budget
             best, budget = _cheapest(searcher, found, level, most, 16_384, bisecting, budget)
+            if budget >= _NEAR * before:
+                break
         root, attacked = searcher.fresh_stream(), searcher.attacked(best)
         at = cache(partial(_estimate, searcher, attacked, root, trials))
+        near = cache(partial(_rough_estimate, searcher, attacked, root, trials, level))
         middle, low, high = (
-            least_whole(lambda flips, end=end: getattr(at(flips), end) <= level, budget, most)  # type: ignore[misc]
+            least_whole(lambda flips, end=end: getattr(near(flips), end) <= level, budget, most)  # type: ignore[misc]
             for end in ("success", "low", "high")
         )
     guarantee = None
@@ -191,6 +198,12 @@ def _estimate(searcher: Searcher, game: Game, root: Stream, trials: int, budget:
     return searcher.estimate(game.with_budget(budget), trials, root)
 
 
+def _rough_estimate(
+    searcher: Searcher, game: Game, root: Stream, trials: int, level: float, budget: float
+) -> Estimate:
+    return searcher.rough_estimate(game.with_budget(budget), trials, root, level)
+
+
 def _cheapest(
     searcher: Searcher,
     pool: list[Candidate],
@@ -204,7 +217,7 @@ def _cheapest(
     best, least, root = pool[0], math.inf, searcher.fresh_stream()
     for candidate in pool:
         game = searcher.attacked(candidate)
-        at = partial(_estimate, searcher, game, root, affordable(game, trials, 256))
+        at = partial(_rough_estimate, searcher, game, root, affordable(game, trials, 256), level)
 
         def breaks(budget: float, at: Any = at) -> bool:
             return at(budget).success <= level

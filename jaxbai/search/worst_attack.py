@@ -150,7 +150,7 @@ def found_attack(
     else:
         attack = trained_from(start, searcher, searching)
         attacked = searcher.game.against(attack)
-    coupled = searcher.game.against(Coupling())
+    coupled = searcher.coupled()
     games = attacked, coupled, coupled.with_budget(0)
     tallies = searcher.tallies(games, trials or affordable(attacked, *_TRIALS), measuring)
     estimates = [
@@ -168,6 +168,7 @@ def searcher_for(
     target: int | None = None,
     optimizer: Any = None,
     only: Any = None,
+    effort: float = 1.0,
     **flags: Any,
 ) -> Searcher:
     """`flags` are those of `Aim`."""
@@ -179,7 +180,7 @@ def searcher_for(
     payoffs = np.asarray(payoff_by_arm(game.bandit.means, objective, gap, target))
     flags = {name: checks.flag(name, value) for name, value in flags.items()}
     aim = Aim(payoffs, gap, None if target is None else int(target), only, **flags)
-    searcher = Searcher(game, aim, host_stream(key), optimizer=optimizer)
+    searcher = Searcher(game, aim, host_stream(key), effort, optimizer=optimizer)
     if game.rules.needs_counts:
         searcher.attacked(searcher.starts()[0])  # refuses now if these attacks need steps
     return searcher

@@ -16,7 +16,7 @@ from jaxbai.adversaries.strategy import attack_keys
 from jaxbai.bandits.amount import Amount
 from jaxbai.engine.counts import random_pulls
 from jaxbai.engine.counts.chances import Reach
-from jaxbai.engine.counts.segment import Segment
+from jaxbai.engine.counts.segment import Segment, unless_empty
 from jaxbai.engine.game import Game, Likelihood, Played, Record
 from jaxbai.inputs.gradients import accounted_for
 from jaxbai.learners.batched import InEqualBatches, Seen
@@ -54,19 +54,24 @@ def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Pl
     def open_batch(seen: Seen, stream: Stream) -> Seen:
         return policy.opened(seen, stream.key())
 
-    def play_batch(trials: _Trials, batch: Int[Array, ""]) -> tuple[_Trials, Record | None]:
+    def play_batch(trials: _Trials, batch: Int[Array, ""]) -> tuple[_Trials, Any]:
         opening = open_batch if policy.allocates_tiles else _each(open_batch)
         seen = form.fenced(batch, lambda: opening(trials.seen, streams.at(Use.LEARNER, batch)))
         sound = trials.sound & accounted_for(are_chances(seen.chances))
         before = trials._replace(seen=seen, sound=sound)
         segments = jnp.arange(game.segments, dtype=jnp.int32)
-        after = lax.scan(partial(_play_segment, game, streams, attack, batch), before, segments)[0]
+
+        def play_segment(trials: _Trials, number: Array) -> tuple[_Trials, None]:
+            play = partial(_play_segment, game, streams, attack, batch, number)
+            return unless_empty(game, game.clock(batch, number), play, trials), None
+
+        after = lax.scan(play_segment, before, segments)[0]
+        spent = Amount((before.flips_left - after.flips_left)[0], jnp.zeros(count, jnp.int32))
         entry = None
         if record:
             active, _, scores, *_ = _each(lambda seen: policy.progress(seen, game.arms))(after.seen)
-            spent = Amount((before.flips_left - after.flips_left)[0], jnp.zeros(count, jnp.int32))
             entry = Record(active, jnp.where(active, scores, jnp.nan), spent.value())
-        return after._replace(seen=_each(policy.closed)(after.seen)), entry
+        return after._replace(seen=_each(policy.closed)(after.seen)), (spent.value(), entry)
 
     def named_arm(seen: Seen, stream: Stream) -> Int[Array, ""]:
         return jnp.asarray(policy.recommend(seen, stream.at(Use.END).key()), jnp.int32)
@@ -79,13 +84,13 @@ def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Pl
     arm = _each(named_arm)(end.seen, streams)
     arm = jnp.where(end.sound & (arm >= 0) & (arm < game.arms), arm, -1)
     spent = Amount(game.budget.whole - end.flips_left[0], jnp.zeros_like(arm))
-    kept = jax.tree.map(lambda by_batch: jnp.moveaxis(by_batch, -1, 0), entries)
-    return Played(arm, spent, kept, end.likelihood)
+    phase_spent, kept = jax.tree.map(lambda by_batch: jnp.moveaxis(by_batch, -1, 0), entries)
+    return Played(arm, spent, phase_spent, kept, end.likelihood)
 
 
 def _play_segment(
-    game: Game, streams: Stream, attack: Any, batch: Array, trials: _Trials, number: Array
-) -> tuple[_Trials, None]:
+    game: Game, streams: Stream, attack: Any, batch: Array, number: Array, trials: _Trials
+) -> _Trials:
     policy, clock, seen = cast(InEqualBatches, game.learner), game.clock(batch, number), trials.seen
 
     def plan_one(attack: Any, seen: Seen, flips_left: Int[Array, ""]) -> Plan:
@@ -132,7 +137,7 @@ def _play_segment(
         likelihood = likelihood.with_pulls(pulls, seen.chances)
     flips_left = trials.flips_left - (segment.flips_left - drawn.flips_left)
     seen = _each(policy.plus)(seen, totals, pulls)
-    return _Trials(seen, flips_left, trials.sound, likelihood), None
+    return _Trials(seen, flips_left, trials.sound, likelihood)
 
 
 def _among_active(plan: Plan, active: Bool[Array, "arms trials"]) -> Plan:

@@ -15,7 +15,7 @@ from jaxbai.bandits.amount import Amount
 from jaxbai.engine.counts import block_pulls, random_pulls
 from jaxbai.engine.counts.chances import Reach
 from jaxbai.engine.counts.ranking import Ranking
-from jaxbai.engine.counts.segment import Segment
+from jaxbai.engine.counts.segment import Segment, unless_empty
 from jaxbai.engine.game import Game, Likelihood, Played, Record
 from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.sampling import form
@@ -69,12 +69,15 @@ def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Pl
     ranking = Ranking.of(game)
     survivors, entries = play_phases(game, ranking, streams, record, with_likelihood)
     arm, kept = ranking.arm(streams, survivors.ranks[0]), None
+    flips, sums = jax.tree.map(lambda *parts: jnp.concatenate(parts), *entries)
+    phase_spent = Amount(flips.T, jnp.zeros_like(flips.T)).value()
     if record:
-        by_phase = jax.tree.map(lambda *parts: jnp.concatenate(parts), *entries)
-        kept = _record(game, ranking.every_arm(streams, survivors.ranks[0], arm), *by_phase)
+        scores = _scores(game, ranking.every_arm(streams, survivors.ranks[0], arm), *sums)
+        kept = Record(~jnp.isnan(scores), scores, phase_spent)
     spent = Amount(game.budget.whole - survivors.flips_left[0], jnp.zeros_like(arm))
     log = survivors.log_likelihood
-    return Played(arm, spent, kept, None if log is None else Likelihood(log, jnp.zeros_like(log)))
+    likelihood = None if log is None else Likelihood(log, jnp.zeros_like(log))
+    return Played(arm, spent, phase_spent, kept, likelihood)
 
 
 def play_phases(
@@ -93,13 +96,15 @@ def play_phases(
         nudges = _nudges(game, ranking, drawn, phase)
         if record:
             sums = drawn.ranks, _nudged(game, drawn.totals, nudges), drawn.pulls
-            entry = *jax.tree.map(to_every_arm, sums), (survivors.flips_left - drawn.flips_left)[0]
-        return shrink(game, ties, drawn, phase, nudges), entry
+            entry = jax.tree.map(to_every_arm, sums)
+        flips = (survivors.flips_left - drawn.flips_left)[0]
+        return shrink(game, ties, drawn, phase, nudges), (flips, entry)
 
-    def play_unless_over(survivors: Survivors, phase: Array) -> tuple[Survivors, None]:
+    def play_unless_over(survivors: Survivors, phase: Array) -> tuple[Survivors, Any]:
         assert not record
         is_over = game.parts.schedule.size(phase) == 1
-        return lax.cond(is_over, lambda: (survivors, None), lambda: play_phase(survivors, phase))
+        over = survivors, (jnp.zeros_like(survivors.flips_left[0]), None)
+        return lax.cond(is_over, lambda: over, lambda: play_phase(survivors, phase))
 
     play_next = play_unless_over if game.parts.schedule.may_end_early else play_phase
     survivors, entries = (
@@ -195,9 +200,14 @@ def draw_phase(
             return survivors._replace(totals=drawn.ones), None
         return survivors, (plan.slots, drawn.ones, drawn.unreached_steps)
 
-    survivors, leads = lax.scan(play_segment, survivors, jnp.arange(game.segments, dtype=jnp.int32))
+    def play_every_slot(survivors: Survivors, number: Array) -> tuple[Survivors, None]:
+        clock = game.clock(phase, number)
+        return unless_empty(game, clock, lambda own: play_segment(own, number)[0], survivors), None
+
+    segments = jnp.arange(game.segments, dtype=jnp.int32)
     if every_slot:
-        return survivors
+        return lax.scan(play_every_slot, survivors, segments)[0]
+    survivors, leads = lax.scan(play_segment, survivors, segments)
     slots, lead_ones, steps = leads[0][0], *(x.sum(0, dtype=jnp.int32) for x in leads[1:])
     totals = _with_unreached(game, ranking, streams, survivors, phase, slots, lead_ones, steps)
     return survivors._replace(totals=totals)
@@ -311,14 +321,13 @@ def _counts_pulls(game: Game) -> bool:
     return game.parts.score.needs_pulls or (counts_zeros and not game.parts.allocation.equal_pulls)
 
 
-def _record(
+def _scores(
     game: Game,
     arm_at_rank: Int[Array, "trials ranks"],
     ranks: Int[Array, "phases slots trials"],
     totals: Amount,
     pulls: Int[Array, "phases slots trials"] | None,
-    spent: Int[Array, "phases trials"],
-) -> Record:
+) -> Float[Array, "trials phases arms"]:
     parts = game.parts
 
     def one(arm_at_rank: Array, phase: Array, ranks: Array, totals: Amount, pulls: Any) -> Array:
@@ -328,5 +337,4 @@ def _record(
         return jnp.full(game.arms, jnp.nan, jnp.float32).at[arms].set(scores, mode="drop")
 
     every = jax.vmap(jax.vmap(one, (None, 0, 0, 0, 0)), (0, None, -1, -1, -1))
-    scores = every(arm_at_rank, jnp.arange(game.phases, dtype=jnp.int32), ranks, totals, pulls)
-    return Record(~jnp.isnan(scores), scores, Amount(spent.T, jnp.zeros_like(spent.T)).value())
+    return every(arm_at_rank, jnp.arange(game.phases, dtype=jnp.int32), ranks, totals, pulls)

@@ -8,6 +8,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxbai.adversaries.strategy import Clock
 from jaxbai.engine.counts.chances import Reach
+from jaxbai.engine.game import Game
+from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream, Use, Words
 from jaxbai.sampling.coin import Coin
 
@@ -98,3 +100,10 @@ def log_power(count: Int[Array, "*shape"], chance: Float[Array, "*shape"]) -> Ar
 
 def log_coin(heads: Array, tails: Array, coin: Coin) -> Array:
     return log_power(heads, coin.heads) + log_power(tails, coin.tails)
+
+
+def unless_empty(game: Game, clock: Clock, play: Callable[[Any], Any], state: Any) -> Any:
+    """`play(state)`. An attack with traced segments may have empty ones, which a CPU skips."""
+    if isinstance(game.adversary.segment_weights, tuple):
+        return play(state)
+    return form.if_needed(clock.stop > clock.start, play, state)

@@ -28,6 +28,7 @@ _PATTERNS = (  # when to act, by the victim's draw and then the rival's
     np.ones((2, 2)),
     np.array([[0.0, 0.0], [1.0, 0.0]]),
 )
+_OTHER_DRAWS, _PROBED_PHASES = np.array([[[1, 0], [0, 0]], [[0, 0], [0, 1]]]), 8
 
 Sides = tuple[Bool[np.ndarray, " columns"], Bool[np.ndarray, " columns"]]  # lowered, and raised
 
@@ -60,7 +61,7 @@ class MixingFamily(Family):
         return (
             not is_tiered
             and self.game.is_phased
-            and self.game.against(self._blank()).engine == "counts"
+            and self.game.against(self.example()).engine == "counts"
         )
 
     def starts(self) -> list[Mixing]:
@@ -87,6 +88,19 @@ class MixingFamily(Family):
             *(self._attack(act, down, up, each, size) for each in self.layout.targets),
             *(self._attack(act, down, up, arm, each) for each in self.sizes),
         ]
+
+    def probes(self, attack: Mixing) -> list[Mixing]:
+        """Small steps toward acting more or less, which show whether a gradient can gain."""
+        act, found = np.asarray(attack.act), []
+        rates = self._slow_rate * np.array([1, 4]) * len(act)
+        for phase in evenly(list(range(len(act))), _PROBED_PHASES):
+            own, is_phase = act[phase], (np.arange(len(act)) == phase)[:, None, None, None]
+            wider = [np.maximum(own, 0.3 * own.max() * draws) for draws in _OTHER_DRAWS]
+            rows = [own / 2, *wider] if own.any() else [min(1, 4 * r) * act[-1] for r in rates]
+            found += [
+                with_fields(attack, {"act": np.float32(np.where(is_phase, x, act))}) for x in rows
+            ]
+        return found
 
     def parameters(self, attack: Mixing) -> dict[str, np.ndarray]:
         """The tables' log-odds. Where the attack rested, it now acts too rarely to waste much."""
@@ -143,7 +157,7 @@ class MixingFamily(Family):
             np.full(periods.shape, min(1, pace * self._slow_rate)) for pace in _EVEN_PACES
         ]
 
-    def _blank(self) -> Mixing:
+    def example(self) -> Mixing:
         none = np.zeros(self.layout.columns)
         never = np.zeros((*self._periods, 2, 2))
         return self._attack(never, none, none, self.layout.targets[0], self.sizes[0])
