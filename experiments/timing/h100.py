@@ -9,7 +9,7 @@ import numpy as np
 import jaxbai as jb
 from jaxbai.catalogue.names import learner_named
 from jaxbai.engine.game import make_game
-from jaxbai.estimation.kernel import chunk_kernel
+from jaxbai.estimation.kernel import chunk_function
 from jaxbai.estimation.measures import OUTCOMES
 from jaxbai.estimation.runner import tile_summer
 from jaxbai.estimation.tally import Contest, Tile
@@ -43,7 +43,7 @@ def of_chunk(mixed: bool) -> Cost:
 
     def play(leaves: list[jax.Array], tiles: Tile, count: jax.Array) -> Any:
         games = jax.tree.unflatten(jax.tree.structure(contest()), leaves)
-        return chunk_kernel(tile_summer(OUTCOMES), (None,), True, not mixed)(games, tiles, count)
+        return chunk_function(tile_summer(OUTCOMES), (None,), True, not mixed)(games, tiles, count)
 
     counts = np.zeros(TRIALS[32] // contest().tile_size(OUTCOMES), np.int32)
     words = counts.astype(np.uint32)

@@ -2,12 +2,18 @@
 
 import json
 import math
+import sys
 from argparse import Namespace
 from typing import Any
 
+from tqdm import tqdm
+
 from jaxbai.catalogue.names import canonical, learner_named
-from jaxbai.cli.game import bandit_from, finite_or_none, model_note, rules_from
-from jaxbai.design.horizon import Requirement, required_horizon
+from jaxbai.cli.game import bandit_from, finite_or_none, model_note
+from jaxbai.design.horizon import Planner, Requirement, planner_for
+from jaxbai.engine.rules import Rules
+from jaxbai.estimation.progress import shown_task
+from jaxbai.estimation.runner import core_count, in_threads
 from jaxbai.sampling.bits import seed_key
 
 _MOST_ARMS_FOR_SR = 32  # It has a phase for each arm, which makes its search slow.
@@ -20,14 +26,11 @@ _MEANING = (
 def main(arguments: Namespace) -> None:
     bandit, key = bandit_from(arguments), seed_key(arguments.seed)
     names = _usual(bandit.arms) if arguments.learner is None else [canonical(arguments.learner)]
-    options = {
-        name: getattr(arguments, name)
-        for name in "budget cps success only flips_only adaptive trials".split()
-    }
-    needs = {
-        name: required_horizon(key, bandit, learner_named(name), **options, **rules_from(arguments))
-        for name in names
-    }
+    rules = Rules(arguments.engine, arguments.cost, arguments.sees_pull)
+    options = "budget cps success trials epsilon only flips_only adaptive".split()
+    given = {name: getattr(arguments, name) for name in options}
+    planners = {x: planner_for(key, bandit, learner_named(x), rules=rules, **given) for x in names}
+    needs = _requirements(planners)
     ranked = dict(sorted(needs.items(), key=lambda item: _pulls(item[1])))
     if arguments.json:
         ranking = [_fields(*item) for item in ranked.items()]
@@ -36,10 +39,35 @@ def main(arguments: Namespace) -> None:
         print(_text(ranked) + model_note(arguments.sees_pull))
 
 
+def _requirements(planners: dict[str, Planner]) -> dict[str, Requirement]:
+    """The learners are planned side by side, and each figure is told as soon as it is known."""
+
+    def tell(name: str, horizon: float | None, kind: str) -> None:
+        if horizon is not None:
+            tqdm.write(f"{name}: {_shown(horizon)} {kind}", sys.stderr)
+
+    def plan(name: str) -> Requirement:
+        need = planners[name].requirement(task.part(1 / len(planners)))
+        tell(name, need.horizon, "needed")
+        return need
+
+    for name, planner in planners.items():
+        tell(name, planner.certified, "guaranteed")
+    with shown_task(None) as task:
+        return dict(zip(planners, in_threads(plan, planners, core_count()), strict=True))
+
+
+def _shown(horizon: float | None) -> str:
+    return "unknown" if horizon is None else "none" if horizon == math.inf else f"{horizon:,}"
+
+
 def _usual(arms: int) -> list[str]:
-    """On two arms, the learners that pull in blocks are all alike."""
+    """On two arms, the learners that pull in blocks are all alike.
+
+    Those that need compilations of their own come first, to compile side by side.
+    """
     in_phases = ["sh", "sh:cumulative=true", *["sr"] * (arms <= _MOST_ARMS_FOR_SR)]
-    return ["up", *in_phases * (arms > 2), "pss", "funnel"]
+    return ["up", "pss", "funnel", *in_phases * (arms > 2)]
 
 
 def _pulls(need: Requirement) -> tuple[float, float]:
@@ -57,16 +85,13 @@ def _fields(name: str, need: Requirement) -> dict[str, Any]:
 
 
 def _text(ranked: dict[str, Requirement]) -> str:
-    def shown(horizon: float | None) -> str:
-        return "unknown" if horizon is None else "none" if horizon == math.inf else f"{horizon:,}"
-
     width, level = max(map(len, ["learner", *ranked])) + 2, next(iter(ranked.values())).success
     lines = [
         f"Pulls for a success of {level}:",
         "",
         f"{'learner':<{width}}{'needed':>14}{'guaranteed':>16}",
         *(
-            f"{name:<{width}}{shown(need.horizon):>14}{shown(need.certified_horizon):>16}"
+            f"{name:<{width}}{_shown(need.horizon):>14}{_shown(need.certified_horizon):>16}"
             for name, need in ranked.items()
         ),
         "",

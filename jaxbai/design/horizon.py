@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from jaxtyping import PRNGKeyArray
@@ -108,12 +108,29 @@ def required_horizon(
         >>> jb.required_horizon(jax.random.key(0), *players, budget=100).certified_horizon
         68100
     """
+    rules = Rules(engine, cost, sees_pull)
+    search: Any = {"epsilon": epsilon, "only": only, "flips_only": flips_only, "adaptive": adaptive}
+    planner = planner_for(key, bandit, learner, budget, cps, success, trials, rules, **search)
+    with shown_task(progress) as task:
+        return planner.requirement(task)
+
+
+def planner_for(
+    key: PRNGKeyArray,
+    bandit: Bandit,
+    learner: Learner,
+    budget: Any,
+    cps: Any,
+    success: float,
+    trials: int | None,
+    rules: Rules,
+    **search: Any,
+) -> "Planner":
     if not 0 < (level := checks.exact("success", success)) < 1:
         raise InputError(f"success is {float(level):g}; give a rate between 0 and 1, such as 0.95.")
     if cps is not None and checks.real("budget", budget):
         raise InputError("Both budget and cps are given; keep one.")
     rate = None if cps is None else checks.exact("cps", checks.between("cps", cps, 0, MAX_BUDGET))
-    rules = Rules(engine, cost, sees_pull)
 
     @cache
     def game_at(horizon: int) -> Game:
@@ -122,27 +139,24 @@ def required_horizon(
 
     is_game = isinstance(learner, Learner) and isinstance(bandit, Bandit)  # or `make_game` refuses
     shortest = policy_of(learner, bandit.arms).least_horizon(bandit.arms) if is_game else 1
-    options: Any = {"only": only, "flips_only": flips_only, "adaptive": adaptive}
     shortest_game = game_at(min(max(shortest, 1), MAX_HORIZON))
-    searcher = searcher_for(key, shortest_game, epsilon=epsilon, effort=_EFFORT, **options)
+    searcher = searcher_for(key, shortest_game, effort=_EFFORT, **search)
     trials = None if trials is None else checks.whole("trials", trials, 1, MAX_TRIALS)
-    planner = _Planner(game_at, searcher, level, trials)
-    with shown_task(progress) as task:
-        return planner.requirement(task, grows=rate is not None)
+    return Planner(game_at, searcher, level, trials, grows=rate is not None)
 
 
 @dataclass
-class _Planner:
-    """`searcher` is for the game at its shortest horizon."""
+class Planner:
+    """`searcher` is for the game at its shortest horizon. If it `grows`, the budget is a rate."""
 
     game_at: Callable[[int], Game]
     searcher: Searcher
     level: Fraction
     trials: int | None
+    grows: bool
 
-    def requirement(self, task: Task, grows: bool) -> Requirement:
-        """`grows` says whether the budget grows with the horizon."""
-        certified, notes = self._certified(), []
+    def requirement(self, task: Task) -> Requirement:
+        certified, notes = self.certified, []
         horizon: float | None = None
         adversary = estimate = None
         if 1 - self.level < _LEAST_MEASURED_FAILURE:
@@ -155,7 +169,7 @@ class _Planner:
             notes.append(f"It needs over {self._longest:,} pulls, too many for the steps engine.")
         elif horizon == math.inf:
             advice = "Allow a larger epsilon, since the best arms are too close for this budget."
-            if grows:
+            if self.grows:
                 advice = "The budget grows too fast for these gaps; lower cps, or raise epsilon."
             notes.append(f"No horizon up to {MAX_HORIZON:,} is enough. {advice}")
         if certified is None:
@@ -164,7 +178,8 @@ class _Planner:
             notes.append(f"No horizon up to {MAX_HORIZON:,} can be guaranteed.")
         return Requirement(horizon, certified, float(self.level), adversary, estimate, tuple(notes))
 
-    def _certified(self) -> float | None:
+    @cached_property
+    def certified(self) -> float | None:
         if obstacle(self.searcher.game):
             return None
         allowed = 1 - self.level

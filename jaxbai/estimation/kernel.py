@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
+from threading import Lock
 from typing import Any
 
 import jax
@@ -12,21 +13,19 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Int
 
 from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
+from jaxbai.estimation.shelf import USUAL_NAME, shelved
 
 
-@lru_cache(maxsize=KEPT_COMPILATIONS)
-def chunk_kernel(
+def chunk_function(
     sum_tile: Callable[[Any, Any], Any],
     devices: tuple[Any, ...],
     side_by_side: bool,
     one_game: bool,
-    shape: Hashable = None,
 ) -> Callable[..., Any]:
     """A function of games, tiles and each device's count of tiles that gives each tile's sums.
 
     Tiles are stacked on a first axis, an equal share for each device, and so are the games
     unless there is `one_game`. The count is traced, so a short chunk needs no new compilation.
-    Each `shape` of game gets a function of its own, so that an old one's code can be freed.
     """
 
     def on_device(games: Any, tiles: Any, count: Int[Array, "1"]) -> Any:
@@ -48,13 +47,51 @@ def chunk_kernel(
         return lax.fori_loop(jnp.int32(0), count[0], add, blank)
 
     if len(devices) == 1:
-        return jax.jit(on_device, compiler_options=compiler_options())
+        return on_device
     split = PartitionSpec("devices")
-    sharded = jax.shard_map(
+    return jax.shard_map(
         on_device,
         mesh=Mesh(np.array(devices), ("devices",)),
         in_specs=(PartitionSpec() if one_game else split, split, split),
         out_specs=split,
         check_vma=False,
     )
-    return jax.jit(sharded, compiler_options=compiler_options())
+
+
+@lru_cache(maxsize=KEPT_COMPILATIONS)
+def chunk_kernel(
+    sum_tile: Callable[[Any, Any], Any],
+    devices: tuple[Any, ...],
+    side_by_side: bool,
+    one_game: bool,
+    shape: Hashable,
+    label: str | None,
+) -> Callable[..., Any]:
+    """`chunk_function`, compiled once however many threads call it.
+
+    Each `shape` of game gets a kernel of its own, so that an old one's code can be freed. A `label`
+    tells `sum_tile` from any other, and lets the kernel be kept on disk.
+    """
+    function = chunk_function(sum_tile, devices, side_by_side, one_game)
+    lock, by_shapes = Lock(), {}
+
+    def call(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+
+        def on_device(*leaves: Any) -> Any:
+            return function(*jax.tree.unflatten(structure, leaves))
+
+        def compile_as(name: str) -> Any:
+            on_device.__name__ = name
+            return jax.jit(on_device, compiler_options=compiler_options()).lower(*leaves).compile()
+
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in map(np.asarray, leaves))
+        with lock:
+            if shapes not in by_shapes:
+                name = f"{label}{structure}{shapes}"
+                by_shapes[shapes] = (
+                    shelved(name, devices, compile_as) if label else compile_as(USUAL_NAME)
+                )
+        return by_shapes[shapes](*leaves)
+
+    return call

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from itertools import chain
+from threading import Lock
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from jaxbai.engine.memory import bytes_of
 from jaxbai.estimation.kernel import chunk_kernel
 from jaxbai.estimation.measures import OUTCOMES, Recorder
 from jaxbai.estimation.tally import Contest, Tally, Tile, sum_tile
+from jaxbai.inputs.user_code import user_code
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.devices import local_devices, on_this_device
@@ -25,6 +27,7 @@ _LEAST_TILES, _MOST_TILES = 32, 128  # in a CPU's chunk, which holds a copy of a
 _CHUNK_ARMS, _CHUNK_GAME_BYTES = 2**15, 2**27
 _MOST_COMPILERS = 4  # each takes several hundred megabytes
 _CHUNK_DRAWS = 20_000_000  # a few tenths of a second on one core
+_KERNELS = Lock()  # Without it, two threads could each make the kernel of one shape.
 
 
 class Job(NamedTuple):
@@ -140,9 +143,12 @@ def _tallies(
         brief = min(_CHUNK_DRAWS // draws, -(-total // (2 * threads * devices)))
         filled = max(1, min(capacity, asked or brief))
     one_game = side_by_side and len(jobs) == 1
-    kernel = chunk_kernel(
-        tile_summer(recorder), local_devices(), side_by_side, one_game, shape_of(contest)
-    )
+    # The user's own code may change between runs, with no change of shape.
+    label = None if any(user_code(contest.games)) else repr((recorder, side_by_side, one_game))
+    with _KERNELS:
+        kernel = chunk_kernel(
+            tile_summer(recorder), local_devices(), side_by_side, one_game, shape_of(contest), label
+        )
 
     def play(runs: list[_Run]) -> list[tuple[int, Tally]]:
         *arguments, places = _arguments(jobs, runs, size, capacity, one_game)

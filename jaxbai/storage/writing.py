@@ -7,7 +7,7 @@ from pathlib import Path
 from jaxbai.errors import InputError
 
 
-def write_atomically(path: Path, text: str, private: bool = False) -> None:
+def write_atomically(path: Path, content: str | bytes, private: bool = False) -> None:
     """A `private` file can be read by its owner only, from the moment that it exists."""
     real = Path(os.path.realpath(path))  # Replacing a link itself would leave its file stale.
     partial = real.with_name(f".{real.name}.partial")
@@ -17,8 +17,8 @@ def write_atomically(path: Path, text: str, private: bool = False) -> None:
 
     try:
         partial.unlink(missing_ok=True)  # One that a kill left behind would keep its permissions.
-        with open(partial, "w", encoding="utf-8", newline="", opener=opener) as file:
-            file.write(text)
+        with open(partial, "wb", opener=opener) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(real)
