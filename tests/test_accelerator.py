@@ -79,6 +79,6 @@ def test_a_search_with_its_restarts_side_by_side_reaches_the_best_known_attack()
     bandit, game = jb.Bernoulli([0.6, 0.5, 0.3, 0.3]), {"horizon": 400, "budget": 6}
     strike = jb.Mixing(np.multiply.outer([[0], [1]], [[0, 0], [1, 0]]), [1, 0, 0], [0, 1, 1])
     by_hand = jb.estimate(KEY, bandit, jb.PSS(), strike, **game)
-    found = jb.search_attack(KEY, bandit, jb.PSS(), **game, trials=100_000)
+    found = jb.search_attack(KEY, bandit, jb.PSS(), **game, objective="gap", adaptive=False)
     assert len(found.curves["score"]) == 2
-    assert found.estimate.success < by_hand.success + 0.01
+    assert found.estimate.mean_gap > by_hand.mean_gap - 0.002

@@ -12,7 +12,7 @@ from support import KEY, assert_close, assert_law, assert_same_law
 
 import jaxbai as jb
 from jaxbai.adversaries.features import FEATURES
-from jaxbai.search.mixing.description import describe
+from jaxbai.search.description import describe
 
 MEANS = np.array([0.45, 0.7, 0.3, 0.6, 0.5])
 SIZES, GAME = [5, 3, 2, 1], {"horizon": 90, "budget": 14}
@@ -112,7 +112,7 @@ def test_an_adaptive_search_gains_on_a_fixed_one(learner):
         jb.search_attack(KEY, *players, **game, adaptive=each, trials=400_000) for each in (0, 1)
     )
     print(fixed.estimate, adaptive.estimate, sep="\n")
-    assert isinstance(adaptive.adversary, jb.Adaptive)
+    assert "reacts" in adaptive.describe() and "reacts" not in fixed.describe()
     assert adaptive.estimate.high < fixed.estimate.low
 
 
@@ -123,7 +123,8 @@ def test_a_search_that_goes_one_way_only(only, unused):
     found = jb.search_attack(KEY, *players, **game, only=only)
     one_arm = jb.Inflate(1) if only == "up" else jb.Mixing(np.ones((2, 2)), [1], [0])
     by_hand = jb.estimate(KEY, *players, one_arm, **game, trials=400_000)
-    assert not np.any(getattr(found.adversary, unused)) and found.estimate.engine == "counts"
+    assert not np.any(getattr(found.mixing, unused)) and found.estimate.engine == "counts"
+    assert found.estimate.success > found.certificate.success - 0.004
     assert found.estimate.success < by_hand.success + 0.005 < found.no_attack.success - 0.05
 
 
@@ -136,8 +137,8 @@ def test_only_takes_a_direction():
 def test_a_threshold_names_and_draws_the_arms_by_their_labels(command, tmp_path):
     table, out = tmp_path / "ads.csv", tmp_path / "worst.json"
     table.write_text("name,rate\nPlain,0.4\n$5 off$,0.6\n")
-    line = "threshold --mean rate --label name --horizon 200 --only up --data"
-    status, text, _ = command(line, table, "--out", out)
+    line = "threshold --mean rate --label name --horizon 200 --only up --flips-only"
+    status, text, _ = command(line, "--no-adaptive", "--data", table, "--out", out)
     assert status == 0 and 'at first "$5 off$"' in text and "raises the rival" in text
     assert out.with_suffix(".png").exists() and not np.any(jb.load_attack(out).down)
 

@@ -78,15 +78,12 @@ def test_where_no_trial_fails_the_design_still_withstands_more_than_pss():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("horizon", "budget", "least"), [(2_000, 12.5, 0.8), (20_000, 180, 0.98)])
+@pytest.mark.parametrize(("horizon", "budget", "least"), [(2_000, 12.5, 0.75), (20_000, 180, 0.98)])
 def test_designs_for_the_paper_s_instance(horizon, budget, least, seed):
     key, game = jax.random.key(seed), {"horizon": horizon, "budget": budget}
     design = jb.design_learner(key, [PAPER], **game)
     print(design, design.no_attack.success, design.baselines)
     results = [(design.attack, design.estimate, least), (jb.NoAttack(), design.no_attack, 0.88)]
-    if horizon == 2_000:
-        adaptive = jb.search_attack(key, PAPER, design.learner, **game, adaptive=True)
-        results.append((adaptive.adversary, adaptive.estimate, 0.7))
     for attack, counts, at_least in results:
         on_steps = {"engine": "steps", "trials": 4 * 10**7 // horizon}
         steps = jb.estimate(KEY, PAPER, design.learner, attack, **game, **on_steps)

@@ -128,4 +128,4 @@ def test_attacks_on_a_few_games(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize(("shape", "number"), list(product(range(len(SHAPES)), range(29))))
 def test_attacks_on_many_games(shape, number):
-    assert_attacks_stay_within(100 * shape + number, SHAPES[shape], adaptive=number % 10 == 0)
+    assert_attacks_stay_within(100 * shape + number, SHAPES[shape], adaptive=number % 2 == 0)

@@ -7,6 +7,14 @@ from support import KEY
 
 import jaxbai as jb
 from jaxbai.catalogue.names import LEARNERS, attack_named, learner_named
+from jaxbai.engine.game import make_game
+from jaxbai.engine.rules import Rules
+from jaxbai.estimation.measures import SEARCH
+from jaxbai.estimation.runner import tile_summer
+from jaxbai.estimation.tally import Tile
+from jaxbai.search.family import Candidate
+from jaxbai.search.kinds import families
+from jaxbai.search.worst_attack import searcher_for
 
 pytestmark = pytest.mark.thorough
 BANDIT, GAME = jb.Bernoulli([0.6, 0.5, 0.3]), {"horizon": 60, "budget": 4.5}
@@ -50,6 +58,25 @@ def test_every_attack_and_reward_law(name):
     for bandit in (BANDIT, jb.Beta([0.6, 0.4], 4), jb.Ratings([[1, 2], [2, 1]], [0, 0.5])):
         assert_traces(bandit, jb.SH(), attack)
     jb.check_adversary(attack)
+
+
+@pytest.mark.parametrize("learner", [jb.SH(), jb.PSS(), jb.Thompson(3), jb.CR()])
+@pytest.mark.parametrize("rules", [{}, {"sees_pull": True}, {"cost": "sum"}])
+def test_every_kind_that_a_search_tries(learner, rules):
+    game = make_game(BANDIT, learner, jb.NoAttack(), **GAME, rules=Rules(**rules))
+    searcher = searcher_for(KEY, game)
+    for [family, *_] in families(game, searcher.aim)[-2:]:
+        attacked = searcher.attacked(Candidate(family, family.example()))
+        contest = searcher.job(attacked, searcher.root, 0, 1).contest
+        tile = Tile(searcher.root, np.zeros(2, np.uint32), np.int32(0), np.int32(1))
+        assert jax.eval_shape(tile_summer(SEARCH), contest, tile)["outputs"].shape == (4,)
+        if attacked.engine == "counts":
+            break  # The others are in the same shape.
+
+
+def test_the_environment():
+    env = jb.Environment(BANDIT, jb.SH(), **GAME, moves=[[0, 1, 0]])
+    assert jax.eval_shape(lambda: env.step(KEY, env.reset(KEY)[1], 0))[2].dtype == np.float32
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,10 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -118,3 +120,18 @@ def test_an_unchanged_class_resumes_in_another_process(tmp_path):
     as_format_1(tmp_path / "out")
     resumed = subprocess.run(line, cwd=tmp_path, check=True, capture_output=True, text=True)
     assert "can't show which code" in resumed.stderr
+
+
+@pytest.mark.thorough
+def test_a_folder_keeps_the_search_that_it_began_with(tmp_path):
+    spec = SPEC | {"attacks": "search", "horizon": 20, "budget": 1.5}
+
+    def versions(folder):
+        files = (folder / "attacks").iterdir()
+        return {json.loads(path.read_text())["version"] for path in files}
+
+    jb.run_sweep(spec, tmp_path / "new")
+    old = shutil.copytree(STORED / "sweep_1", tmp_path / "old")
+    before, grown = jb.load_results(old), tomllib.loads((old / "spec.toml").read_text())
+    after = jb.run_sweep(grown | {"budget": [*np.ravel(grown["budget"]).tolist(), 1.5]}, old)
+    assert len(after) > len(before) and versions(old) == {1} and versions(tmp_path / "new") == {4}

@@ -119,8 +119,8 @@ class SegmentRule(Rule, Planned):
         is_no_loser = outlook.live & (standing.ranks >= self.losers)
         wanted = jnp.where(outlook.total(is_target) > 0, is_target, is_no_loser)
         may_lower, may_raise = self.only != "up", self.only != "down"
-        down = jnp.minimum(outlook.means, size) * may_lower
-        up = jnp.minimum(1 - outlook.means, size) * may_raise
+        down = jnp.minimum(outlook.means, size) * float(may_lower)
+        up = jnp.minimum(1 - outlook.means, size) * float(may_raise)
         reach = [each * outlook.pulls_left * outlook.worth for each in (down, up)]
         cut = fenced(clock.start, lambda: Cut.of(outlook, wanted, clock.keep, *reach))
         seen: Any = 1.0  # the chance that the learner sees a flip that is paid for

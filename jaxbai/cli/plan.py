@@ -51,7 +51,9 @@ def _requirements(planners: dict[str, Planner]) -> dict[str, Requirement]:
         tell(name, need.horizon, "needed")
         return need
 
-    for name, planner in planners.items():
+    for number, (name, planner) in enumerate(planners.items()):
+        # The first has one phase, and so says too little about the others' cost.
+        planner.forecast_for = len(planners) * (number == min(1, len(planners) - 1))
         tell(name, planner.certified, "guaranteed")
     with shown_task(None) as task:
         return dict(zip(planners, in_threads(plan, planners, core_count()), strict=True))

@@ -18,7 +18,6 @@ from jaxbai.design.screening import Screening, overall
 from jaxbai.engine.game import make_game
 from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
-from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate
 from jaxbai.guarantee.certificate import Certificate
@@ -176,8 +175,10 @@ def design_learner(
         return Assessment(learner, [[search(b, each) for each in budgets] for b in bandits])
 
     with shown_task(progress) as task:
-        work = (each.work() for row in cases for each in row)
-        warn_if_long([(game, _SEARCHES * count) for game, count in work])
+        widest = max(bandits, key=lambda bandit: bandit.arms)
+        if screening.least_horizon(PSS()) <= horizon:
+            usual_search = searcher(widest, PSS(), max(budgets))
+            usual_search.warn_if_long(_SEARCHES * len(bandits) * len(budgets), 0)
         exploring, choosing, reporting, comparing = task.split(3, 2, 2, 3)
         rng = np.random.default_rng(list(map(int, first.fresh_stream())))
         finalists = best_recipes(screening, horizon, rng, exploring)

@@ -16,7 +16,6 @@ from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
-from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate
 from jaxbai.guarantee.certificate import certificate_of, obstacle
@@ -35,6 +34,7 @@ _LONGEST_ON_STEPS = 1_000_000
 _TRIALS, _FAILURES = 100_000, 1_000  # The last bisection has this many of both, if it can.
 _ROUGHER = 8  # The earlier bisections have this many times fewer.
 _FIRST_GUESS = 1_000
+_USUAL_SEARCHES = 3  # a plan's work, its bisections included
 _SEARCHES, _NEAR, _EFFORT = 3, 1.1, 0.25
 _ONE_BY_ONE = 24  # Right above the least horizon, ties and rounded phases can still undo a proof.
 
@@ -154,6 +154,7 @@ class Planner:
     level: Fraction
     trials: int | None
     grows: bool
+    forecast_for: int = 1  # how many such plans its warning of a long run stands for
 
     def requirement(self, task: Task) -> Requirement:
         certified, notes = self.certified, []
@@ -213,7 +214,7 @@ class Planner:
         if horizon < math.inf:
             searcher = searcher.on(self.game_at(int(horizon)))
             if searcher.has_choice:
-                warn_if_long([searcher.work()])
+                searcher.warn_if_long(_USUAL_SEARCHES * self.forecast_for, 0)
                 best, horizon = self._costliest(
                     [best, *searcher.starts()], horizon, longest, opening
                 )

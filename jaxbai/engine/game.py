@@ -103,6 +103,7 @@ class Game(eqx.Module):
         rules: the engine that was asked for, the cost and what the adversary sees.
         nudges: the tiny shifts with which the attack decides ties, if it does.
         slow_trials: whether a trial takes so long that tiles should be smaller.
+        largest_tile: a further limit on a tile's trials, for a run that has only a few.
         on_cpu: which form of the engines plays it, so that each form has its own trace.
     """
 
@@ -114,6 +115,7 @@ class Game(eqx.Module):
     rules: Rules
     nudges: Nudges | None = None
     slow_trials: bool = eqx.field(static=True, default=False)
+    largest_tile: int | None = eqx.field(static=True, default=None)
     on_cpu: bool = eqx.field(static=True, default_factory=form.on_cpu)
 
     @property

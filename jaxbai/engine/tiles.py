@@ -42,7 +42,9 @@ def tile_size(game: Game, record: bool = False) -> int:
         and (game.learner.plays_tiles or game.adversary.reads_luck)
     ):
         fits = min(fits, _MOST_CACHED_TRIALS)
-    return min(_MOST_SLOW_TRIALS if game.slow_trials else _MOST_TRIALS, fits)
+    return min(
+        _MOST_SLOW_TRIALS if game.slow_trials else _MOST_TRIALS, fits, game.largest_tile or fits
+    )
 
 
 def tile_streams(root: Stream, first: UInt32[Array, "2"], trials: int) -> Stream:

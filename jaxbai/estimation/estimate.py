@@ -13,7 +13,7 @@ from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.measures import BY_PHASE, OUTCOMES
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.result import Estimate, summarise
-from jaxbai.estimation.runner import Job, host_stream, run_jobs
+from jaxbai.estimation.runner import Job, fitted_to, host_stream, run_jobs
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
@@ -84,6 +84,7 @@ def estimate_game(
     progress: bool | None = False,
 ) -> Estimate:
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
+    game = fitted_to(game, trials)
     warn_if_long([(game, trials)])
     job = Job(game, host_stream(key), 0, trials, epsilon)
     with progress_bar(trials, progress) as bar:

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -20,21 +20,40 @@ _LONG_SECONDS = 60
 _PROBE_SECONDS, _FIRST_PROBE_STEPS = 0.3, 64
 # Less work than this is over within a minute even for a slow learner, and isn't timed.
 _LEAST_DRAWS = {"steps": 3 * 10**7, "counts": 10**9}
+# One tile of a game with more draws takes too long for a sample. A CPU then takes about so many
+# seconds for each draw, and so many more for each row of draws, however few its trials.
+_TOO_LONG_TO_TIME, _USUAL_DRAW, _USUAL_ROW = 200_000, 3e-8, 1e-5
 _ACCELERATOR_SPEEDUP = 30  # a cautious guess, which only decides whether to time a run
 
 
-def warn_if_long(work: Iterable[tuple[Game, int]], processes: int = 1) -> None:
-    """`work` holds games and their trials. Each shape of game is timed on a small sample."""
+def _play(game: Game, trials: int) -> object:
+    return list(run_jobs([Job(game, Stream(*np.zeros(2, np.uint32)), 0, trials)]))
+
+
+def warn_if_long(
+    work: Iterable[tuple[Game, int]],
+    processes: int = 1,
+    play: Callable[[Game, int], object] = _play,
+) -> None:
+    """`work` holds games and their trials. Each shape of game is timed on a small sample.
+
+    `play` should use the kernels that the run will, so that none is compiled in vain.
+    """
     games, draws = {}, defaultdict[object, int](int)
     for game, trials in work:
+        if not trials:
+            continue
         shape = shape_of(game)
         games[shape] = game
         draws[shape] += max(trials, tile_size(game)) * draws_per_trial(game)
-    size = sum(draws[shape] / _LEAST_DRAWS[game.engine] for shape, game in games.items())
+    size = sum(
+        max(draws[shape] / _LEAST_DRAWS[game.engine], draws_per_trial(game) * _USUAL_ROW / 30)
+        for shape, game in games.items()
+    )
     if size < (1 if form.on_cpu() else _ACCELERATOR_SPEEDUP):
         return
     seconds = {
-        shape: draws[shape] * _seconds_per_draw(game, draws[shape] // draws_per_trial(game))
+        shape: draws[shape] * _seconds_per_draw(game, draws[shape] // draws_per_trial(game), play)
         for shape, game in games.items()
     }
     if (total := sum(seconds.values()) / processes) > _LONG_SECONDS:
@@ -44,16 +63,19 @@ def warn_if_long(work: Iterable[tuple[Game, int]], processes: int = 1) -> None:
         warnings.warn(f"This run will take about {_duration(total)}.{reason}", SlowRun, 3)
 
 
-def _seconds_per_draw(game: Game, most_trials: int) -> float:
+def _seconds_per_draw(game: Game, most_trials: int, play: Callable[[Game, int], object]) -> float:
     """From a sample that grows, in steps and then in trials, until a call's overhead is small."""
     busy = core_count() if form.on_cpu() else len(local_devices()) * tiles_abreast(game)
     trials, horizon = max(1, min(busy * tile_size(game), most_trials)), int(game.horizon)
+    tile = tile_size(game)
+    if game.engine == "counts" and form.on_cpu() and draws_per_trial(game) > _TOO_LONG_TO_TIME:
+        return (_USUAL_DRAW + _USUAL_ROW / tile) / -(-trials // tile)
     steps = max(_FIRST_PROBE_STEPS, game.learner.least_horizon(game.arms))
     steps = min(steps, horizon) if game.engine == "steps" else horizon
 
     def timed(steps: int, trials: int) -> tuple[float, int]:
         short, start = replace(game, horizon=np.int32(steps)), time.perf_counter()  # type: ignore[arg-type]
-        list(run_jobs([Job(short, Stream(*np.zeros(2, np.uint32)), 0, trials)]))
+        play(short, trials)
         return time.perf_counter() - start, trials * draws_per_trial(short)
 
     try:

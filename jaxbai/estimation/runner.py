@@ -4,6 +4,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 from threading import Lock
@@ -27,6 +28,7 @@ _LEAST_TILES, _MOST_TILES = 32, 128  # in a CPU's chunk, which holds a copy of a
 _CHUNK_ARMS, _CHUNK_GAME_BYTES = 2**15, 2**27
 _MOST_COMPILERS = 4  # each takes several hundred megabytes
 _CHUNK_DRAWS = 20_000_000  # a few tenths of a second on one core
+_COMPILING_DRAWS = 10**8
 _KERNELS = Lock()  # Without it, two threads could each make the kernel of one shape.
 
 
@@ -109,6 +111,13 @@ def draws_per_trial(game: Game) -> int:
     if game.engine == "steps":
         return int(game.horizon) * max(1, game.arms // 8)
     return sum(game.sizes) * game.segments
+
+
+def fitted_to(game: Game, trials: int) -> Game:
+    """With a smaller tile, if filling the usual one would take longer than a compilation."""
+    size = 1 << (trials - 1).bit_length()
+    spared = (tiles.tile_size(game) - size) * draws_per_trial(game)
+    return replace(game, largest_tile=size) if game.on_cpu and spared > _COMPILING_DRAWS else game
 
 
 def core_count() -> int:

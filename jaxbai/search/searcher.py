@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine.game import Game
+from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task
 from jaxbai.search.arena import Arena, content, distinct
 from jaxbai.search.effort import race_trials, rule_training, training_trials
@@ -28,7 +29,7 @@ _RACE, _LAST_RACE = ((1, 12), (6, 4)), ((4, 3), (24, 3))
 _RULE_RACE = ((1, 4), (4, 2))  # for rules, which cost more, and which training then improves
 # So many of the best attacks are varied, at most so many times.
 _VARYING, _RULE_VARYING = (3, 4), (1, 2)
-_LATER_BATCHES = 12 * 6 + 7 * 6 + 4 * 32  # The rounds after the first play about this many.
+_RACED_BATCHES = 220  # The races of one kind of attack play about this many in all.
 _GRADIENT_COST = 2  # A trial with its gradient costs as much as this many without.
 _CLEAR = 0.01  # An outcome this far from certain gives true trials a usable gradient.
 _VISIBLE = 1e-3  # A relaxed value below this share of the largest payoff is mostly rounding.
@@ -48,13 +49,22 @@ class Searcher(Arena):
         """Those of the simplest kind. They make sense at any budget and horizon."""
         return self._starts(families(self.game, self.aim)[0])
 
-    def work(self) -> tuple[Game, int]:
-        """A game, and about how many of its trials would take as long as one search."""
-        starts = self.starts()
-        game = self.attacked(starts[0])
-        raced = len(starts) * race_trials(game, 1) + race_trials(game, _LATER_BATCHES)
-        climbed = _GRADIENT_COST * _SCORED_RESTARTS * _SCORED_STEPS * training_trials(game)
-        return game, (raced + climbed) * self.has_choice
+    def warn_if_long(self, searches: float, further_trials: int) -> None:
+        """Of so many searches, and of further trials under the costliest kind of attack."""
+        work = []
+        for [family, *_] in families(self.game, self.aim):
+            game = self.attacked(Candidate(family, family.example()))
+            trials = race_trials(game, _RACED_BATCHES * self.effort)
+            if isinstance(family, RuleFamily):
+                trials += 2 * math.prod(rule_training(game, self.effort))
+            elif not is_small(game):
+                trials += _GRADIENT_COST * _SCORED_RESTARTS * _SCORED_STEPS * training_trials(game)
+            work.append((game, int(searches * trials * self.has_choice)))
+
+        def play(game: Game, trials: int) -> object:
+            return self.tallies([game], trials, Task(), self.root)
+
+        warn_if_long([*work, (work[-1][0], further_trials)], play=play)
 
     def best_attacks(self, task: Task, extra: Sequence[Candidate] = ()) -> Pool:
         """A few of the best attacks, best first.

@@ -16,7 +16,6 @@ from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
-from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate
 from jaxbai.inputs import checks
@@ -33,7 +32,7 @@ from jaxbai.search.worst_attack import searcher_for
 
 _ROUNDS, _EFFORT = 2, 0.5
 _NEAR = 0.93  # A search that leaves this share of the budget isn't repeated.
-_BISECTION_STEPS = 60  # about, in all; it serves only to forecast the time
+_BISECTION_STEPS = 15  # about, with all their trials; it serves only to forecast the time
 _RESOLUTION = 1e-5  # of a budget; attacks that are closer than this count as equally cheap
 
 
@@ -153,9 +152,9 @@ def critical_budget(
     trials = affordable(game, 50_000, 2_000) if trials is None else trials
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     most = min(MAX_BUDGET, int(game.horizon) * (game.arms if cost == "sum" else 1))
-    _, searched = replace(searcher, game=game.with_budget(most)).work()
     with shown_task(progress) as task:
-        warn_if_long([(game, _ROUNDS * searched + _BISECTION_STEPS * trials)])
+        funded = replace(searcher, game=game.with_budget(most))
+        funded.warn_if_long(_ROUNDS, _BISECTION_STEPS * trials)
         # The first search compiles, and so takes longer than the others.
         opening, *rounds, _ = task.split(2, 4, *[2] * (_ROUNDS - 1), 1)
         best, budget = _cheapest(searcher, starts, level, most, 4_096, opening)

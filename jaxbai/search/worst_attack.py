@@ -15,7 +15,6 @@ from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
-from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import host_stream
@@ -130,7 +129,7 @@ def search_attack(
     if trials is not None:
         trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     with shown_task(progress) as task:
-        warn_if_long([searcher.work(), (game, 3 * (trials or affordable(game, *_TRIALS)))])
+        searcher.warn_if_long(start is None, 2 * (trials or affordable(game, *_TRIALS)))
         return found_attack(searcher, bandit, objective, trials, task, start)
 
 
