@@ -1,5 +1,6 @@
 """One search: train from generic starts, then choose among the results on the true simulator."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
