@@ -147,7 +147,9 @@ def test_words_and_pictures_leave_out_arms_that_a_phase_lacks():
     attack = jb.Mixing(np.ones((2, 1, 2, 2)), down=[1, 0, 0], up=[0, 1, 1])
     bandit, spent, sizes = jb.Bernoulli([0.6, 0.5, 0.4]), np.array([5.0, 5.0]), (3, 2)
     _, _, first, _, last = describe(attack, spent, sizes, bandit).splitlines()
-    assert first.endswith("raises the rival, other arms.") and last.endswith("raises the rival.")
+    assert first.endswith("raises the rival and the other arms.") and last.endswith(
+        "raises the rival."
+    )
     found = SimpleNamespace(adversary=attack, bandit=bandit, phase_spent=spent, phase_sizes=sizes)
     [mesh] = jb.plots.attack_flips(found).collections
     assert mesh.get_array().tolist() == [[-1, -1], [1, 1], [1, None]]

@@ -27,9 +27,9 @@ def random_weights(kind, seed=0, **biases):
     return weights
 
 
-def segment_rule(buys, phases=2, only=None, target=None, size=None):
+def segment_rule(buys, phases=2, only=None, target=None, size=None, losers=1):
     weights = random_weights(SegmentRule, strike=2, margin=2)
-    return SegmentRule(weights, 1, target, only, phases, [3, 1, 1], buys, size)
+    return SegmentRule(weights, losers, target, only, phases, [3, 1, 1], buys, size, losers > 1)
 
 
 def step_rule(only=None, pays_per_arm=False, flips_only=False):
@@ -51,7 +51,7 @@ def test_a_split_with_decided_ties_has_its_exact_law(engine):
 @pytest.mark.parametrize(
     ("learner", "attack", "rules"),
     [
-        (jb.SH(cumulative=True), jb.DecideTies(segment_rule("pull")), {}),
+        (jb.SH(cumulative=True), jb.DecideTies(segment_rule("pull", losers=2)), {}),
         pytest.param(
             jb.PSS(), jb.DecideTies(segment_rule("step"), only="down"), {}, marks=THOROUGH
         ),

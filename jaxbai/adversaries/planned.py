@@ -4,7 +4,7 @@ Inside a segment the steps are then alike, which is what lets the counts engine 
 """
 
 import abc
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxbai.adversaries.cut import Cut
 from jaxbai.adversaries.mixing import checked_weights
-from jaxbai.adversaries.outlook import BySlot, ByTrial, Outlook
+from jaxbai.adversaries.outlook import BySlot, ByTrial, Outlook, Slots
 from jaxbai.adversaries.planned import Plan, Planned, Standing
 from jaxbai.adversaries.rule import Rule, between_0_and_1, squashed
 from jaxbai.adversaries.strike import TINY, Strike, shifts_of_a_step
@@ -29,17 +29,27 @@ class SegmentRule(Rule, Planned):
 
     Before each segment it projects the scores to the end of the phase or batch, and finds the `Cut`
     there. It spends only if the head "strike" is positive, or the phase is the last. It then aims
-    to pass the cut by "margin" standard deviations. "lean" moves that work from raising to
-    lowering, and "patience" leaves more of it to later segments.
+    to pass the cut by "clearance", which is up to a flip or so, and by "margin" more, in halves of
+    a standard deviation. "lean" moves that work from raising to
+    lowering, and "patience" leaves more of it to later segments. Of several losers, "mercy" leaves
+    the strongest for a later phase.
 
     Attributes:
         phases: how many the learner has.
         segments: the relative lengths of a phase's segments.
         buys: one of `BUYS`, which follows from the cost and from whether the pull is known.
         size: as for `Mixing`.
+        piecemeal: whether it heeds "mercy", which doubles its work.
     """
 
-    HEADS: ClassVar[tuple[str, ...]] = ("strike", "margin", "lean", "patience")
+    HEADS: ClassVar[tuple[str, ...]] = (
+        "strike",
+        "clearance",
+        "margin",
+        "lean",
+        "patience",
+        "mercy",
+    )
     FEATURES: ClassVar[dict[str, str]] = {
         "one": "",
         "phase": "the game is late",
@@ -60,12 +70,14 @@ class SegmentRule(Rule, Planned):
         "rival chance": "the rival is likely to be pulled",
         "lowering cheaper": "lowering is cheaper than raising",
         "room": "the phase has room for the whole budget",
+        "several": "more than one arm must be put behind",
     }
     plans_tiles: ClassVar[bool] = True
     phases: Int[Array, ""]
     segments: Int[Array, " segments"]
     buys: str = eqx.field(static=True)
     size: Float[Array, ""] | None
+    piecemeal: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -77,6 +89,7 @@ class SegmentRule(Rule, Planned):
         segments: Any,
         buys: str,
         size: Any,
+        piecemeal: bool,
     ) -> None:
         Rule.__init__(self, weights, losers, target, only)
         if buys not in BUYS:
@@ -84,6 +97,7 @@ class SegmentRule(Rule, Planned):
         self.phases = np.int32(checks.whole("phases", phases, 1, MAX_PHASES))  # type: ignore[assignment]
         self.segments, self.buys = np.array(checked_weights(segments), np.int32), buys  # type: ignore[assignment]
         self.size = None if size is None else checks.probability("size", size)
+        self.piecemeal = checks.flag("piecemeal", piecemeal)
 
     @property
     def segment_weights(self) -> Int[Array, " segments"]:
@@ -118,20 +132,32 @@ class SegmentRule(Rule, Planned):
         is_target = outlook.live & (standing.ranks == standing.target_rank)
         is_no_loser = outlook.live & (standing.ranks >= self.losers)
         wanted = jnp.where(outlook.total(is_target) > 0, is_target, is_no_loser)
-        may_lower, may_raise = self.only != "up", self.only != "down"
-        down = jnp.minimum(outlook.means, size) * float(may_lower)
-        up = jnp.minimum(1 - outlook.means, size) * float(may_raise)
+        may_lower, may_raise = ~wanted & (self.only != "up"), wanted & (self.only != "down")
+        down = jnp.where(may_lower, jnp.minimum(outlook.means, size), 0.0)
+        up = jnp.where(may_raise, jnp.minimum(1 - outlook.means, size), 0.0)
         reach = [each * outlook.pulls_left * outlook.worth for each in (down, up)]
-        cut = fenced(clock.start, lambda: Cut.of(outlook, wanted, clock.keep, *reach))
         seen: Any = 1.0  # the chance that the learner sees a flip that is paid for
         if self.buys != "pull":
             seen = outlook.pulls_left / (jnp.float32(clock.length - clock.start) + TINY) + TINY
-        may_move = (cut.falling & may_lower) | (cut.rising & may_raise)
-        prices = jnp.where(may_move, 1 / (outlook.worth * seen + TINY), 0.0)
-        decided = fenced(clock.start, lambda: self._decide(standing, outlook, cut, prices))
-        strike = Strike(outlook, cut, prices, jnp.where(cut.falling, down, up) / seen, *decided)
+
+        def strike_for(staying: Slots) -> tuple[Strike, ByTrial]:
+            cut = fenced(clock.start, lambda: Cut.of(outlook, staying, clock.keep, *reach))
+            may_move = (cut.falling & may_lower) | (cut.rising & may_raise)
+            prices = jnp.where(may_move, 1 / (outlook.worth * seen + TINY), 0.0)
+            *decided, mercy = fenced(
+                clock.start, lambda: self._decide(standing, outlook, cut, prices)
+            )
+            return Strike(outlook, cut, prices, (down + up) / seen, *decided), mercy
+
+        strike, mercy = strike_for(wanted)
+        if self.piecemeal:
+            losers = outlook.live & ~is_no_loser
+            high, low = (end(outlook.scores, losers) for end in (outlook.highest, outlook.lowest))
+            is_spared = (outlook.scores > high - mercy * (high - low)) & (outlook.scores > low)
+            is_spared &= losers & (outlook.total(is_target) == 0)
+            strike, _ = strike_for(wanted | is_spared)
         if self.buys == "step":
-            return strike.on_every_arm(clock, size, ~wanted & may_lower, wanted & may_raise)
+            return strike.on_every_arm(clock, size, may_lower, may_raise)
         return (
             fenced(clock.start, strike.on_pulls) if self.buys == "pull" else strike.on_one_arm(size)
         )
@@ -139,7 +165,7 @@ class SegmentRule(Rule, Planned):
     def _decide(
         self, standing: Standing, outlook: Outlook, cut: Cut, prices: BySlot
     ) -> tuple[ByTrial, ...]:
-        """The fields of `Strike` from `budget` on."""
+        """The fields of `Strike` from `budget` on, and then the mercy."""
         clock, budget = standing.clock, jnp.float32(standing.flips_left)[None]
         noise = jnp.sqrt(jnp.add(*cut.at_leads(outlook.variances)))
         scores, means, worth, pulls_now = map(
@@ -184,6 +210,7 @@ class SegmentRule(Rule, Planned):
             "rival chance": _signed_share(pulls_now[1], clock.stop - clock.start),
             "lowering cheaper": lowering_cheaper,
             "room": 2 * reach / (affordable + TINY) - 1,
+            "several": outlook.total(cut.falling) > 1,
         }
         luck: Any = jax.tree.map(lambda words: words[None], standing.luck)
         heads = self.heads(luck, fenced(clock.start, lambda: features))
@@ -191,12 +218,10 @@ class SegmentRule(Rule, Planned):
         unit = jnp.where(in_batches & ~is_last, jnp.hypot(noise, error), noise)
         strikes = ((heads["strike"] > 0) | is_last) & pick(cut.falling, cut.leads[:1])
         shares = (between_0_and_1(heads[name]) for name in ("lean", "patience"))
-        return (
-            jnp.where(strikes, budget, 0.0),
-            cut.gap + heads["margin"] * unit,
-            affordable,
-            *shares,
-        )
+        mercy = jnp.where(is_last, 0.0, jnp.clip(heads["mercy"] / 3, 0, 1))
+        least = cut.gap + jnp.minimum(*worth) * between_0_and_1(heads["clearance"]) * 1.5
+        wanted = least + heads["margin"] * unit / 2
+        return jnp.where(strikes, budget, 0.0), least, wanted, affordable, *shares, mercy
 
 
 def _signed_share(part: Array, whole: Array) -> Array:

@@ -70,8 +70,8 @@ class StepRule(Rule):
         "rival new": "the rival has had few pulls",
         "victim chance": "the victim is likely to be pulled",
         "rival chance": "the rival is likely to be pulled",
-        "victim luck": "the victim looks better than it is",
-        "rival luck": "the rival looks better than it is",
+        "victim luck": "the victim has shown more than its true mean",
+        "rival luck": "the rival has shown more than its true mean",
         "victim room": "the victim's reward can be lowered",
         "rival room": "the rival's reward can be raised",
         "others' room": "another arm is likely to be pulled, and can be moved",
@@ -115,15 +115,15 @@ class StepRule(Rule):
         luck, budget = state[0], jnp.maximum(state[1], view.budget_left)
         arms = jnp.arange(len(view.means), dtype=jnp.int32)
         chances = view.probabilities if view._sees_pull else view._rough_chances
-        loses = losing_arms(view.means, self.losers, self.target)
+        rewards, loses = view.rewards, losing_arms(view.means, self.losers, self.target)
         may_move = view.may_pull & jnp.where(loses, self.only != "up", self.only != "down")
-        room = jnp.where(may_move, jnp.where(loses, view.rewards, 1 - view.rewards), 0.0)
+        room = jnp.where(may_move, jnp.where(loses, rewards, 1 - rewards), 0.0)
         pulls = jnp.float32(view.pulls) + 1
         shown = (view.totals + view.means) / pulls
 
         def lead(among: Bool[Array, " arms"]) -> _Lead:
             arm = jnp.argmax(jnp.where(among, shown, -1.0)).astype(jnp.int32)
-            by_arm = pulls, shown, view.means, view._rough_chances, room, view.totals, view.rewards
+            by_arm = pulls, shown, view.means, view._rough_chances, room, view.totals, rewards
             return _Lead(arm, *(each[arm] for each in by_arm))
 
         victim, rival = lead(loses), lead(jnp.where(self.target < 0, ~loses, arms == self.target))

@@ -24,7 +24,8 @@ class Strike(NamedTuple):
         prices: what it costs to move each arm's score by 1, or 0 for an arm that is left alone.
         room: how much of the budget each of an arm's expected pulls could take.
         budget: what it may spend, which is 0 if it waits.
-        wanted, affordable: the distance that it would like, and that which the budget buys.
+        least, wanted, affordable: the distance that just passes the cut, that which it would like,
+            and that which the budget buys.
         lean: the share of it that should come from lowering.
         patience: the share of later segments' room on which it counts.
     """
@@ -34,6 +35,7 @@ class Strike(NamedTuple):
     prices: BySlot
     room: BySlot
     budget: ByTrial
+    least: ByTrial
     wanted: ByTrial
     affordable: ByTrial
     lean: ByTrial
@@ -85,11 +87,15 @@ class Strike(NamedTuple):
 
     def _asked(self) -> BySlot:
         """Each arm's share of the budget, over the rest of the phase."""
-        moves = self.cut.moves(jnp.minimum(self.wanted, self.affordable), self.lean)
-        asked = jnp.maximum(moves, 0) * self.prices
-        total = self.outlook.total(asked)
-        is_short = (total > self.budget) | (self.wanted > self.affordable)
-        return asked * jnp.where(is_short, self.budget / (total + TINY), 1.0)
+        # Stopping short of the cut on one block would waste it, however lucky later blocks are.
+        distance = jnp.minimum(self.wanted, jnp.maximum(self.affordable, self.least))
+        asked = jnp.maximum(self.cut.moves(distance, self.lean), 0) * self.prices
+        total, now = (
+            self.outlook.total(each) + TINY
+            for each in (asked, jnp.where(self.outlook.pulls_now > 0, asked, 0.0))
+        )
+        stretch = jnp.where(self.wanted > distance, jnp.maximum(self.budget / total, 1), 1.0)
+        return asked * jnp.minimum(stretch, self.budget / now)
 
     def _later(self) -> BySlot:
         return self.patience * self.room * (self.outlook.pulls_left - self.outlook.pulls_now)

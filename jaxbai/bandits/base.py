@@ -44,6 +44,7 @@ class Bandit(Readable):
     remainders: Float[Array, " arms"] = eqx.field(repr=False)
     labels: tuple[str, ...] | None = eqx.field(static=True)
     binary: ClassVar[bool] = False
+    _step_cost: ClassVar[int] = 1  # about how many times as long as a coin its draws make a step
 
     def __init__(self, means: Any, labels: Sequence[str] | None = None) -> None:
         self.means = checks.probabilities("means", means)

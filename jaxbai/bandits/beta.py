@@ -1,7 +1,7 @@
 """Arms with Beta rewards."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,7 @@ class Beta(Bandit):
         Beta(means=[0.6, 0.4], concentration=4)
     """
 
+    _step_cost: ClassVar[int] = 8
     concentration: Float[Array, ""]
 
     def __init__(self, means: Any, concentration: Any, labels: Sequence[str] | None = None) -> None:

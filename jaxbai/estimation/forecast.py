@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxbai.adversaries.constant import NoAttack
 from jaxbai.engine.game import Game
 from jaxbai.engine.tiles import tile_size, tiles_abreast
 from jaxbai.errors import InputError, SlowRun
@@ -58,7 +59,8 @@ def warn_if_long(
     }
     if (total := sum(seconds.values()) / processes) > _LONG_SECONDS:
         slowest = games[max(seconds, key=seconds.__getitem__)]
-        obstacle = slowest.counts_obstacle()
+        # A search chooses its own attacks, so the user has none to change.
+        obstacle = (slowest if play is _play else slowest.played_by(NoAttack())).counts_obstacle()
         reason = f" It is on the steps engine, because {obstacle}." if obstacle else ""
         warnings.warn(f"This run will take about {_duration(total)}.{reason}", SlowRun, 3)
 

@@ -22,7 +22,7 @@ from jaxbai.search.mixing.description import (
     columns_in_play,
     segment_runs,
 )
-from jaxbai.search.naming import busy_phases, ranked_arms
+from jaxbai.search.naming import arm_at, busy_phases
 from jaxbai.search.threshold import Threshold
 from jaxbai.search.worst_attack import FoundAttack
 
@@ -84,9 +84,7 @@ def attack_flips(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes
         return _table_flips(found, attack, ax)
     if isinstance(attack, Split):
         row = np.asarray(attack.flips)[min(int(found.phase_spent.argmax()), len(attack.flips) - 1)]
-        flips = {
-            ranked_arms(found.bandit, at, at + 1): row[at] for at in np.flatnonzero(row).tolist()
-        }
+        flips = {arm_at(found.bandit, at): row[at] for at in np.flatnonzero(row).tolist()}
         return _bars(ax, flips, "Flips in its busiest phase, up or down", "On which arms")
     weights = readiness(attack) if isinstance(attack, Rule) else {}
     return _bars(ax, weights, "Weight toward acting", "What it reacts to")

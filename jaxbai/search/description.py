@@ -12,7 +12,7 @@ from jaxbai.adversaries.step_rule import StepRule
 from jaxbai.adversaries.ties import DecideTies
 from jaxbai.bandits.base import Bandit
 from jaxbai.search.mixing.description import describe_table
-from jaxbai.search.naming import MOST_NAMES, arm_label, phase_lines, ranked_arms
+from jaxbai.search.naming import MOST_NAMES, arm_at, arm_label, phase_lines
 
 _NOTABLE_WEIGHT, _MOST_REASONS = 0.7, 2
 
@@ -56,8 +56,7 @@ def _losers(attack: Any, bandit: Bandit) -> str:
 def _allowances(attack: Split, phase: int, bandit: Bandit) -> str:
     row = np.asarray(attack.flips)[min(phase, len(attack.flips) - 1)]
     parts = [
-        f"{'raises' if row[rank] > 0 else 'lowers'} the {ranked_arms(bandit, rank, rank + 1)} "
-        f"by {abs(row[rank]):,}"
+        f"{'raises' if row[rank] > 0 else 'lowers'} {arm_at(bandit, rank)} by {abs(row[rank]):,}"
         for rank in np.flatnonzero(row).tolist()
     ]
     parts = parts if len(parts) <= MOST_NAMES else [*parts[:2], "...", parts[-1]]
@@ -76,7 +75,7 @@ def _rule_lines(rule: Rule, bandit: Bandit) -> list[str]:
             f"can, it {doing} by just enough to change which arms go on."
         ]
     lines.append(
-        "The victim is the arm that it most needs to lower, and the rival the one to raise."
+        "Its victim is whichever arm it most needs to lower, and its rival the one to raise."
     )
     for sign, verb in ((1, "acts more readily"), (-1, "holds back")):
         reasons = [text for text, w in readiness(rule).items() if sign * w > _NOTABLE_WEIGHT]

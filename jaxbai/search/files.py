@@ -38,7 +38,7 @@ _KINDS: dict[str, tuple[type, tuple[str, ...]]] = {
     "adaptive": (Adaptive, (*_MIXING, "weights", "totals_only")),
     "split": (Split, ("flips", "target")),
     "step rule": (StepRule, (*_RULE, "pays_per_arm", "flips_only")),
-    "segment rule": (SegmentRule, (*_RULE, "phases", "segments", "buys", "size")),
+    "segment rule": (SegmentRule, (*_RULE, "phases", "segments", "buys", "size", "piecemeal")),
 }
 _TIES = ("losers", "target", "only")
 

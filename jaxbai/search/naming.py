@@ -19,6 +19,8 @@ def busy_phases(spent: Float[np.ndarray, " phases"]) -> Bool[np.ndarray, " phase
 
 def phase_lines(spent: Float[np.ndarray, " phases"], details: Callable[[int], str]) -> list[str]:
     busy = np.flatnonzero(busy_phases(spent))
+    if len(spent) == len(busy) == 1:
+        return [f"It spends {spent[0]:,.1f} on average.{details(0)}"]
     lines = [
         f"Phase {phase + 1}: spends {spent[phase]:,.1f} on average.{details(phase)}"
         for phase in busy[:_MOST_PHASES]
@@ -34,6 +36,12 @@ def ranked_arms(bandit: Bandit, start: int, stop: int) -> str:
     if bandit.labels is not None and 0 < len(arms) < MOST_NAMES:
         return f"arm{'s' * (len(arms) > 1)} {', '.join(arm_label(bandit, arm) for arm in arms)}"
     return f"arm ranked {stop}" if stop == start + 1 else f"arms ranked {start + 1} to {stop}"
+
+
+def arm_at(bandit: Bandit, rank: int) -> str:
+    """By its label or number, unless a tie leaves its rank to chance."""
+    arms = arms_at(bandit, rank, rank + 1)
+    return arm_label(bandit, arms[0]) if arms else f"the {ranked_arms(bandit, rank, rank + 1)}"
 
 
 def arms_at(bandit: Bandit, start: int, stop: int) -> list[int]:

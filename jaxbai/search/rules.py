@@ -22,6 +22,7 @@ from jaxbai.search.mixing.layouts import evenly, is_one_victim, worthwhile_targe
 Idea = dict[tuple[str, str], float]  # weights, by head and feature
 _FIRST_TARGETS, _MOST_TARGETS = 2, 16
 _BLOCK_SEGMENTS, _MOST_SEGMENTS = 8, 64  # in a phase of blocks, and about so many in a whole game
+_FINE_ROWS, _FINE_HORIZON = 32, 2_000
 _SHORT = 4_000  # steps × arms
 _PHASE = 10_000  # the unit of segments' lengths
 
@@ -43,6 +44,7 @@ def rule_families(game: Game, aim: Aim) -> list["RuleFamily"]:
 @dataclass(frozen=True, eq=False)
 class RuleFamily(Family):
     kind: ClassVar[type[Rule]]
+    jitter: ClassVar[float]  # with which training begins
     game: Game
     aim: Aim
 
@@ -97,7 +99,7 @@ class RuleFamily(Family):
 
 
 class _StepRules(RuleFamily):
-    kind = StepRule
+    kind, jitter = StepRule, 0.9
 
     def _first_ideas(self) -> list[list[Idea]]:
         usual = {("lower", "one"): 5.0, ("raise", "one"): 5.0, ("size", "one"): 5.0}
@@ -136,20 +138,22 @@ class _StepRules(RuleFamily):
 
 
 class _SegmentRules(RuleFamily):
-    kind = SegmentRule
+    kind, jitter = SegmentRule, 0.4
 
     def _first_ideas(self) -> list[list[Idea]]:
         usual = {
             ("patience", "one"): 2.0,
             ("lean", "lowering cheaper"): 3.0,
-            ("margin", "last"): 3.0,
+            ("margin", "last"): 6.0,
+            ("clearance", "one"): 1.0,
+            ("mercy", "one"): -3.0,
         }
         strikes: list[Idea] = [{("strike", "one"): -4}]
         if self.game.phases == 1:
-            return [[usual], strikes, [{("margin", "one"): 1}]]
+            return [[usual], strikes, [{("margin", "one"): 2}]]
         strikes += [{("strike", "one"): 4}, {("strike", "phase"): 6}]
         strikes += [{("strike", "odds with"): 6, ("strike", "one"): -x} for x in (0, 3, 5)]
-        aims: list[Idea] = [{("margin", "one"): margin} for margin in (0.7, 2.0)]
+        aims: list[Idea] = [{("margin", "one"): margin} for margin in (0.0, 1.5, 4.0)]
         if not self.game.is_phased:
             strikes.append(
                 {
@@ -159,14 +163,19 @@ class _SegmentRules(RuleFamily):
                 }
             )
             # An arm that is left far behind gets few pulls with which to catch up.
-            aims += [{("margin", "one"): 8, ("lean", "one"): lean} for lean in (-6, 0, 6)]
-        return [[usual], strikes, aims]
+            aims += [{("margin", "one"): 16, ("lean", "one"): lean} for lean in (-6, 0, 6)]
+        mercies: list[Idea] = [{}]
+        if self._is_piecemeal:
+            mercies.append({("lean", "one"): 2})
+            mercies += [{("mercy", "cheap"): -4, ("mercy", "one"): 3}]
+        return [[usual], strikes, aims, mercies]
 
     def _further_ideas(self) -> list[Idea]:
         return [
             {("strike", "one"): 1.5},
             {("strike", "phase"): 3},
-            {("margin", "one"): 0.7},
+            {("margin", "one"): 1},
+            {("mercy", "one"): 6 * self._is_piecemeal},
             {("lean", "one"): 2},
             {("lean", "one"): 6},
             {("patience", "one"): 1},
@@ -183,7 +192,15 @@ class _SegmentRules(RuleFamily):
         buys = "pull" if game.pull_known else "arm" if game.rules.cost == "sum" else "step"
         size = None if game.bandit.binary or self.aim.flips_only else 1.0
         aim = self._losers(target), target, self.aim.only
-        return SegmentRule(weights, *aim, game.phases, self._segments(1.0), buys, size)
+        return SegmentRule(
+            weights, *aim, game.phases, self._segments(1.0), buys, size, self._is_piecemeal
+        )
+
+    @property
+    def _is_piecemeal(self) -> bool:
+        """Whether several arms must go, and could go in different phases."""
+        has_several = self.aim.target is None and self.aim.losers(self._means) > 1
+        return has_several and self.game.is_phased
 
     def _segments(self, stretch: float) -> np.ndarray:
         """Random pulls get ever shorter segments, in about the time that spending takes.
@@ -192,7 +209,9 @@ class _SegmentRules(RuleFamily):
         """
         game = self.game
         if game.learner.foreseeable:
-            return np.ones(_BLOCK_SEGMENTS, np.int32)
+            # In a small game single pulls decide, and finer segments cost little.
+            is_fine = game.arms * game.phases <= _FINE_ROWS and int(game.horizon) <= _FINE_HORIZON
+            return np.ones(_BLOCK_SEGMENTS * (3 if is_fine else 1), np.int32)
         best = float(self._means.max())
         rates = {"up": 1 - best, "down": best, None: 0.5 if game.pull_known else best * (1 - best)}
         rate = rates[self.aim.only] / (2 if game.pull_known else 1)

@@ -161,7 +161,9 @@ class Searcher(Arena):
         def slope_of(rule: Attack) -> Any:
             return self.slope(start._replace(attack=rule), trials)
 
-        trained, curve = train_rule(start.attack, slope_of, self.optimizer, steps, task)
+        trained, curve = train_rule(
+            start.attack, start.family.jitter, slope_of, self.optimizer, steps, task
+        )
         self.curves["rule by segment" if start.attack.has_plans else "rule by step"] = curve[None]
         return [start._replace(attack=trained)]
 

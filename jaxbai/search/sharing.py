@@ -54,7 +54,7 @@ class Shape:
         def widened(path: Any, leaf: Any) -> Any:
             name = path[-1].name
             if name == "segments":
-                return _extended(leaf, _SEGMENTS)
+                return _extended(leaf, max(len(leaf), _SEGMENTS))
             return _extended(np.asarray(leaf), self._phases) if name in _BY_PHASE else leaf
 
         return jax.tree.map_with_path(widened, attack)

@@ -27,8 +27,7 @@ _HOT, _COLD = 0.4, 0.03  # the relaxation's temperature at the first step and th
 _FAINT = 1e-6  # This keeps the log-odds of a certain outcome finite.
 _RELAXED_OPTIMIZER = optax.adam(0.2, b2=0.99, eps=1e-12)
 _SCORED_OPTIMIZER = optax.adam(0.12, b2=0.99, eps=1e-12)
-_RULE_OPTIMIZER = optax.adam(0.25, b1=0.8, eps=1e-12)
-_JITTERS = 0.9, 0.25  # at the first step and the last
+_RULE_PACE, _LAST_JITTER = 0.28, 0.27  # Both are shares of the first jitter.
 _STEPS_A_CALL = 5  # after which the host can show progress
 
 Parameters = Any  # a tree of float32 arrays, any values of which make a valid attack
@@ -102,6 +101,7 @@ def train_scored(
 
 def train_rule(
     start: Rule,
+    first_jitter: float,
     slope_of: Callable[[Rule], tuple[float, Float[np.ndarray, "heads features"]]],
     optimizer: Any,
     steps: int,
@@ -111,9 +111,12 @@ def train_rule(
 
     `slope_of` measures the payoff of a rule that has a jitter, and its slope in the weights.
     """
-    optimizer, weights, curve = optimizer or _RULE_OPTIMIZER, np.asarray(start.weights), []
+    optimizer = optimizer or optax.adam(_RULE_PACE * first_jitter, b1=0.8, eps=1e-12)
+    weights, curve = np.asarray(start.weights), []
     position = weights, optimizer.init(weights)
-    for step, jitter in enumerate(np.geomspace(*_JITTERS, steps, dtype=np.float32)):
+    for step, jitter in enumerate(
+        np.geomspace(first_jitter, _LAST_JITTER * first_jitter, steps, dtype=np.float32)
+    ):
         value, slope = slope_of(with_fields(start, {"weights": weights, "jitter": jitter}))
         model = partial(_bowl, weights, -value, -slope)
         position = _stepped(optimizer, position, step / steps, -value, -slope, model)

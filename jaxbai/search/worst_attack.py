@@ -65,7 +65,9 @@ class FoundAttack(Found):
 
     def __repr__(self) -> str:
         left, usual = self.estimate.success, self.no_attack.success
-        return f"FoundAttack(success {left:.4f}, down from {usual:.4f} with no attack)"
+        aims = {"failure": "", "gap": "mean gap {:.4g}, ", "target": "the target wins {:.4f}, "}
+        own = aims[self.objective].format(self.value)
+        return f"FoundAttack({own}success {left:.4f}, down from {usual:.4f} with no attack)"
 
 
 def search_attack(

@@ -133,8 +133,8 @@ def _flips(attack: Mixing, bandit: Bandit, phase: int, segment: int, size: int) 
         named = [(name, chances[at.start]) for name, at in column_groups(attack, bandit, chances)]
         arms = [f"{name} ({_percent(p)})" if p < 0.95 else name for name, p in named if p > 0.1]
         arms = arms if len(arms) <= MOST_NAMES else [*arms[:2], "...", arms[-1]]
-        parts += [f"{verb} the {', '.join(arms)}"] if arms else []
-    return " and ".join(parts) or "rarely flips an arm"
+        parts += [f"{verb} the {' and the '.join(arms)}"] if arms else []
+    return ", and ".join(parts) or "rarely flips an arm"
 
 
 def _percent(chance: float) -> str:
