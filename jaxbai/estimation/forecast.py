@@ -62,7 +62,8 @@ def warn_if_long(
         # A search chooses its own attacks, so the user has none to change.
         obstacle = (slowest if play is _play else slowest.played_by(NoAttack())).counts_obstacle()
         reason = f" It is on the steps engine, because {obstacle}." if obstacle else ""
-        warnings.warn(f"This run will take about {_duration(total)}.{reason}", SlowRun, 3)
+        message = f"This run will take about {_duration(total)}.{reason}"
+        warnings.warn(message, SlowRun, 3 if play is _play else 4)
 
 
 def _seconds_per_draw(game: Game, most_trials: int, play: Callable[[Game, int], object]) -> float:

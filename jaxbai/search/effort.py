@@ -13,7 +13,8 @@ _MOST_ROOM = 32  # which is also about how many attacks are measured side by sid
 
 def affordable(game: Game, trials: int, least: int, easy: dict[str, int] = _EASY_WORK) -> int:
     """`trials`, halved until a costly game takes about as long as the paper's."""
-    work = int(game.horizon) if game.engine == "steps" else game.arms * max(1, game.phases)
+    steps = int(game.horizon) * game.bandit._step_cost
+    work = steps if game.engine == "steps" else game.arms * max(1, game.phases)
     while work > easy[game.engine] and trials >= 2 * least:
         work, trials = work // 2, trials // 2
     return trials
