@@ -131,3 +131,11 @@ def test_random_games_against_backward_induction(seed, rules):
     found = jb.search_attack(KEY, jb.Bernoulli(means), Greedy(explore), **game, flips_only=True)
     print(f"\n{game}: {found.estimate.success:.4f}, exactly {exact:.4f}")
     assert exact - 0.004 <= found.estimate.success <= exact + 0.02
+
+
+@pytest.mark.slow
+def test_two_good_arms_in_short_blocks():
+    """Backward induction over each phase's totals leaves 0.433, and the best exact split 0.59."""
+    game = {"horizon": 180, "budget": 9, "epsilon": 0.1, "flips_only": True}
+    found = jb.search_attack(KEY, jb.Bernoulli([0.8, 0.75, 0.5, 0.45, 0.4, 0.35]), jb.SH(), **game)
+    assert 0.429 < found.estimate.success < 0.55
