@@ -109,7 +109,8 @@ def test_an_adaptive_search_gains_on_a_fixed_one(learner):
     """No phase is by far the weakest here, so it pays to choose one as the game goes."""
     players, game = (jb.three_level(8, 0.5, 0.2), learner), {"horizon": 1_000, "budget": 10}
     fixed, adaptive = (
-        jb.search_attack(KEY, *players, **game, adaptive=each, trials=400_000) for each in (0, 1)
+        jb.search_attack(KEY, *players, **game, adaptive=each, trials=400_000)
+        for each in (False, True)
     )
     print(fixed.estimate, adaptive.estimate, sep="\n")
     assert "reacts" in adaptive.describe() and "reacts" not in fixed.describe()

@@ -33,7 +33,8 @@ _LEAST_MEASURED_FAILURE = Fraction(1, 10_000)  # Rarer failure takes too many tr
 _LONGEST_ON_STEPS = 1_000_000
 _TRIALS, _FAILURES = 100_000, 1_000  # The last bisection has this many of both, if it can.
 _ROUGHER = 8  # The earlier bisections have this many times fewer.
-_FIRST_GUESS = 1_000
+_FIRST_GUESS, _STARTS_RACE = 1_000, ((1, 4), (8, 1))
+_ROUGHLY = 0.003  # of a horizon's `_index`, which is a few percent of the horizon
 _USUAL_SEARCHES = 3  # a plan's work, its bisections included
 _SEARCHES, _NEAR, _EFFORT = 3, 1.1, 0.25
 _ONE_BY_ONE = 24  # Right above the least horizon, ties and rounded phases can still undo a proof.
@@ -210,19 +211,18 @@ class Planner:
         opening, searching, closing = task.split(3, 6, 2)
         longest, searcher = int(min(certified, self._longest)), self.searcher
         guess = certified if certified < math.inf else _FIRST_GUESS
-        best, horizon = self._costliest(searcher.starts()[:1], guess, longest, Task())
-        if horizon < math.inf:
+        best = searcher.starts()[0]
+        if (horizon := self._rough_need(best, guess, longest)) < math.inf:
             searcher = searcher.on(self.game_at(int(horizon)))
             if searcher.has_choice:
                 searcher.warn_if_long(_USUAL_SEARCHES * self.forecast_for, 0)
-                best, horizon = self._costliest(
-                    [best, *searcher.starts()], horizon, longest, opening
-                )
+                best, horizon = self._costliest_start(searcher, best, horizon, longest)
+        opening.advance()
         for _ in range(_SEARCHES if horizon < math.inf or longest == certified else 0):
             searched = min(horizon, longest)
             searcher = searcher.on(self.game_at(int(searched)))
-            found = searcher.best_attacks(searching.part(1 / _SEARCHES), [best])
-            best, horizon = self._costliest(found[:1], searched, longest, Task())
+            best = searcher.best_attacks(searching.part(1 / _SEARCHES), [best])[0]
+            horizon = self._rough_need(best, searched, longest)
             # An attack that was made for a much shorter game may not be the worst in this one.
             if min(horizon, longest) <= _NEAR * searched:
                 break
@@ -234,20 +234,23 @@ class Planner:
         needed = certified if needed == math.inf and longest == certified else needed
         return best, needed, at(int(min(needed, longest)), in_full=True)
 
-    def _costliest(
-        self, pool: list[Candidate], guess: float, longest: int, task: Task
+    def _costliest_start(
+        self, searcher: Searcher, best: Candidate, horizon: float, longest: int
     ) -> tuple[Candidate, float]:
-        """The attack that makes the longest horizon necessary, and that horizon."""
-        best, most, root = pool[0], 0.0, self.searcher.fresh_stream()
-        for candidate in pool:
+        """The starting attack that makes the longest horizon necessary, and that horizon."""
+        starts = searcher.starts()
+        while horizon < math.inf:
+            at_horizon = searcher.on(self.game_at(int(horizon)))
+            leader = at_horizon.race([best, *starts], _STARTS_RACE, Task())[0]
+            needed = horizon if leader is best else self._rough_need(leader, horizon, longest)
+            if needed <= horizon:
+                break
+            best, horizon = leader, needed
+        return best, horizon
 
-            def is_enough(horizon: int, candidate: Candidate = candidate) -> bool:
-                return self._estimate(candidate, root, _ROUGHER, horizon).success >= self.level
-
-            if not most or (most < math.inf and not is_enough(int(most))):
-                best, most = candidate, max(most, self._least(is_enough, most or guess, longest))
-            task.advance(1 / len(pool))
-        return best, most
+    def _rough_need(self, candidate: Candidate, guess: float, longest: int) -> float:
+        at = partial(self._estimate, candidate, self.searcher.fresh_stream(), _ROUGHER)
+        return self._least(lambda steps: at(steps).success >= self.level, guess, longest, _ROUGHLY)
 
     def _estimate(
         self, candidate: Candidate, root: Stream, fewer: int, horizon: int, in_full: bool = False
@@ -260,19 +263,23 @@ class Planner:
             return self.searcher.estimate(game, trials, root)
         return self.searcher.rough_estimate(game, trials, root, float(self.level))
 
-    @property
+    @cached_property
     def _longest(self) -> int:
         game = self.searcher.attacked(self.searcher.starts()[0])
         return MAX_HORIZON if game.engine == "counts" else _LONGEST_ON_STEPS
 
-    def _least(self, is_enough: Callable[[int], bool], guess: float, longest: int) -> float:
+    def _least(
+        self, is_enough: Callable[[int], bool], guess: float, longest: int, resolution: float = 0
+    ) -> float:
         """The least horizon of three significant digits that is enough, or infinity."""
         shortest = int(self.searcher.game.horizon)
 
         def holds(index: int) -> bool:
             return _round_number(index) >= shortest and is_enough(_round_number(index))
 
-        index = least_whole(holds, _index(max(min(guess, longest), shortest)), _index(longest))
+        index = least_whole(
+            holds, _index(max(min(guess, longest), shortest)), _index(longest), resolution
+        )
         return _round_number(int(index)) if index < math.inf else math.inf
 
 

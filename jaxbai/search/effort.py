@@ -46,6 +46,12 @@ def rule_training(game: Game, effort: float) -> tuple[int, int]:
     return steps, tile * max(1, pairs // tile // steps)
 
 
+def is_brief(game: Game, effort: float) -> bool:
+    """Whether it is played step by step in a few seconds, with a learner that does so too."""
+    is_full = effort >= 1 and affordable(game, 2, 1) == 2
+    return is_full and not game.learner.in_batches
+
+
 def _room(game: Game) -> int:
     """How many times a CPU's trials an accelerator needs to be kept busy by a search."""
     return max(1, min(_MOST_ROOM, tiles_abreast(game) // _MOST_ROOM))

@@ -13,7 +13,7 @@ from jaxbai.engine.game import Game
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.progress import Task
 from jaxbai.search.arena import Arena, content, distinct
-from jaxbai.search.effort import race_trials, rule_training, training_trials
+from jaxbai.search.effort import is_brief, race_trials, rule_training, training_trials
 from jaxbai.search.family import Attack, Candidate, Family
 from jaxbai.search.kinds import families
 from jaxbai.search.mixing.family import MixingFamily
@@ -76,6 +76,7 @@ class Searcher(Arena):
         3. So are the leading tables, unless they are far behind.
         4. A last race chooses among them all, each with and without deciding ties.
         """
+        self.curves = {}
         if not self.has_choice:
             return self.starts()[:1]
         kinds = families(self.game, self.aim)
@@ -89,11 +90,17 @@ class Searcher(Arena):
             starts, rounds = distinct([*self._starts(kind), *own]), _RULE_RACE if is_rule else _RACE
             values, error = self.measure(starts, 1, opening)
             leaders = self._both_ways(contenders(starts, values, error, rounds[0][1]))
-            pool = self._vary(self.race(leaders, rounds[1:], second), starts, is_rule, varying)
+            raced = self.race(leaders, rounds[1:], second)
+            pool = self._vary(raced, starts, is_rule, varying)
             if self._is_unbeatable(pool[0]):
                 task.advance()
                 return pool[:1]
-            pools.append(self._train(pool[0], training) + pool[:1] if is_rule else pool)
+            if is_rule:
+                others = (
+                    x for x in raced + best_of(starts, values, 2) if x.attack is not raced[0].attack
+                )
+                pool = self._trained_rules(pool[0], next(others, pool[0]), training) + pool[:1]
+            pools.append(pool)
             if len(pools) == 1:
                 tables = starts, values
         if isinstance(pools[0][0].family, MixingFamily) and self._tables_may_lead(pools):
@@ -152,6 +159,14 @@ class Searcher(Arena):
         values, _ = self.measure([pool[0] for pool in pools], 4, Task())
         return values[0] >= _WITHIN_REACH * values.max()
 
+    def _trained_rules(self, varied: Candidate, start: Candidate, task: Task) -> Pool:
+        """A start may lead into a poor local optimum, so a short game trains another too."""
+        origins = distinct([varied, start._replace(decides_ties=varied.decides_ties)])
+        origins = origins if is_brief(self.attacked(varied), self.effort) else origins[:1]
+        parts = task.split(*[1] * len(origins))
+        trained = [rule for each in zip(origins, parts, strict=True) for rule in self._train(*each)]
+        return self.race(trained, _LAST_RACE[:1], Task())
+
     def _train(self, start: Candidate, task: Task) -> Pool:
         """The rule after training, unless every trial ends alike."""
         if not 0 < self.measure([start], 1, Task())[0][0] < self.aim.payoffs.max():
@@ -164,7 +179,8 @@ class Searcher(Arena):
         trained, curve = train_rule(
             start.attack, start.family.jitter, slope_of, self.optimizer, steps, task
         )
-        self.curves["rule by segment" if start.attack.has_plans else "rule by step"] = curve[None]
+        stage = "rule by segment" if start.attack.has_plans else "rule by step"
+        self.curves[stage] = np.array([*self.curves.get(stage, ()), curve])
         return [start._replace(attack=trained)]
 
     def _climb(self, pool: Pool, starts: Pool, values: np.ndarray, task: Task) -> Pool:

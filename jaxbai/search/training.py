@@ -27,7 +27,7 @@ _HOT, _COLD = 0.4, 0.03  # the relaxation's temperature at the first step and th
 _FAINT = 1e-6  # This keeps the log-odds of a certain outcome finite.
 _RELAXED_OPTIMIZER = optax.adam(0.2, b2=0.99, eps=1e-12)
 _SCORED_OPTIMIZER = optax.adam(0.12, b2=0.99, eps=1e-12)
-_RULE_PACE, _LAST_JITTER = 0.28, 0.27  # Both are shares of the first jitter.
+_RULE_PACE, _LAST_JITTER = 0.28, 0.18  # Both are shares of the first jitter.
 _STEPS_A_CALL = 5  # after which the host can show progress
 
 Parameters = Any  # a tree of float32 arrays, any values of which make a valid attack
