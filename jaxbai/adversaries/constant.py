@@ -1,11 +1,15 @@
 """Attacks that treat every arm and every step alike."""
 
+from typing import Any, ClassVar
+
+import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 
 from jaxbai.adversaries.planned import Flips, Plan, Planned, Standing
 
 
-def _plan(down: float, up: float, slots: int | None) -> Plan:
+def _plan(down: Any, up: Any, slots: int | None) -> Plan:
     def flips(rows: int) -> Flips:
         return Flips(jnp.full(rows, down, jnp.float32), jnp.full(rows, up, jnp.float32))
 
@@ -32,7 +36,32 @@ class NoAttack(Planned):
         return _plan(0, 0, None)
 
 
-class Zeros(Planned):
+class _ShowsOnly(Planned):
+    """Every active arm shows `_reward`, which is 0 or 1, while the budget lasts."""
+
+    _reward: eqx.AbstractVar[Any]
+
+    @property
+    def reaches_all(self) -> bool:
+        return True
+
+    def for_phases(self, phases: int) -> Planned:
+        return _ShowsEither(np.float32(self._reward))
+
+    def plan(self, standing: Standing) -> Plan:
+        return _plan(1 - self._reward, self._reward, len(standing.ranks))
+
+
+class _ShowsEither(_ShowsOnly):
+    """The form in which `Zeros` and `Ones` share a compilation."""
+
+    _reward: Any
+
+    def for_phases(self, phases: int) -> Planned:
+        return self
+
+
+class Zeros(_ShowsOnly):
     """Strategy I of the paper: every active arm shows 0 while the budget lasts.
 
     Example:
@@ -43,15 +72,10 @@ class Zeros(Planned):
         0.5
     """
 
-    @property
-    def reaches_all(self) -> bool:
-        return True
-
-    def plan(self, standing: Standing) -> Plan:
-        return _plan(1, 0, len(standing.ranks))
+    _reward: ClassVar[float] = 0.0  # type: ignore[misc]
 
 
-class Ones(Planned):
+class Ones(_ShowsOnly):
     """Strategy II of the paper: every active arm shows 1 while the budget lasts.
 
     Example:
@@ -62,9 +86,4 @@ class Ones(Planned):
         0.5
     """
 
-    @property
-    def reaches_all(self) -> bool:
-        return True
-
-    def plan(self, standing: Standing) -> Plan:
-        return _plan(0, 1, len(standing.ranks))
+    _reward: ClassVar[float] = 1.0  # type: ignore[misc]

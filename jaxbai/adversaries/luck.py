@@ -4,14 +4,20 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxbai.sampling.bits import Stream, Use, Words
+from jaxbai.sampling.rows import both_words
 
 Luck = tuple[Words, ...]  # a bit for each weight of a rule
-_HASHES = 3  # of 64 bits each
+_WORDS = 6
 
 
 def luck_of(key: PRNGKeyArray) -> Luck:
     """From the key with which an attack begins a trial, or from those of a tile."""
-    return tuple(word for part in range(_HASHES) for word in Stream.of_each(key).at(Use.LUCK, part))
+    own = Stream.of_each(key)
+    # A hash for each word would make up a fifth of a search's compilation.
+    stream = own.at(Use.LUCK)
+    if own.high.ndim:
+        stream = both_words(jnp.int32(own.high[0] >> 1), lambda: own.at(Use.LUCK))
+    return tuple(word ^ (word >> 16) for word in map(stream.lot, range(_WORDS)))
 
 
 def moves_up(luck: Luck, weight: int) -> Bool[Array, "*trials"]:

@@ -3,12 +3,12 @@
 import abc
 from typing import Any, ClassVar, NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, Shifts, View
 from jaxbai.adversaries.trainable import Trainable, drawn_move
+from jaxbai.inputs.internal import Internal
 from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream, Use
 from jaxbai.sampling.coin import Coin
@@ -34,7 +34,7 @@ class Clock(NamedTuple):
     stop: Int[Array, ""]
 
 
-class Strategy(eqx.Module):
+class Strategy(Internal):
     """`Adversary.corrupt`, and defaults for an attack that ignores phases."""
 
     has_plans: ClassVar[bool] = False  # whether it is `Planned`, as the counts engine needs

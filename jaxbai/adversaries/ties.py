@@ -13,6 +13,7 @@ from jaxbai.adversaries.mixing import check_direction, check_target, checked_tar
 from jaxbai.bandits.amount import ONE, Amount
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
+from jaxbai.inputs.internal import Internal
 from jaxbai.inputs.limits import MAX_ARMS
 
 # In units. A nudge of 1e-4 shows in a float32 total, and all of them should cost little.
@@ -74,7 +75,7 @@ class DecideTies(Adversary):
         )
 
 
-class Nudges(eqx.Module):
+class Nudges(Internal):
     """What the engines play of `DecideTies`. `size` is in units, and is set once they are paid."""
 
     losers: Int[Array, ""]

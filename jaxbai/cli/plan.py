@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
 from tqdm import tqdm
@@ -51,12 +52,16 @@ def _requirements(planners: dict[str, Planner]) -> dict[str, Requirement]:
         tell(name, need.horizon, "needed")
         return need
 
-    for number, (name, planner) in enumerate(planners.items()):
-        # The first has one phase, and so says too little about the others' cost.
-        planner.forecast_for = len(planners) * (number == min(1, len(planners) - 1))
-        tell(name, planner.certified, "guaranteed")
+    def certified() -> Iterator[str]:
+        """The later proofs are worked out while the first searches compile."""
+        for number, (name, planner) in enumerate(planners.items()):
+            # The first has one phase, and so says too little about the others' cost.
+            planner.forecast_for = len(planners) * (number == min(1, len(planners) - 1))
+            tell(name, planner.certified, "guaranteed")
+            yield name
+
     with shown_task(None) as task:
-        return dict(zip(planners, in_threads(plan, planners, core_count()), strict=True))
+        return dict(zip(planners, in_threads(plan, certified(), core_count() + 1), strict=True))
 
 
 def _shown(horizon: float | None) -> str:

@@ -15,7 +15,7 @@ from jaxbai.learners.pss import PSS
 from jaxbai.search.race import Entrant, Rounds, race
 
 _GENERATIONS, _PARENTS, _CHILDREN = 12, 3, 12
-_RACE = ((1, 12), (4, 5), (12, _PARENTS))  # a round's trials in batches, and how many go on
+_RACE = ((0.5, 10), (2, 5), (8, _PARENTS))  # a round's trials in batches, and how many go on
 _LAST_RACE = ((4, 8), (40, _PARENTS))
 # Outside these success rates, trials hardly tell one learner from another.
 _HOPELESS, _SAFE, _TELLING = 0.02, 0.998, 0.9
@@ -37,8 +37,9 @@ def best_recipes(
     opening.advance()
     winners: list[Recipe] = []
     for _ in range(_GENERATIONS):
-        screening.scout([leaders[0].learner()], steps)
-        steps = _telling_horizon(screening, leaders[0].learner(), horizon)
+        if leaders[0] not in winners[1:]:
+            screening.scout([leaders[0].learner()], steps)
+            steps = _telling_horizon(screening, leaders[0].learner(), horizon)
         for parent in leaders[:_PARENTS]:
             pool += islice(neighbours(parent, screening.arms, rng), _CHILDREN)
         if not winners and steps == horizon:
@@ -81,7 +82,7 @@ def _best_learners(
     ]
     left: dict[Entrant, float] = {}
 
-    def values_of(pool: list[Entrant], batches: int) -> tuple[np.ndarray, float]:
+    def values_of(pool: list[Entrant], batches: float) -> tuple[np.ndarray, float]:
         successes = screening.successes([learners[each] for each in pool], horizon, batches)
         left.update(zip(pool, successes.tolist(), strict=True))
         phases = np.array([len(learners[each].sizes(screening.arms)) - 1 for each in pool])

@@ -1,7 +1,8 @@
 """`design_learner`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate
+from jaxbai.estimation.runner import meanwhile
 from jaxbai.guarantee.certificate import Certificate
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_DESIGN_CASES, MAX_TRIALS
@@ -27,10 +29,12 @@ from jaxbai.learners.base import Learner
 from jaxbai.learners.phased import Phased
 from jaxbai.learners.pss import PSS
 from jaxbai.learners.sh import SH
+from jaxbai.sampling.bits import Stream
 from jaxbai.search.searcher import Searcher
 from jaxbai.search.worst_attack import FoundAttack, found_attack, searcher_for
 
 _SEARCHES = 8  # about how many searches' work a design takes, for the forecast of its time
+_FINALIST_EFFORT, _FINALIST_BATCHES = 0.25, 16
 _NEGLIGIBLE = 0.005  # a gain in success that isn't worth another finalist's search
 
 
@@ -146,7 +150,7 @@ def design_learner(
         'phased:realised=true'
     """
     bandits, budgets = _listed("bandits", bandits), _listed("budget", budget)
-    if len(bandits) * len(budgets) > MAX_DESIGN_CASES:
+    if (count := len(bandits) * len(budgets)) > MAX_DESIGN_CASES:
         raise InputError(
             f"{len(bandits):,} bandits and {len(budgets):,} budgets make more than "
             f"{MAX_DESIGN_CASES} cases, each of which takes several searches; give fewer."
@@ -166,43 +170,62 @@ def design_learner(
     if screening.arms == 1:
         raise InputError("A bandit has one arm, so every learner names it; give two arms or more.")
 
+    # The finalists are compared on the same trials, and the rest are reported on others.
+    to_choose, to_report = first.fresh_stream(), first.fresh_stream()
+
+    def searches(learner: Learner, root: Stream) -> Iterator[tuple[Bandit, Searcher]]:
+        return ((x, replace(searcher(x, learner, y), root=root)) for x in bandits for y in budgets)
+
+    def roughly(learner: Learner, task: Task) -> float:
+        left = [
+            _left_by_brief_search(each, task.part(1 / count))
+            for _, each in searches(learner, to_choose)
+        ]
+        return float(overall(np.reshape(left, (len(bandits), -1))))
+
     def assess(learner: Learner, task: Task) -> Assessment:
-        def search(bandit: Bandit, budget: Any) -> FoundAttack:
-            fresh = replace(searcher(bandit, learner, budget), root=first.fresh_stream())
-            part = task.part(1 / len(bandits) / len(budgets))
-            return found_attack(fresh, bandit, "failure", trials, part)
+        found = (
+            found_attack(each, bandit, "failure", trials, task.part(1 / count))
+            for bandit, each in searches(learner, to_report)
+        )
+        return Assessment(learner, [[*islice(found, len(budgets))] for _ in bandits])
 
-        return Assessment(learner, [[search(b, each) for each in budgets] for b in bandits])
-
-    with shown_task(progress) as task:
+    with shown_task(progress) as task, meanwhile() as begin:
         widest = max(bandits, key=lambda bandit: bandit.arms)
         if screening.least_horizon(PSS()) <= horizon:
-            usual_search = searcher(widest, PSS(), max(budgets))
-            usual_search.warn_if_long(_SEARCHES * len(bandits) * len(budgets), 0)
-        exploring, choosing, reporting, comparing = task.split(3, 2, 2, 3)
+            searcher(widest, PSS(), max(budgets)).warn_if_long(_SEARCHES * count, 0)
+        exploring, choosing, reporting, comparing = task.split(3, 1, 2, 3)
         rng = np.random.default_rng(list(map(int, first.fresh_stream())))
-        finalists = best_recipes(screening, horizon, rng, exploring)
-        learner = _best_under_search(finalists, lambda each: assess(each, choosing.part(0.8)))
-        choosing.advance()
-        designed = assess(learner, reporting)
         usual = {"PSS(2)": PSS(), "SH": SH(), "best PSS(u)": best_shrink_rate(screening, horizon)}
         fitting = {name: x for name, x in usual.items() if screening.least_horizon(x) <= horizon}
         distinct = dict.fromkeys(fitting.values())
-        assessed = {each: assess(each, comparing.part(1 / len(distinct))) for each in distinct}
-    baselines = {name: assessed[learner] for name, learner in fitting.items()}
+        # The baselines' searches keep the cores busy while the host plans or compiles.
+        assessed = {
+            each: begin(assess, each, comparing.part(1 / len(distinct))) for each in distinct
+        }
+        finalists = best_recipes(screening, horizon, rng, exploring)
+        learner = _best_under_search(finalists, lambda each: roughly(each, choosing.part(0.3)))
+        choosing.advance()
+        designed = assess(learner, reporting)
+        baselines = {name: assessed[learner].result() for name, learner in fitting.items()}
     return Design(designed.learner, designed.found, baselines)
 
 
+def _left_by_brief_search(searcher: Searcher, task: Task) -> float:
+    best = replace(searcher, effort=_FINALIST_EFFORT).best_attacks(task)[0]
+    return 1 - searcher.on(searcher.game).measure([best], _FINALIST_BATCHES, Task())[0][0]
+
+
 def _best_under_search(
-    finalists: list[tuple[Recipe, float]], assess: Callable[[Learner], Assessment]
+    finalists: list[tuple[Recipe, float]], success_of: Callable[[Learner], float]
 ) -> Learner:
     """`finalists` come with the success that the screening left them, best first."""
-    tried: list[Assessment] = []
-    for recipe, in_arena in finalists:
+    tried: dict[Recipe, float] = {}
+    for recipe, screened in finalists:
         # A search starts from the screening's attacks, so it seldom leaves more than they do.
-        if all(in_arena > each.value + _NEGLIGIBLE for each in tried):
-            tried.append(assess(recipe.learner()))
-    return max(tried, key=lambda each: each.value).learner
+        if all(screened > each + _NEGLIGIBLE for each in tried.values()):
+            tried[recipe] = success_of(recipe.learner())
+    return max(tried, key=tried.__getitem__).learner()
 
 
 def _listed(name: str, given: Any) -> list[Any]:

@@ -187,13 +187,16 @@ class Planner:
         allowed = 1 - self.level
         log10_allowed = math.log10(allowed.numerator) - math.log10(allowed.denominator)
 
-        @cache
+        aim, known = self.searcher.aim, {}
+
         def is_proved(first: int, last: int) -> bool:
             """For the fewest pulls and the largest budget of a range of horizons."""
             game = replace(self.game_at(first), budget=self.game_at(last).budget)
-            aim = self.searcher.aim
-            proved = certificate_of(game, aim.epsilon, aim.only, aim.flips_only)
-            return proved.log10_failure <= log10_allowed
+            # Neighbouring horizons often give the same phases.
+            key = *game.parts.host_lengths(first).tolist(), *map(int, game.budget)
+            if key not in known:
+                known[key] = certificate_of(game, aim.epsilon, aim.only, aim.flips_only)
+            return known[key].log10_failure <= log10_allowed
 
         # Success doesn't simply rise with the horizon. It drops each time the budget gains a flip.
         unproved: int | None = 0

@@ -23,7 +23,8 @@ from jaxbai.search.effort import race_trials
 from jaxbai.search.family import Candidate
 from jaxbai.search.searcher import Searcher
 
-_CLOSE_CALLS, _SECOND_LOOK = 6, 4  # how many attacks get more trials, and in how many batches
+_FIRST_LOOK, _SECOND_LOOK = 0.5, 3  # in batches of trials
+_CLOSE_CALLS = 5  # how many attacks get the second
 
 Match = tuple[int, Game]  # a case's number, and a learner's game in it
 
@@ -51,7 +52,7 @@ class Screening:
         return max(learner.parts(row[0].game.arms).least_horizon() for row in self.cases)
 
     def successes(
-        self, learners: Sequence[InPhases], horizon: int, batches: int
+        self, learners: Sequence[InPhases], horizon: int, batches: float
     ) -> Float[np.ndarray, " learners"]:
         """Each learner's `overall` success under the known threats, on shared fresh trials."""
         matches = self._matches(learners, horizon)
@@ -76,7 +77,7 @@ class Screening:
 
     def _find_threats(self, matches: list[Match]) -> None:
         every = [range(len(self._attacks(*match))) for match in matches]
-        rough = self._failures(matches, every, 1)
+        rough = self._failures(matches, every, _FIRST_LOOK)
         close = [np.argsort(-each, kind="stable")[:_CLOSE_CALLS] for each in rough]
         results = zip(matches, close, self._failures(matches, close, _SECOND_LOOK), strict=True)
         for match, attacks, failures in results:
@@ -93,7 +94,7 @@ class Screening:
         return self._starts[kind]
 
     def _failures(
-        self, matches: list[Match], attacks: Sequence[Any], batches: int
+        self, matches: list[Match], attacks: Sequence[Any], batches: float
     ) -> list[Float[np.ndarray, " attacks"]]:
         """`attacks` lists the numbers of the starting attacks to play in each match."""
         root, jobs = self._searchers[0].fresh_stream(), []

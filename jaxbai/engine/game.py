@@ -20,6 +20,7 @@ from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.gradients import accounted_for
+from jaxbai.inputs.internal import Internal
 from jaxbai.inputs.user_code import held, released
 from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.learners.base import Learner, policy_of
@@ -93,7 +94,7 @@ class Played(NamedTuple):
     extra: Any = None
 
 
-class Game(eqx.Module):
+class Game(Internal):
     """The players and the rules, checked. Its numbers are traced, and the rest fixes a compilation.
 
     Attributes:

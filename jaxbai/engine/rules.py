@@ -6,12 +6,13 @@ from jaxtyping import Array, Bool
 
 from jaxbai.errors import unknown
 from jaxbai.inputs import checks
+from jaxbai.inputs.internal import Internal
 
 ENGINES = ("auto", "counts", "steps")
 COSTS = ("max", "sum")
 
 
-class Rules(eqx.Module):
+class Rules(Internal):
     """`engine`, `cost` and `sees_pull`, checked. `estimate` says what they mean.
 
     Whether the counts engine was asked for is traced, so that "auto" shares its compilations.

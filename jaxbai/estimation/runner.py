@@ -4,6 +4,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
@@ -28,6 +29,7 @@ _LEAST_TILES, _MOST_TILES = 32, 128  # in a CPU's chunk, which holds a copy of a
 _CHUNK_ARMS, _CHUNK_GAME_BYTES = 2**15, 2**27
 _MOST_COMPILERS = 4  # each takes several hundred megabytes
 _CHUNK_DRAWS = 20_000_000  # a few tenths of a second on one core
+_BRIEF_DRAWS = 10**7  # Less work goes in one chunk for each thread, since each call has its cost.
 _COMPILING_DRAWS = 10**8
 _KERNELS = Lock()  # Without it, two threads could each make the kernel of one shape.
 
@@ -95,7 +97,7 @@ def partial_tallies(
         groups[shape_of(job.contest)].append(index)
 
     def start(indices: list[int]) -> Iterator[tuple[int, Tally]]:
-        tallies = _tallies([jobs[index] for index in indices], recorder, chunk_trials)
+        tallies = _tallies([jobs[i] for i in indices], recorder, chunk_trials, len(groups) > 1)
         return ((indices[number], tally) for number, tally in tallies)
 
     if len(groups) == 1:
@@ -130,9 +132,9 @@ def tile_summer(recorder: Recorder) -> Callable[[Contest, Tile], Any]:
 
 
 def _tallies(
-    jobs: list[Job], recorder: Recorder, chunk_trials: int | None
+    jobs: list[Job], recorder: Recorder, chunk_trials: int | None, compiles_now: bool
 ) -> Iterator[tuple[int, Tally]]:
-    """Partial tallies of jobs that have one shape. It compiles before it returns."""
+    """Partial tallies of jobs that have one shape."""
     game, contest, devices = jobs[0].game, jobs[0].contest, len(local_devices())
     size, side_by_side = contest.tile_size(recorder), not form.on_cpu()
     total = sum(-(-job.stop // size) - job.start // size for job in jobs)
@@ -149,7 +151,8 @@ def _tallies(
         capacity = min(_MOST_TILES, max(_LEAST_TILES, _CHUNK_ARMS // game.arms))
         capacity = max(1, min(capacity, _CHUNK_GAME_BYTES // bytes_of(contest)))
         draws = size * draws_per_trial(max((job.game for job in jobs), key=lambda g: g.horizon))
-        brief = min(_CHUNK_DRAWS // draws, -(-total // (2 * threads * devices)))
+        turns = 1 + (total * draws > _BRIEF_DRAWS)
+        brief = min(_CHUNK_DRAWS // draws, -(-total // (threads * devices * turns)))
         filled = max(1, min(capacity, asked or brief))
     one_game = side_by_side and len(jobs) == 1
     # The user's own code may change between runs, with no change of shape.
@@ -168,9 +171,9 @@ def _tallies(
             for run, part in zip(runs, parts, strict=False)
         ]
 
-    # One call compiles before the threads would each start to. On a CPU it needn't play a tile.
-    chunks = _chunks(jobs, size, filled * devices)
-    opening = play(next(chunks, []) if side_by_side else [])
+    chunks, opening = _chunks(jobs, size, filled * devices), []
+    if compiles_now:  # On a CPU that needn't play a tile.
+        opening = play(next(chunks, []) if side_by_side else [])
     return chain(opening, chain.from_iterable(in_threads(play, chunks, threads)))
 
 
@@ -203,7 +206,7 @@ def _arguments(
     first[places] = [size * (run.first_tile + i) for run in runs for i in range(run.tiles)]
 
     def stacked(*leaves: Any) -> np.ndarray:
-        return np.stack([np.asarray(leaf) for leaf in leaves])[owner]
+        return np.array(leaves)[owner]
 
     root, start, stop = jax.tree.map(stacked, *(job[1:4] for job in own))
     tile = Tile(
@@ -226,5 +229,15 @@ def in_threads(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def meanwhile() -> Iterator[Callable[..., Future]]:
+    """A function that begins work in one other thread. An error leaves without waiting for it."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield lambda work, *arguments: pool.submit(on_this_device(work), *arguments)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -7,17 +7,17 @@ number, `length` the phase's steps, and `step` counts from the start of the phas
 import abc
 from typing import Any, ClassVar
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
+from jaxbai.inputs.internal import Internal
 from jaxbai.sampling.bits import below
 from jaxbai.sampling.order import ascending_fairly, flagged_first
 
 Count = Int[Array, ""]
 
 
-class Allocation(eqx.Module):
+class Allocation(Internal):
     foreseeable: ClassVar[bool]  # whether the adversary can tell which arm is pulled next
     equal_pulls: ClassVar[bool]  # whether the active arms end a phase with the same pulls
 

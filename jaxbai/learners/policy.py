@@ -3,13 +3,13 @@
 import abc
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbai.bandits.amount import Amount
+from jaxbai.inputs.internal import Internal
 from jaxbai.inputs.limits import MAX_HORIZON
 from jaxbai.sampling.bits import Stream, uniform
 
@@ -36,7 +36,7 @@ class Progress(NamedTuple):
     fractions: Int[Array, " arms"] | None = None
 
 
-class Policy(eqx.Module):
+class Policy(Internal):
     """The four methods of `Learner`, and defaults for one phase with every arm active."""
 
     @abc.abstractmethod

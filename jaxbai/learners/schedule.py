@@ -18,13 +18,14 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from jaxbai.bandits.amount import ONE
 from jaxbai.inputs import checks
+from jaxbai.inputs.internal import Internal
 from jaxbai.sampling.bits import high_product
 
 _BITS = 63
 Fixed = UInt32[Array, "phases 2"]  # the high and the low word of each share
 
 
-class Schedule(eqx.Module):
+class Schedule(Internal):
     """`sizes` counts the active arms before each phase, and after the last. Phases count from 0."""
 
     sizes: tuple[int, ...] = eqx.field(static=True)

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jaxbai.bandits.amount import Amount
+from jaxbai.inputs.internal import Internal
 from jaxbai.learners.allocation import Allocation
 
 Sums = TypeVar("Sums")
 
 
-class Score(eqx.Module):
+class Score(Internal):
     """A function of an arm's total and pulls. If `cumulative`, both count every phase so far.
 
     With `really_cumulative` that choice is traced, and both kinds share a compilation.

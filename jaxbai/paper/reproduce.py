@@ -1,8 +1,8 @@
 """Runs every experiment of the paper, and writes its tables, figures and report."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from jaxbai.estimation.runner import meanwhile
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_SEED, MAX_TRIALS
 from jaxbai.paper import figures, theorem_figures
@@ -11,7 +11,6 @@ from jaxbai.paper.settings import experiment_cells
 from jaxbai.paper.theorems import coupled_pair, theorem_cells
 from jaxbai.plots.style import check_savable, save
 from jaxbai.rare.estimator import RARE_COLUMNS
-from jaxbai.sampling.devices import on_this_device
 from jaxbai.storage.writing import check_folder, check_replaceable, write_atomically
 from jaxbai.sweep.cells import CERTIFIED, RESULTS
 from jaxbai.sweep.execute import Execution
@@ -39,16 +38,15 @@ def reproduce(out: Path, trials: int, seed: int, progress: bool | None = None) -
     _check_outputs(out, {cell.columns["part"] for cell in cells} | {_COUPLED})
     out.mkdir(parents=True, exist_ok=True)
     execution = Execution(cells, seed, trials, progress=progress)
-    with ThreadPoolExecutor(1) as pool:  # On its own, its compilation would leave cores idle.
-        coupled = pool.submit(on_this_device(coupled_pair), seed, trials)
+    with meanwhile() as begin:  # On its own, its compilation would leave cores idle.
+        coupled = begin(coupled_pair, seed, trials)
         execution.run()
+        tables = {_COUPLED: coupled.result()}
     everything = execution.table()
-    tables = {}
     for part, rows in everything.groupby("part"):
         named = [name for name in cells[rows.index[0]].columns if name != "part"]
         rare = RARE_COLUMNS if cells[rows.index[0]].rare_trials else []
         tables[str(part)] = rows[named + RESULTS + rare + CERTIFIED * cells[rows.index[0]].certify]
-    tables[_COUPLED] = coupled.result()
     # The report comes first, since it is what marks the other files as this command's.
     write_atomically(out / _REPORT, report(tables, trials, seed))
     for name, table in tables.items():

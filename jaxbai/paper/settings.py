@@ -27,8 +27,8 @@ PUBLISHED = {
 }
 FIGURE_A1 = {32: 9, 64: 19, 128: 39}  # λ by L
 
-# The other schedules have too few cells to repay a compilation each, so they share the widest's.
-_COMMON_SIZES = [(32, 16, 8, 4, 2, 1), (32, 1)]
+# Only PSS(2) on 32 arms has enough cells to repay a compilation. The rest share the widest's.
+_COMMON = "pss", 32
 _WIDEST_SIZES = (128, 64, 32, 16, 8, 4, 2, 1)
 
 
@@ -51,7 +51,7 @@ def cell(
 ) -> Cell:
     players = bandit, learner_named(learner), attack_named(attack)
     game = make_game(*players, horizon=horizon, budget=budget, rules=Rules(cost=cost))
-    if game.engine == "counts" and game.sizes not in _COMMON_SIZES:
+    if game.engine == "counts" and (learner, bandit.arms) != _COMMON:
         game = padded(game, _WIDEST_SIZES).against(players[2])
     named = {"learner": learner, "attack": attack, "horizon": horizon, "budget": budget}
     return Cell(game, {"part": part, "arms": bandit.arms, **columns, **named}, epsilon)

@@ -135,7 +135,7 @@ class Arena:
         return float(tally["outputs"] @ self.aim.payoffs.astype(float) / tally.trials)
 
     def measure(
-        self, pool: Sequence[Candidate], batches: int, task: Task
+        self, pool: Sequence[Candidate], batches: float, task: Task
     ) -> tuple[Float[np.ndarray, " attacks"], float]:
         """Each attack's value on fresh trials, and the standard error of the best."""
         games = [self.attacked(each) for each in pool]
@@ -157,7 +157,7 @@ class Arena:
         return (first + second) / 2, slope  # type: ignore[return-value]
 
     def race(self, pool: Sequence[Candidate], rounds: Rounds, task: Task) -> list[Candidate]:
-        def measure(pool: list[Candidate], batches: int) -> tuple[np.ndarray, float]:
+        def measure(pool: list[Candidate], batches: float) -> tuple[np.ndarray, float]:
             return self.measure(pool, batches, task.part(1 / len(rounds)))
 
         return race(distinct(pool), rounds, measure)

@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 Entrant = TypeVar("Entrant")
-Rounds = Sequence[tuple[int, int]]  # each round's batches of trials, and how many entrants go on
+Rounds = Sequence[tuple[float, int]]  # each round's batches of trials, and how many entrants go on
 # From a pool and so many batches to each entrant's value, and the standard error of one of those.
-Measure = Callable[[list[Entrant], int], tuple[np.ndarray, float]]
+Measure = Callable[[list[Entrant], float], tuple[np.ndarray, float]]
 
 _CLEAR = 4  # An entrant that is so many standard errors behind the leader is dropped.
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,11 +15,18 @@ from jaxbai.engine.tiles import tile_size
 from jaxbai.estimation.interval import effective_trials, engine_bias
 from jaxbai.estimation.progress import Task, progress_bar
 from jaxbai.estimation.result import summarise
-from jaxbai.estimation.runner import Job, draws_per_trial, host_stream, partial_tallies, run_jobs
+from jaxbai.estimation.runner import (
+    Job,
+    draws_per_trial,
+    host_stream,
+    meanwhile,
+    partial_tallies,
+    run_jobs,
+)
 from jaxbai.estimation.tally import Tally
 from jaxbai.rare.estimator import weighted_estimate
 from jaxbai.sampling.bits import seed_key
-from jaxbai.sampling.devices import on_this_device, platform
+from jaxbai.sampling.devices import platform
 from jaxbai.search.files import attack_fields, attack_from
 from jaxbai.search.worst_attack import searcher_for
 from jaxbai.sweep.cells import Cell
@@ -81,13 +87,10 @@ class Execution:
     @contextmanager
     def _rare_meanwhile(self, indices: list[int]) -> Iterator[Callable[[Cell], Any]]:
         """`_measure_rare`, with these cells begun in a thread, since it runs on the host."""
-        pool = ThreadPoolExecutor(1)
         cells = (self.cells[index] for index in self._undone(self._rare_kind, indices))
-        begun = {cell.name: pool.submit(on_this_device(self._measure_rare), cell) for cell in cells}
-        try:
+        with meanwhile() as begin:
+            begun = {cell.name: begin(self._measure_rare, cell) for cell in cells}
             yield lambda c: begun[c.name].result() if c.name in begun else self._measure_rare(c)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
 
     @property
     def _rare_kind(self) -> str:
