@@ -13,6 +13,7 @@ from jaxbai.engine import tiles
 from jaxbai.engine.game import make_game
 from jaxbai.estimation import runner
 from jaxbai.estimation.runner import Job, host_stream, run_jobs
+from jaxbai.sampling import form
 
 pytestmark = pytest.mark.usefixtures("accelerator_form")
 
@@ -82,3 +83,18 @@ def test_a_search_with_its_restarts_side_by_side_reaches_the_best_known_attack()
     found = jb.search_attack(KEY, bandit, jb.PSS(), **game, objective="gap", adaptive=False)
     assert len(found.curves["score"]) == 2
     assert found.estimate.mean_gap > by_hand.mean_gap - 0.002
+
+
+@pytest.mark.parametrize("learner", [jb.SH(), jb.Funnel()], ids=repr)
+def test_a_short_run_plays_the_trials_of_a_long_one(learner, monkeypatch):
+    """It has one stage, and the long one has several."""
+
+    def outputs():
+        players = jb.Bernoulli(np.linspace(0.5, 0.3, 20)), learner, jb.Ones()
+        found = jb.estimate(KEY, *players, horizon=900, budget=200, trials=2_048)
+        return found.arm_counts.tolist()
+
+    assert len(form.stages(learner.sizes(20)[:-1])) > 1
+    short = outputs()
+    monkeypatch.setattr(runner, "_SHORT_RUN", 0)
+    assert outputs() == short

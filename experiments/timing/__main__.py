@@ -4,14 +4,24 @@ import platform
 import jax
 
 from jaxbai.estimation.runner import core_count
-from timing import batched, command_line, guarantee, h100, rates, real_data, scaling, search, sweeps
+from timing import (
+    answers,
+    batched,
+    command_line,
+    guarantee,
+    h100,
+    rates,
+    real_data,
+    scaling,
+    sweeps,
+)
 
 SECTIONS = {
+    "answers": answers.against_release,
+    "arms": answers.with_arms,
     "rates": rates.against_baselines,
     "horizon": scaling.with_horizon,
     "memory": scaling.memory_with_trials,
-    "search": search.default_search,
-    "design": search.default_design,
     "guarantee": guarantee.against_trials,
     "log": real_data.long_log,
     "live": real_data.live_batch,
@@ -23,9 +33,7 @@ SECTIONS = {
     "sweep": sweeps.grid_rate,
     "tenfold": sweeps.tenfold,
     "many-arms": sweeps.many_arms,
-    "startup": command_line.startup,
     "cores": command_line.cores,
-    "reproduce": command_line.reproduce,
     "h100": h100.ceilings,
 }
 

@@ -1,14 +1,12 @@
 """Whole processes."""
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from functools import partial
 
-from timing.clock import ROUNDS, seconds
+from timing.clock import seconds
 
 _RUN = (
     "-m jaxbai run --three-level 32,0.4,0.2 --attack coupling --horizon 2000 --budget 12.5".split()
@@ -30,26 +28,6 @@ def _python(arguments: list[str], cache: str, cores: list[int] | None = None) ->
     )
 
 
-def _medians(*commands: Callable[[], object]) -> list[float]:
-    rounds = [[seconds(command) for command in commands] for _ in range(ROUNDS)]
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
-
-
-def startup() -> None:
-    """A whole `jaxbai run` of 100,000 trials, beside importing JAX and making one array."""
-    with tempfile.TemporaryDirectory() as cache:
-        _python(_RUN, cache)
-        bare, cold, warm = _medians(
-            partial(_python, ["-c", "import jax; jax.numpy.zeros(1)"], cache),
-            lambda: _python(_RUN, tempfile.mkdtemp(dir=cache)),
-            partial(_python, _RUN, cache),
-        )
-    print(
-        f"JAX {bare:.2f} s, empty cache {cold:.2f} s ({cold / bare:.2f}×), "
-        f"warm {warm:.2f} s ({warm / bare:.2f}×)"
-    )
-
-
 def cores() -> None:
     """The rate on two cores over that on one, start-up apart. It needs Linux."""
     if not hasattr(os, "sched_getaffinity") or len(both := sorted(os.sched_getaffinity(0))[:2]) < 2:
@@ -64,11 +42,3 @@ def cores() -> None:
             few, many = (seconds(partial(run, [*_RUN, "--trials", n])) for n in ("1", "1e7"))
             took.append(many - few)
         print(f"command line {took[0] / took[1]:.2f}")
-
-
-def reproduce() -> None:
-    """A whole `jaxbai reproduce` with an empty cache, beside importing JAX and making one array."""
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as out:
-        [bare] = _medians(partial(_python, ["-c", "import jax; jax.numpy.zeros(1)"], cache))
-        took = seconds(partial(_python, ["-m", "jaxbai", "reproduce", "--out", out], cache))
-    print(f"{took:.0f} s ({took / bare:.0f}×)")

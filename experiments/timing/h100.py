@@ -1,5 +1,6 @@
 """What jaxbai's kernels would cost on an H100, by the model in `gpu_model`."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -34,12 +35,13 @@ def of_simulate(learner: str, arms: int, trials: int, **options: Any) -> Cost:
     return cost_on_h100(play, KEY, jb.three_level(arms, 0.4, 0.2), 2_000, 12.5)
 
 
-def of_chunk(mixed: bool) -> Cost:
+def of_chunk(mixed: bool, one_stage: bool = False) -> Cost:
     """A full chunk of a sweep, with a cell for each tile if `mixed`."""
 
     def contest() -> Contest:
         players = jb.three_level(32, 0.4, 0.2), jb.PSS(), jb.Coupling()
-        return Contest((make_game(*players, horizon=2_000, budget=12.5),), np.float32(0))
+        game = make_game(*players, horizon=2_000, budget=12.5)
+        return Contest((replace(game, one_stage=one_stage),), np.float32(0))
 
     def play(leaves: list[jax.Array], tiles: Tile, count: jax.Array) -> Any:
         games = jax.tree.unflatten(jax.tree.structure(contest()), leaves)
@@ -82,4 +84,9 @@ def ceilings() -> None:
             f"operations {many.operations / few.operations:.1f}×",
             flush=True,
         )
-    print(f"mixed cells over one cell: {of_chunk(False).seconds / of_chunk(True).seconds:.2f}")
+    long, short = of_chunk(False), of_chunk(False, one_stage=True)
+    print(f"mixed cells over one cell: {long.seconds / of_chunk(True).seconds:.2f}")
+    print(
+        f"a short run over a long one: compiling {short.compile_seconds / long.compile_seconds:.2f}, "
+        f"ceiling {long.seconds / short.seconds:.2f}"
+    )

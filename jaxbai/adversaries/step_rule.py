@@ -82,6 +82,7 @@ class StepRule(Rule):
         "true margin": "the pulls so far are enough to tell the victim from the rival",
     }
     reads_results: ClassVar[bool] = True
+    keeps_bounds: ClassVar[bool] = True
     pays_per_arm: bool = eqx.field(static=True)
     flips_only: bool = eqx.field(static=True)
 
@@ -146,7 +147,8 @@ class StepRule(Rule):
             sizes = _each_worth_it(gains, room, heads["price"], view.budget_left)
         else:
             sizes = self._best_size(gains, room, heads["price"], victim, rival)
-        return (luck, budget), Shifts(arms, jnp.where(loses, -sizes, sizes))
+        shifts = fenced(view.step, lambda: jnp.where(loses, -sizes, sizes))
+        return (luck, budget), Shifts(arms, shifts)
 
     def _best_size(
         self, gains: Array, room: Array, price: Array, *leads: _Lead

@@ -40,6 +40,7 @@ class Strategy(Internal):
     has_plans: ClassVar[bool] = False  # whether it is `Planned`, as the counts engine needs
     reads_results: ClassVar[bool] = False  # whether its view must count the pulls and totals
     reads_luck: ClassVar[bool] = False  # whether `luck_of` its first key moves its weights
+    keeps_bounds: ClassVar[bool] = False  # whether its `Shifts` never take a 0 or 1 out of [0, 1]
 
     @property
     def whole_flips(self) -> bool:

@@ -4,5 +4,5 @@
 an engine. `steps` is the definition of the game, pull by pull, and `counts` gives the same law much
 faster. `tiles` hands either engine a *tile* of trials that are played together, and `trials` is
 the public face. `memory` measures what a trial holds, `padding` lets games of several shapes share
-a compilation, and `compiler` holds XLA's options.
+a compilation, `across` maps a step over a tile, and `compiler` holds XLA's options.
 """

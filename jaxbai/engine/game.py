@@ -105,6 +105,7 @@ class Game(Internal):
         nudges: the tiny shifts with which the attack decides ties, if it does.
         slow_trials: whether a trial takes so long that tiles should be smaller.
         largest_tile: a further limit on a tile's trials, for a run that has only a few.
+        one_stage: whether an accelerator plays every phase at full width, which compiles faster.
         on_cpu: which form of the engines plays it, so that each form has its own trace.
     """
 
@@ -117,6 +118,7 @@ class Game(Internal):
     nudges: Nudges | None = None
     slow_trials: bool = eqx.field(static=True, default=False)
     largest_tile: int | None = eqx.field(static=True, default=None)
+    one_stage: bool = eqx.field(static=True, default=False)
     on_cpu: bool = eqx.field(static=True, default_factory=form.on_cpu)
 
     @property

@@ -17,11 +17,14 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxbai.adversaries.base import Shifts, View
 from jaxbai.adversaries.strategy import Clock, attack_keys
 from jaxbai.bandits.amount import ONE, Amount, from_units, to_units
+from jaxbai.engine.across import across_trials
 from jaxbai.engine.game import Game, Likelihood, Played, Record
 from jaxbai.errors import InputError
 from jaxbai.inputs.gradients import accounted_for
 from jaxbai.sampling.bits import Stream, Use
 from jaxbai.sampling.form import fenced
+
+_NARROW = 32
 
 
 class Trial(NamedTuple):
@@ -71,7 +74,8 @@ class Match:
         self, game: Game, stream: Stream, is_tile: bool = False, shown: Stream | None = None
     ) -> None:
         self.game, self.stream, self.learner = game, stream, game.learner
-        self.each: Any = partial(jax.vmap, in_axes=-1, out_axes=-1) if is_tile else lambda f: f
+        self.each: Any = across_trials if is_tile else lambda f: f
+        self.each_learner: Any = (lambda f: f) if self.learner.plays_tiles else self.each
         self.of_learner, self.of_adversary = stream.at(Use.LEARNER), stream.at(Use.ADVERSARY)
         self.of_rewards = (shown or stream).at(Use.REWARD)
         self.pull_stream = shown if shown and game.rules.sees_pull else stream
@@ -110,7 +114,8 @@ class Match:
             referee = referee._replace(last_reward=fenced(step, lambda: referee.last_reward))
         reward = referee.last_reward > 0 if self.game.whole_costs else referee.last_reward
         key = _step_stream(self.of_learner, step).key()
-        return Trial(step + 1, self.learner.observe(trial.learner, key, arm, reward), referee)
+        state = self.each_learner(self.learner.observe)(trial.learner, key, arm, reward)
+        return Trial(step + 1, state, referee)
 
     def view(self, trial: Trial) -> View:
         """What the adversary sees before the next step of a single trial."""
@@ -137,7 +142,8 @@ class Match:
 
     def _pull(self, trial: Trial) -> Int[Array, "*trials"]:
         def draw() -> Array:
-            return self.learner.pull(trial.learner, self.pull_stream.at(Use.PULL, trial.step))
+            stream = self.pull_stream.at(Use.PULL, trial.step)
+            return self.each_learner(self.learner.pull)(trial.learner, stream)
 
         return accounted_for(fenced(trial.step, draw))
 
@@ -181,8 +187,8 @@ class Match:
         game, view = self.game, self._view(step, before, learner_state, arm, of_rewards)
         key = _step_stream(of_adversary, step).key()
         adversary, wish = game.adversary.corrupt(before.adversary, key, view)
-        if game.whole_flips:
-            # The library's own code made these flips, so checking them would only draw again.
+        if game.whole_flips or (game.bandit.binary and game.adversary.keeps_bounds):
+            # The library's own code made these shifts, so checking them would only draw again.
             arms, shifts = wish[0], to_units(wish[1])
         else:
             arms, shifts = _allowed(wish, view)
@@ -221,10 +227,18 @@ class Match:
 
 def play(game: Game, streams: Stream, record: bool, likelihood_steps: int | None = None) -> Played:
     """One trial for each stream. For a `Likelihood`, give a horizon that isn't traced."""
-    if not game.learner.plays_tiles:
+    if not (game.learner.plays_tiles or (likelihood_steps is None and _is_narrow(game, streams))):
         return jax.vmap(lambda one: _play(Match(game, one), record, likelihood_steps))(streams)
     played = _play(Match(game, streams, is_tile=True), record, likelihood_steps)
     return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), played)
+
+
+def _is_narrow(game: Game, streams: Stream) -> bool:
+    """Whether a step reads all of a few short arrays, for which a CPU wants `across_trials`."""
+    if not game.on_cpu or game.learner.in_batches or game.arms > _NARROW:
+        return False
+    start = jax.eval_shape(Match(game, Stream(*(word[0] for word in streams))).start)
+    return max(leaf.size for leaf in jax.tree.leaves(start)) <= _NARROW
 
 
 def _play(match: Match, record: bool, likelihood_steps: int | None) -> Played:

@@ -15,6 +15,8 @@ from jaxtyping import Array, Int
 from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
 from jaxbai.estimation.shelf import USUAL_NAME, shelved
 
+_FEW_ARMS = 12
+
 
 def chunk_function(
     sum_tile: Callable[[Any, Any], Any],
@@ -83,7 +85,9 @@ def chunk_kernel(
 
         def compile_as(name: str) -> Any:
             on_device.__name__ = name
-            return jax.jit(on_device, compiler_options=compiler_options()).lower(*leaves).compile()
+            game = arguments[0].games[0]
+            options = compiler_options(game.bandit.means.shape[-1] <= _FEW_ARMS)
+            return jax.jit(on_device, compiler_options=options).lower(*leaves).compile()
 
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in map(np.asarray, leaves))
         with lock:

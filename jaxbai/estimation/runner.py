@@ -30,7 +30,7 @@ _CHUNK_ARMS, _CHUNK_GAME_BYTES = 2**15, 2**27
 _MOST_COMPILERS = 4  # each takes several hundred megabytes
 _CHUNK_DRAWS = 20_000_000  # a few tenths of a second on one core
 _BRIEF_DRAWS = 10**7  # Less work goes in one chunk for each thread, since each call has its cost.
-_COMPILING_DRAWS = 10**8
+_COMPILING_DRAWS, _SHORT_RUN = 10**8, 10**8
 _KERNELS = Lock()  # Without it, two threads could each make the kernel of one shape.
 
 
@@ -135,6 +135,7 @@ def _tallies(
     jobs: list[Job], recorder: Recorder, chunk_trials: int | None, compiles_now: bool
 ) -> Iterator[tuple[int, Tally]]:
     """Partial tallies of jobs that have one shape."""
+    jobs = _staged(jobs)
     game, contest, devices = jobs[0].game, jobs[0].contest, len(local_devices())
     size, side_by_side = contest.tile_size(recorder), not form.on_cpu()
     total = sum(-(-job.stop // size) - job.start // size for job in jobs)
@@ -175,6 +176,17 @@ def _tallies(
     if compiles_now:  # On a CPU that needn't play a tile.
         opening = play(next(chunks, []) if side_by_side else [])
     return chain(opening, chain.from_iterable(in_threads(play, chunks, threads)))
+
+
+def _staged(jobs: list[Job]) -> list[Job]:
+    """A further stage would take an accelerator longer to compile than it saves in a short run.
+
+    Wider games draw in bands that depend on the stage, so their trials would change.
+    """
+    game, trials = jobs[0].game, sum(job.stop - job.start for job in jobs)
+    if game.on_cpu or game.arms > form.MOST_ABREAST or trials > _SHORT_RUN or jobs[0].rival:
+        return jobs
+    return [job._replace(game=replace(job.game, one_stage=True)) for job in jobs]
 
 
 def _chunks(jobs: list[Job], size: int, most: int) -> Iterator[list[_Run]]:

@@ -103,13 +103,13 @@ class Stage(NamedTuple):
     rows: int
 
 
-def stages(sizes: Sequence[int]) -> list[Stage]:
+def stages(sizes: Sequence[int], just_one: bool = False) -> list[Stage]:
     """From each phase's active arms. A CPU skips the rows that aren't live, so it needs one stage.
 
     An accelerator pays for every row, and so narrows its arrays a few times as the game shrinks.
     """
     starts, worth = [0], _WORTH_A_STAGE * sum(sizes)
-    for phase, size in enumerate(() if on_cpu() else sizes):
+    for phase, size in enumerate(() if on_cpu() or just_one else sizes):
         width = sizes[starts[-1]]
         if _NARROWER * size <= width and (width - size) * (len(sizes) - phase) >= worth:
             starts.append(phase)

@@ -84,7 +84,7 @@ def play_phases(
     game: Game, ranking: Ranking, streams: Stream, record: bool, with_likelihood: bool
 ) -> tuple[Survivors, list[Any]]:
     """The last survivors, of which the first is the winner, and each stage's records."""
-    stages = form.stages(game.sizes[:-1])
+    stages = form.stages(game.sizes[:-1], game.one_stage)
     row_of_streams = Stream(*(word[None] for word in streams))
     ties = both_words(game.horizon, lambda: streams.at(Use.TIES))
 
