@@ -19,12 +19,12 @@ Where to look next, with `help(jaxbai.NAME)`:
 
     Bandits      Bernoulli, three_level, Ratings, Beta, Custom, load_bandit
     Learners     Funnel, Phased, PSS, SH, SR, UP, CR, P1, UCBE, UGapEb, Thompson, TopTwo,
-                 or subclass Batched or Learner
+                 Race, Stopping, or subclass Batched or Learner
     Attacks      NoAttack, Coupling, Inflate, Mixing, Split and others, or subclass Adversary
     Simulating   estimate, compare, estimate_rare, run_sweep, and the pure simulate and run_trial
     Attacking    search_attack, critical_budget, attack_value, Trainable, Environment
     Defending    design_learner, certify, required_horizon
-    For real     Experiment
+    For real     Experiment, verdict
     Modules      theory for the paper's bounds, and plots for figures
 
 `jaxbai --help` lists the commands. Bad input raises `InputError`.

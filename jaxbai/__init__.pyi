@@ -34,6 +34,7 @@ from .estimation.estimate import estimate as estimate
 from .estimation.interval import Rates as Rates
 from .estimation.paired import Comparison as Comparison, compare as compare
 from .estimation.result import Estimate as Estimate
+from .evidence.verdict import Verdict as Verdict, verdict as verdict
 from .guarantee.certificate import Certificate as Certificate, certify as certify
 from .learners.base import Learner as Learner
 from .learners.batched import Batched as Batched, Seen as Seen
@@ -42,8 +43,10 @@ from .learners.funnel import Funnel as Funnel
 from .learners.p1 import P1 as P1
 from .learners.phased import Phased as Phased
 from .learners.pss import PSS as PSS
+from .learners.race import Race as Race
 from .learners.sh import SH as SH
 from .learners.sr import SR as SR
+from .learners.stopping import Stopping as Stopping
 from .learners.thompson import Thompson as Thompson
 from .learners.toptwo import TopTwo as TopTwo
 from .learners.ucbe import UCBE as UCBE

@@ -9,7 +9,7 @@ import jaxbai
 
 LAYERS = """
     cli paper sweep plots design live catalogue data search guarantee rare estimation storage
-    engine theory adversaries learners bandits sampling inputs errors __version__
+    engine theory adversaries learners evidence bandits sampling inputs errors __version__
 """.split()
 
 

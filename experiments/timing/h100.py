@@ -87,6 +87,7 @@ def ceilings() -> None:
     long, short = of_chunk(False), of_chunk(False, one_stage=True)
     print(f"mixed cells over one cell: {long.seconds / of_chunk(True).seconds:.2f}")
     print(
-        f"a short run over a long one: compiling {short.compile_seconds / long.compile_seconds:.2f}, "
+        "a short run over a long one: "
+        f"compiling {short.compile_seconds / long.compile_seconds:.2f}, "
         f"ceiling {long.seconds / short.seconds:.2f}"
     )

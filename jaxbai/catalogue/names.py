@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from fractions import Fraction
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,10 @@ from jaxbai.learners.funnel import Funnel
 from jaxbai.learners.p1 import P1
 from jaxbai.learners.phased import Phased
 from jaxbai.learners.pss import PSS
+from jaxbai.learners.race import Race
 from jaxbai.learners.sh import SH
 from jaxbai.learners.sr import SR
+from jaxbai.learners.stopping import Stopping
 from jaxbai.learners.thompson import Thompson
 from jaxbai.learners.toptwo import TopTwo
 from jaxbai.learners.ucbe import UCBE
@@ -53,6 +56,7 @@ LEARNERS: dict[str, Callable[..., Learner]] = {
     "p1": P1,
     "thompson": Thompson,
     "toptwo": TopTwo,
+    "race": Race,
 }
 ATTACKS: dict[str, Callable[..., Adversary]] = {
     "none": NoAttack,
@@ -76,7 +80,12 @@ def is_saved_attack(text: str) -> bool:
 
 
 def learner_named(text: str, folder: Path = Path()) -> Learner:
-    return _build("learner", text, LEARNERS, Learner, folder)
+    """`toptwo/stopping:tolerate=10` is `Stopping` around the learner before the slash."""
+    own, slash, rest = text.partition("/")
+    if not slash or "#" in text:
+        return _build("learner", text, LEARNERS, Learner, folder)
+    around = {"stopping": partial(Stopping, learner_named(own, folder))}
+    return _build("word after a learner's /", rest, around, Learner, folder)
 
 
 def attack_named(
@@ -94,13 +103,15 @@ def name_of(player: Learner | Adversary) -> str:
     short = {make: name for name, make in {**LEARNERS, **ATTACKS}.items()}
     in_module = kind.__module__.partition(".")[0] not in ("jaxbai", "__main__")
     name = short.get(kind) or f"{kind.__module__}." * in_module + kind.__name__
+    if is_stopping := isinstance(player, Stopping):
+        name = f"{name_of(player.learner)}/stopping"
     parameters, options = inspect.signature(kind).parameters, []
-    for field in dataclasses.fields(player):  # type: ignore[arg-type]
+    for field in dataclasses.fields(player)[is_stopping:]:  # type: ignore[arg-type]
         value = getattr(player, field.name)
         usual = (
             parameters[field.name].default if field.name in parameters else inspect.Parameter.empty
         )
-        if value is usual and (value is None or value is False):
+        if (value is usual or field.name not in parameters) and (value is None or value is False):
             continue
         if (text := _typed(value)) is None:
             return f"{name}#{digest(player)}"

@@ -14,6 +14,7 @@ from jaxbai.cli.game import (
     interval,
     model_note,
     rules_from,
+    stop_lines,
 )
 from jaxbai.sampling.bits import seed_key
 from jaxbai.search.worst_attack import FoundAttack, search_attack
@@ -66,6 +67,10 @@ def _text(found: FoundAttack, target: Any) -> str:
     if found.objective == "target":
         rate = (float(column[int(target)]) for column in found.estimate.arm_rates)
         lines.append(f"{'target wins':<16}{interval(*rate)}")
+    if found.estimate.stopped or found.no_attack.stopped:
+        usual = f" ({found.no_attack.mean_pulls:,.0f} with no attack)"
+        pulls, *stops = stop_lines(found.estimate)
+        lines += ["", "Under the attack that was found:", pulls + usual, *stops]
     lines.append(
         f"\nFrom {found.estimate.trials:,} fresh trials on the {found.estimate.engine} engine."
     )

@@ -5,8 +5,8 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
-from jaxbai.catalogue.names import attack_named, learner_named
-from jaxbai.cli.game import bandit_from, interval, model_note, rules_from
+from jaxbai.catalogue.names import learner_named
+from jaxbai.cli.game import attack_from, attack_name, bandit_from, interval, model_note, rules_from
 from jaxbai.errors import InputError
 from jaxbai.estimation.paired import compare
 from jaxbai.sampling.bits import seed_key
@@ -15,17 +15,17 @@ from jaxbai.sampling.bits import seed_key
 def main(arguments: Namespace) -> None:
     if not (arguments.other_learner or arguments.other_attack):
         raise InputError("There is nothing to compare; give --other-learner or --other-attack.")
+    bandit, learners, attacks = bandit_from(arguments), [], []
     sides = {
-        "first": (arguments.learner, arguments.attack),
+        "first": (arguments.learner, usual := attack_name(arguments, bandit)),
         "second": (
             arguments.other_learner or arguments.learner,
-            arguments.other_attack or arguments.attack,
+            arguments.other_attack or usual,
         ),
     }
-    bandit, learners, attacks = bandit_from(arguments), [], []
     for learner, attack in sides.values():
         learners.append(learner_named(learner))
-        attacks.append(attack_named(attack, bandit, learners[-1]))
+        attacks.append(attack_from(arguments, attack, bandit, learners[-1]))
     players: Any = bandit, learners, attacks
     options = {"budget": arguments.budget, "trials": arguments.trials, **rules_from(arguments)}
     found = compare(seed_key(arguments.seed), *players, **options)

@@ -5,23 +5,25 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from jaxbai.errors import InputError
 from jaxbai.inputs import typed
 
 LEARNERS = (
     "pss, pss:u=3, funnel, phased:keep=8+2,shares=1+1+2, sh, up, sr, ucbe, ugapeb, cr, p1, "
-    "thompson, thompson:batches=6, toptwo or my_module.MyLearner"
+    "thompson, thompson:batches=6, toptwo, race:tolerate=100, toptwo/stopping "
+    "or my_module.MyLearner"
 )
 
 
 def add_attack(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--attack",
-        default="none",
         metavar="A",
         help="none (default), coupling, zeros, ones, drag, promote:target=2, inflate:target=2, "
         "contamination, FILE.json or my_module.MyAdversary",
     )
-    add_number(parser, "--budget", "C", "the corruption budget (default: 0)", default=0)
+    spending = budget_or_clicks(parser, required=False)
+    add_number(spending, "--budget", "C", "the corruption budget (default: 0)", default=0)
 
 
 def add_number(parser: Any, flag: str, symbol: str, summary: str, **options: Any) -> None:
@@ -65,8 +67,19 @@ def add_bandit(parser: ArgumentParser, several: bool = False) -> None:
         "--data",
         const=_as_typed,
         metavar="FILE",
-        help="a CSV file, by default with a row for each arm",
+        help="a table (CSV, Excel, Parquet or JSON Lines), by default with a row for each arm",
     )
+    add_columns(group)
+    group.add_argument(
+        "--shrink",
+        action="store_true",
+        default=None,
+        help="pull rates from few views toward the others",
+    )
+    add_number(group, "--concentration", "K", "Beta rewards with these means, in place of 0 or 1")
+
+
+def add_columns(group: Any) -> None:
     group.add_argument("--mean", metavar="COL", help="its column of means")
     group.add_argument("--successes", metavar="COL[,COL]", help="or its columns of successes")
     group.add_argument("--ratings", metavar="COL=R,...", help="or its counts of each reward R")
@@ -80,12 +93,27 @@ def add_bandit(parser: ArgumentParser, several: bool = False) -> None:
         metavar="COL,COL",
         help="it has a column of rewards for each arm: every column, or these",
     )
-    flag = partial(group.add_argument, action="store_true", default=None)
-    flag("--percent", help="its means are out of 100")
+    group.add_argument(
+        "--percent", action="store_true", default=None, help="its means are out of 100"
+    )
     add_number(group, "--out-of", "N", "or out of this, such as 5 for stars")
-    flag("--shrink", help="pull rates from few views toward the others")
+    add_reading(group)
+
+
+def add_reading(group: Any, blank: bool = True) -> None:
+    group.add_argument(
+        "--where",
+        action=_Condition,
+        metavar="COL=VALUE",
+        help="read only the rows with this value; give it once for each column or value",
+    )
+    if blank:
+        add_number(group, "--blank", "N", "the number that an empty cell stands for, such as 0")
     group.add_argument("--encoding", metavar="NAME", help="its encoding, if not UTF-8")
-    add_number(group, "--concentration", "K", "Beta rewards with these means, in place of 0 or 1")
+
+
+def add_confidence(parser: ArgumentParser, default: float | None = None) -> None:
+    add_number(parser, "--confidence", "P", "the verdict's level (default: 0.95)", default=default)
 
 
 def add_horizon(parser: ArgumentParser) -> None:
@@ -135,6 +163,17 @@ class _Source(Action):
 
     def __call__(self, parser: Any, namespace: Any, text: Any, flag: str | None = None) -> None:
         vars(namespace).setdefault("sources", []).append((self.dest, self.const(text, flag)))
+
+
+class _Condition(Action):
+    """Adds a value to those that are wanted of a column."""
+
+    def __call__(self, parser: Any, namespace: Any, text: Any, flag: str | None = None) -> None:
+        column, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--where is {text!r:.80}; give a column and a value, as in test=7.")
+        namespace.where = namespace.where or {}
+        namespace.where.setdefault(column.strip(), []).append(value)
 
 
 def _as_typed(text: str, flag: str) -> str:

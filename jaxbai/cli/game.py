@@ -1,19 +1,35 @@
 """From arguments to a game, and from a result to text. Shared by the commands."""
 
 import math
+import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from jaxbai.adversaries.base import Adversary
+from jaxbai.adversaries.constant import NoAttack, Ones
+from jaxbai.adversaries.inflate import Inflate
+from jaxbai.adversaries.mixing import Mixing
+from jaxbai.adversaries.rule import Rule
+from jaxbai.adversaries.split import Split
 from jaxbai.bandits.base import Bandit
-from jaxbai.catalogue.names import parse_options
+from jaxbai.catalogue.names import attack_named, parse_options
 from jaxbai.errors import InputError
-from jaxbai.estimation.result import Estimate
+from jaxbai.estimation.result import STOPS, Estimate
+from jaxbai.evidence.verdict import Verdict
 from jaxbai.guarantee.certificate import Certificate
+from jaxbai.learners.base import Learner
 from jaxbai.sweep import bandits
 
 
 def bandit_from(arguments: Namespace) -> Bandit:
+    return bandits.bandit_from(entry_from(arguments), Path())
+
+
+def entry_from(arguments: Namespace) -> dict[str, Any]:
+    """The flags that give a bandit, as a spec would."""
     given = {key: getattr(arguments, key, None) for key in bandits.KEYS}
     entry = {key: value for key, value in given.items() if value is not None}
     for name in ("successes", "wide"):
@@ -21,7 +37,36 @@ def bandit_from(arguments: Namespace) -> Bandit:
             entry[name] = entry[name].split(",")
     if "ratings" in entry:
         entry["ratings"] = parse_options("--ratings", entry["ratings"])
-    return bandits.bandit_from(entry, Path())
+    return entry
+
+
+def attack_from(arguments: Namespace, name: str, bandit: Bandit, learner: Learner) -> Adversary:
+    attack = attack_named(name, bandit, learner)
+    if arguments.fake_clicks is not None and not _only_raises(attack):
+        raise InputError(
+            f"--fake-clicks only adds 1s, and the attack {name} may do more. Give an attack such "
+            "as inflate:target=1, or --budget with --sees-pull."
+        )
+    return attack
+
+
+def attack_name(arguments: Namespace, bandit: Bandit) -> str:
+    """Fake clicks go to the second-best arm by default, and otherwise there is no attack."""
+    if arguments.attack is not None or not arguments.fake_clicks:
+        return "none" if arguments.attack is None else arguments.attack
+    name = f"inflate:target={np.argsort(-bandit.exact_means(), kind='stable')[:2][-1]}"
+    print(f"The attack is {name}. `jaxbai attack` finds the worst one.", file=sys.stderr)
+    return name
+
+
+def _only_raises(attack: Any) -> bool:
+    if isinstance(attack, Mixing):
+        return attack.whole_flips and not np.any(attack.down)
+    if isinstance(attack, Split):
+        return bool(np.all(np.asarray(attack.flips) >= 0))
+    if isinstance(attack, Rule):
+        return attack.whole_flips and attack.only == "up"
+    return isinstance(attack, NoAttack | Inflate | Ones)
 
 
 def bandits_from(arguments: Namespace) -> list[Bandit]:
@@ -47,7 +92,24 @@ def estimate_fields(found: Estimate) -> dict[str, Any]:
     names = (
         "success low high trials successes mean_gap mean_spent max_spent engine epsilon sees_pull"
     )
-    return {name: getattr(found, name) for name in names.split()}
+    return {name: getattr(found, name) for name in names.split() + STOPS}
+
+
+def stop_lines(found: Estimate) -> list[str]:
+    """For a learner that may stop."""
+    stopped, wrong = (interval(*each) for each in np.transpose(found.stop_rates))
+    return [
+        f"pulls       {found.mean_pulls:,.0f} on average",
+        f"stopped     {stopped}",
+        f"wrong stop  {wrong}",
+    ]
+
+
+def verdict_fields(found: Verdict) -> dict[str, Any]:
+    names = "leader settled contenders survives overturned_by budget confidence only epsilon"
+    fields = {name: getattr(found, name) for name in (*names.split(), "equal_chances", "labels")}
+    means = [None if math.isnan(mean) else mean for mean in found.means.tolist()]
+    return fields | {"means": means, "low": found.low.tolist(), "high": found.high.tolist()}
 
 
 def certificate_fields(proved: Certificate | None) -> dict[str, Any] | None:
@@ -70,7 +132,7 @@ def guaranteed(proved: Certificate | None) -> str:
 
 
 def model_note(sees_pull: bool) -> str:
-    note = "\n\nThe adversary sees each pull before it pays. Theorem 4.1 doesn't cover this model."
+    note = "\n\nThe adversary sees each pull before it pays."
     return note if sees_pull else ""
 
 

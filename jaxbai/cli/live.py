@@ -4,26 +4,42 @@ import json
 from argparse import Namespace
 from typing import Any
 
+from jaxbai.cli.game import verdict_fields
 from jaxbai.data.sheet import read_sheet
 from jaxbai.data.summaries import without_totals
 from jaxbai.errors import InputError
+from jaxbai.evidence.verdict import Verdict
 from jaxbai.inputs import checks, typed
 from jaxbai.inputs.limits import MAX_HORIZON
 from jaxbai.live import commands
 from jaxbai.live.state import LiveState
 
-_MOST_SHOWN = 20
+_MOST_SHOWN, _MOST_JUMPS = 20, 5
 
 
 def main(arguments: Namespace) -> None:
-    step = {"start": _start, "next": _next, "report": _report, "status": _status}[arguments.step]
-    experiment, news = step(arguments)
-    print(json.dumps(_fields(experiment)) if arguments.json else news + _text(experiment))
+    steps = dict(start=_start, next=_next, report=_report, withdraw=_withdraw, status=_status)
+    experiment, news = steps[arguments.step](arguments)
+    asked = experiment.notes | _asked(arguments)
+    only = "up" if "fake_clicks" in asked else None
+    found = experiment.verdict(asked.get("fake_clicks"), asked.get("confidence"), only)
+    if arguments.json:
+        print(json.dumps(_fields(experiment, found)))
+    else:
+        print(news + _text(experiment, found, getattr(arguments, "history", False)))
+
+
+def _asked(arguments: Namespace) -> dict[str, Any]:
+    """What the verdict must allow for, as far as the flags say."""
+    given = {name: getattr(arguments, name, None) for name in ("fake_clicks", "confidence")}
+    return {name: float(value) for name, value in given.items() if value is not None}
 
 
 def _start(arguments: Namespace) -> tuple[LiveState, str]:
     game = arguments.learner, _arms(arguments), arguments.horizon, arguments.seed
-    return commands.start(arguments.state, *game), f"Started. Keep {arguments.state} private.\n\n"
+    columns = {"label": arguments.label} if arguments.label else {}
+    experiment = commands.start(arguments.state, *game, columns=columns, **_asked(arguments))
+    return experiment, f"Started. Keep {arguments.state} private.\n\n"
 
 
 def _arms(arguments: Namespace) -> Any:
@@ -34,7 +50,7 @@ def _arms(arguments: Namespace) -> Any:
         if len(names) == 1 and not names[0][:1].isdigit():
             raise InputError(f"--arms is {names[0]!r:.80}; separate the arms' names with commas.")
         return names if len(names) > 1 else typed.number(names[0], "--arms, without commas,")
-    sheet = read_sheet(arguments.data, [arguments.label], arguments.encoding)
+    sheet = read_sheet(arguments.data, [arguments.label], arguments.encoding, where=arguments.where)
     names = without_totals(sheet, sheet.place(arguments.label)).column(arguments.label).cells
     return list(dict.fromkeys(names))
 
@@ -50,49 +66,77 @@ def _next(arguments: Namespace) -> tuple[LiveState, str]:
 
 def _report(arguments: Namespace) -> tuple[LiveState, str]:
     with commands.changed(arguments.state, arguments.learner) as experiment:
-        options = arguments.encoding, arguments.again, arguments.running
+        names = "label", "successes", "total", "where", "blank", "encoding"
+        options = {x: getattr(arguments, x) for x in names}, arguments.again, arguments.running
         report = commands.take_report(experiment, arguments.file, *options)
     skipped = f" {report.skipped.sum():,} will be handed out again." if report.skipped.any() else ""
     return experiment, f"Took the results of {report.pulls.sum():,.0f} pulls.{skipped}\n\n"
+
+
+def _withdraw(arguments: Namespace) -> tuple[LiveState, str]:
+    with commands.changed(arguments.state, arguments.learner) as experiment:
+        commands.withdraw(experiment, arguments.arm)
+    return experiment, "Withdrawn. Its outstanding pulls need no results.\n\n"
 
 
 def _status(arguments: Namespace) -> tuple[LiveState, str]:
     return commands.opened(arguments.state, arguments.learner), ""
 
 
-def _fields(experiment: LiveState) -> dict[str, Any]:
+def _fields(experiment: LiveState, found: Verdict) -> dict[str, Any]:
     names = "done pulls total_pulls outstanding phase phases phase_end".split()
     table = experiment.standings().drop(columns="phase_end")
     return {name: getattr(experiment, name) for name in names} | {
         "favourite": table.name[experiment.favourite()],
         "standings": json.loads(table.to_json(orient="records")),
+        "verdict": verdict_fields(found),
+        "history": json.loads(experiment.reports().to_json(orient="records")),
     }
 
 
-def _text(experiment: LiveState) -> str:
-    table = experiment.standings()
-    favourite = typed.one_line(table.name[experiment.favourite()])
+def _text(experiment: LiveState, found: Verdict, with_history: bool) -> str:
     if experiment.done:
-        lines = [f"Done, after {experiment.pulls:,} pulls. The winner is {favourite}."]
-        if (ties := (table["mean"] == table["mean"][experiment.favourite()]).sum()) > 1:
-            lines.append(f"It is one of {ties:,} arms with the same mean.")
+        lines = [f"Done, after {experiment.pulls:,} pulls."]
     else:
+        most = "at most " * experiment.policy.may_stop
         lines = [
-            f"{experiment.pulls:,} of {experiment.total_pulls:,} pulls have results, and "
-            f"{experiment.outstanding:,} are outstanding.",
-            f"Phase {experiment.phase} of {experiment.phases} ends at {experiment.phase_end:,}."
-            + f" The favourite so far is {favourite}." * bool(experiment.pulls),
+            f"{experiment.pulls:,} of {most}{experiment.total_pulls:,} pulls have results, and "
+            f"{experiment.outstanding:,} are outstanding."
         ]
-    shown = table.sort_values(["active", "mean"], ascending=False, kind="stable").head(_MOST_SHOWN)
-    shown = shown.drop(columns=["arm", "phase_end"]).assign(
-        name=shown.name.map(lambda name: typed.one_line(name)[:40]),
-        active=shown.active.map({True: "yes", False: "no"}),
-    )
-    formats = {"total": "{:.10g}".format}
-    lines += [
-        "",
-        shown.to_string(index=False, na_rep="", float_format="{:.4f}".format, formatters=formats),
-    ]
-    if len(table) > _MOST_SHOWN:
-        lines.append(f"... and {len(table) - _MOST_SHOWN:,} more; --json lists them all.")
+        if experiment.phases > 1:
+            end = f"ends at {experiment.phase_end:,}"
+            lines.append(f"Phase {experiment.phase} of {experiment.phases} {end}.")
+    history = experiment.reports()
+    lines += [str(found)] * bool(experiment.pulls) + _jumps(history) + ["", _standings(experiment)]
+    if with_history and len(history):
+        shown = history.drop(columns="arm").assign(
+            jumped=history.jumped.map({True: "yes", False: ""})
+        )
+        lines += ["", _table(shown)]
     return "\n".join(lines)
+
+
+def _jumps(history: Any) -> list[str]:
+    """Each arm's first, since an arm that stays high differs from its past in later reports too."""
+    first = history[history.jumped].drop_duplicates("arm").head(_MOST_JUMPS)
+    return [
+        f"Warning: in report {row.report}, {typed.one_line(row.name)[:60]} went from "
+        f"{row.mean_before:.3g} to {row.mean:.3g}, which is more than chance allows. Check for "
+        "fraud, or for a change in who saw it."
+        for row in first.itertuples()
+    ]
+
+
+def _standings(experiment: LiveState) -> str:
+    table = experiment.standings()
+    shown = table.sort_values(["active", "mean"], ascending=False, kind="stable").head(_MOST_SHOWN)
+    active = shown.active.map({True: "yes", False: "no"}).mask(shown.withdrawn, "withdrawn")
+    text = _table(shown.drop(columns=["arm", "withdrawn", "phase_end"]).assign(active=active))
+    more = len(table) - _MOST_SHOWN
+    return text + f"\n... and {more:,} more; --json lists them all." * (more > 0)
+
+
+def _table(table: Any) -> str:
+    named = table.assign(name=table.name.map(lambda name: typed.one_line(name)[:40]))
+    formats = {"total": "{:.10g}".format}
+    return named.to_string(index=False, na_rep="", float_format="{:.4f}".format, formatters=formats)

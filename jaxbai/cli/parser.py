@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from jaxbai import __version__
 from jaxbai.cli.flags import (
@@ -10,9 +11,12 @@ from jaxbai.cli.flags import (
     Parsed,
     add_attack,
     add_bandit,
+    add_columns,
+    add_confidence,
     add_game,
     add_horizon,
     add_number,
+    add_reading,
     add_rules,
     add_sampling,
     budget_or_clicks,
@@ -26,7 +30,7 @@ _AXES = "horizon, budget, cps, u, arms, learner, attack or bandit"
 def parse(argv: Sequence[str] | None) -> Namespace:
     arguments = build_parser().parse_args(argv)
     if getattr(arguments, "fake_clicks", None) is not None:
-        if arguments.only not in (None, "up"):
+        if getattr(arguments, "only", None) not in (None, "up"):
             raise InputError("--fake-clicks only adds 1s; leave out --only, or use --budget.")
         clicks = {"sees_pull": True, "only": "up", "flips_only": True}
         vars(arguments).update(budget=arguments.fake_clicks, **clicks)
@@ -71,7 +75,11 @@ def build_parser() -> ArgumentParser:
     attack = command("attack", "Search for the attack that hurts a learner most.")
     add_game(attack)
     add_number(budget_or_clicks(attack), "--budget", "C", "the corruption budget")
-    attack.add_argument("--objective", type=str.lower, help="failure (default), gap or target")
+    attack.add_argument(
+        "--objective",
+        type=str.lower,
+        help="failure (default), gap, target, wrong_stop or late_stop",
+    )
     add_number(attack, "--target", "ARM", "make this arm win; arms count from 0")
 
     threshold = command("threshold", "Find the least budget at which a searched attack succeeds.")
@@ -106,9 +114,7 @@ def build_parser() -> ArgumentParser:
     add_sampling(plan, "trials for each horizon", default=None)
 
     for each in (attack, threshold, design, certify, plan):
-        each.add_argument(
-            "--only", type=str.lower, metavar="WAY", help="up: only add 1s; down: only remove them"
-        )
+        _add_only(each)
         each.add_argument(
             "--flips-only", action="store_true", help="no part of a reward can be shaved or added"
         )
@@ -132,6 +138,7 @@ def build_parser() -> ArgumentParser:
     table.add_argument(
         "--columns", default="learner", type=str.lower, help=f"{_AXES} (default: learner)"
     )
+    _add_verdict(command("verdict", "Say how sure a real test is, from its pulls and totals."))
     _add_live(command("live", "Run a real experiment from a state file and CSV files."))
     return parser
 
@@ -156,8 +163,9 @@ def _add_plot(plot: ArgumentParser) -> None:
         "--show",
         default="auto",
         type=str.lower,
-        choices=["auto", "success", "failure"],
-        help="failure is on a log scale; auto takes it where curves merge near 1",
+        choices=["auto", "success", "failure", "mean_pulls", "stopped", "stopped_wrong"],
+        help="auto takes failure, on a log scale, where curves merge near 1, and adds the pulls "
+        "and wrong stops of learners that stop",
     )
     plot.add_argument("--title", metavar="TEXT", help="each figure's title; '' leaves it out")
     plot.add_argument(
@@ -166,6 +174,38 @@ def _add_plot(plot: ArgumentParser) -> None:
     plot.add_argument("--no-theorems", action="store_true", help="leave out the paper's budgets")
     plot.add_argument(
         "--out", type=Path, metavar="DIR", help="where to write (default: DIR/figures)"
+    )
+
+
+def _add_verdict(verdict: ArgumentParser) -> None:
+    results = verdict.add_argument_group("results")
+    source = results.add_mutually_exclusive_group(required=True)
+    listed: Any = {"action": Parsed, "const": typed.numbers}
+    source.add_argument("--pulls", metavar="N,N,...", help="each arm's pulls", **listed)
+    results.add_argument("--totals", metavar="S,S,...", help="and its reward total", **listed)
+    source.add_argument(
+        "--data", metavar="FILE", help="or a table; by default its columns are arm, pulls and total"
+    )
+    add_columns(results)
+    spending = budget_or_clicks(verdict, required=False)
+    add_number(spending, "--budget", "C", "the corruption to allow for (default: 0)", default=0)
+    _add_only(verdict)
+    add_confidence(verdict, 0.95)
+    add_number(
+        verdict, "--epsilon", "E", "an arm within this of the best mean is a winner", default=0
+    )
+    verdict.add_argument(
+        "--equal-chances",
+        action="store_true",
+        help="each pull went to an arm at random, with equal chances, which allows a sharper test",
+    )
+    verdict.add_argument("--out", type=Path, metavar="FILE.png", help="draw the arms' intervals")
+    verdict.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _add_only(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--only", type=str.lower, metavar="WAY", help="up: only add 1s; down: only remove them"
     )
 
 
@@ -181,16 +221,25 @@ def _add_live(live: ArgumentParser) -> None:
     start = step("start", "Begin an experiment.")
     arms = start.add_mutually_exclusive_group(required=True)
     arms.add_argument("--arms", metavar="A,B,...", help="the arms' names, or their number")
-    arms.add_argument("--data", type=Path, metavar="FILE", help="or a CSV file that names them")
+    arms.add_argument("--data", type=Path, metavar="FILE", help="or a table that names them")
     start.add_argument("--label", metavar="COL", help="its column of names")
     start.add_argument(
-        "--learner", default="funnel", metavar="L", help="one that has phases (default: funnel)"
+        "--learner",
+        default="funnel",
+        metavar="L",
+        help="race, which stops once it is sure, or any that has phases (default: funnel)",
     )
+    add_reading(start, blank=False)
     add_horizon(start)
     add_number(start, "--seed", "S", "the random seed (default: a secret one)")
 
     batch = step("next", "Write the next batch of pulls.")
-    add_number(batch, "--pulls", "N", "the most to hand out (default: the rest of the phase)")
+    add_number(
+        batch,
+        "--pulls",
+        "N",
+        "the most to hand out (default: the rest of the phase; for race, half the pulls so far)",
+    )
     batch.add_argument("--out", type=Path, required=True, metavar="FILE.csv", help="a new file")
 
     report = step("report", "Take in results.")
@@ -198,14 +247,24 @@ def _add_live(live: ArgumentParser) -> None:
         "file",
         type=Path,
         metavar="FILE.csv",
-        help="a batch with rewards filled in, or the columns arm, pulls and total",
+        help="a batch with rewards filled in, the columns arm, pulls and total, or a platform's "
+        "own report",
     )
+    report.add_argument("--label", metavar="COL", help="such a report's column of names")
+    report.add_argument("--successes", metavar="COL", help="its column of rewards, such as clicks")
+    report.add_argument("--total", metavar="COL", help="its column of pulls, such as impressions")
+    add_reading(report)
     reading = report.add_mutually_exclusive_group()
     reading.add_argument("--again", action="store_true", help="they are new, however they look")
     reading.add_argument("--running", action="store_true", help="they count from the very start")
-    for reader in (start, report):
-        reader.add_argument("--encoding", metavar="NAME", help="the CSV's encoding, if not UTF-8")
-    for later in (batch, report, step("status", "Show the standings.")):
+    withdraw = step("withdraw", "Take an arm out of the experiment for good.")
+    withdraw.add_argument("arm", metavar="ARM", help="its name")
+    status = step("status", "Show the verdict and the standings.")
+    status.add_argument("--history", action="store_true", help="show each report's figures too")
+    for judging in (start, status):
+        add_number(judging, "--fake-clicks", "N", "the fake clicks that the verdict must allow for")
+        add_confidence(judging)
+    for later in (batch, report, withdraw, status):
         later.add_argument("--learner", metavar="L", help="its learner, if the state doesn't say")
 
 

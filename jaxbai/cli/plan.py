@@ -10,10 +10,11 @@ from typing import Any
 from tqdm import tqdm
 
 from jaxbai.catalogue.names import canonical, learner_named
-from jaxbai.cli.game import bandit_from, finite_or_none, model_note
+from jaxbai.cli.game import bandit_from, finite_or_none, model_note, stop_lines
 from jaxbai.design.horizon import Planner, Requirement, planner_for
 from jaxbai.engine.rules import Rules
 from jaxbai.estimation.progress import shown_task
+from jaxbai.estimation.result import STOPS
 from jaxbai.estimation.runner import core_count, in_threads
 from jaxbai.sampling.bits import seed_key
 
@@ -88,7 +89,7 @@ def _fields(name: str, need: Requirement) -> dict[str, Any]:
         "certified_horizon": finite_or_none(need.certified_horizon),
         "success": need.success,
         "notes": need.notes,
-    }
+    } | {name: need.estimate and getattr(need.estimate, name) for name in STOPS}
 
 
 def _text(ranked: dict[str, Requirement]) -> str:
@@ -104,6 +105,13 @@ def _text(ranked: dict[str, Requirement]) -> str:
         "",
         _MEANING,
     ]
+    for name, need in ranked.items():
+        if need.estimate and need.estimate.stopped:
+            lines += [
+                "",
+                f"For {name} that is a cap. Under the attack found:",
+                *stop_lines(need.estimate),
+            ]
     for note in dict.fromkeys(note for need in ranked.values() for note in need.notes):
         whose = [name for name, need in ranked.items() if note in need.notes]
         lines.append(note if len(whose) == len(ranked) else f"{', '.join(whose)}: {note}")

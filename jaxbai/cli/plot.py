@@ -14,8 +14,8 @@ from jaxbai.sweep.table import load_results
 def main(arguments: Namespace) -> None:
     table, out = load_results(arguments.folder), arguments.out or arguments.folder / "figures"
     check_folder(out)
-    failure = {"auto": None, "success": False, "failure": True}[arguments.show]
-    choices = dict(arguments.label), _size(arguments.size), arguments.title, failure
+    show = None if arguments.show == "auto" else arguments.show
+    choices = dict(arguments.label), _size(arguments.size), arguments.title, show
     look = Look(*choices, thresholds=not arguments.no_theorems)
     figures = dict(overview(table, arguments.x, arguments.y, look))
     for name in figures:

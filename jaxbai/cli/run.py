@@ -10,8 +10,17 @@ from typing import Any
 import numpy as np
 
 from jaxbai.bandits.base import Bandit
-from jaxbai.catalogue.names import attack_named, learner_named
-from jaxbai.cli.game import bandit_from, estimate_fields, interval, model_note, rules_from
+from jaxbai.catalogue.names import learner_named
+from jaxbai.cli.game import (
+    attack_from,
+    attack_name,
+    bandit_from,
+    estimate_fields,
+    interval,
+    model_note,
+    rules_from,
+    stop_lines,
+)
 from jaxbai.engine.game import PULL_BY_PULL
 from jaxbai.estimation.estimate import estimate
 from jaxbai.estimation.result import Estimate
@@ -28,21 +37,21 @@ def main(arguments: Namespace) -> None:
         seed_key(arguments.seed),
         bandit,
         learner,
-        attack_named(arguments.attack, bandit, learner),
+        attack_from(arguments, attack_name(arguments, bandit), bandit, learner),
     )
     options = {"budget": arguments.budget, "trials": arguments.trials, **rules_from(arguments)}
+    policy = policy_of(learner, bandit.arms)
     rare = _estimate_rare(*game, **options) if arguments.rare else None
     found = estimate(*game, **options, record=arguments.record)
     if arguments.json:
         print(json.dumps(_fields(found, bandit) | (_rare_fields(rare) if rare else {})))
     else:
         print(
-            _text(found, bandit) + (_rare_text(rare) if rare else "") + model_note(found.sees_pull)
+            _text(found, bandit, policy.may_stop)
+            + (_rare_text(rare) if rare else "")
+            + model_note(found.sees_pull)
         )
-    if (
-        "." in arguments.learner.partition(":")[0]
-        and not policy_of(learner, bandit.arms).in_batches
-    ):
+    if "." in arguments.learner.partition(":")[0] and not policy.in_batches:
         print(f"\nThis ran on the steps engine, because {PULL_BY_PULL}.", file=sys.stderr)
     if found.hint and not rare:
         print(f"\n{found.hint}", file=sys.stderr)
@@ -87,12 +96,13 @@ def _fields(found: Estimate, bandit: Bandit) -> dict[str, Any]:
     )
 
 
-def _text(found: Estimate, bandit: Bandit) -> str:
+def _text(found: Estimate, bandit: Bandit, may_stop: bool) -> str:
     lines = [
         f"success     {interval(found.success, found.low, found.high)}",
         f"trials      {found.trials:,} on the {found.engine} engine",
         f"mean gap    {found.mean_gap:.5g}",
         f"spent       {found.mean_spent:,.3f} on average, {found.max_spent:,.10g} at most",
+        *(stop_lines(found) if may_stop else ()),
         "",
         "arm     mean      share of outputs",
     ]

@@ -1,9 +1,10 @@
 """From a sheet to what was observed of each arm: a row for each, many rows, or a column."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -22,6 +23,8 @@ from jaxbai.inputs.typed import loose
 
 _TIMES = ("day", "date", "week", "month", "hour", "time", "timestamp")
 _LEAST_LOG_ROWS, _LEAST_NAMELESS_LOG_ROWS = 4, 20
+_PRIOR_ROWS = 20
+_SCORE = re.compile(r"^(score|stars|rating|grade|reward)s?$")  # Such a column holds no rates.
 _NO_VIEWS = "an arm with no observations has no mean; remove it, or give the option shrink"
 
 
@@ -30,6 +33,7 @@ class Observed(NamedTuple):
 
     Without `is_counted` the table gave only means, and each stands as one view. `ratings` counts
     each rating, if the table did. `lacks_views` is the error for the first arm with none.
+    `dispersion` is the variance of a view's reward, as a share of that of a 0 or 1 with its mean.
     """
 
     totals: Float[np.ndarray, " arms"]
@@ -38,6 +42,7 @@ class Observed(NamedTuple):
     is_counted: bool
     ratings: Float[np.ndarray, "arms ratings"] | None = None
     lacks_views: InputError | None = None
+    dispersion: float = 1.0
 
 
 class Columns(NamedTuple):
@@ -127,7 +132,7 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
     for first in firsts[totals > views * (1 + 1e-12)]:
         raise group.error(first, "its successes sum to more than its total; check the columns")
     is_log = np.isin(rows.totals, (0, 1)).all()
-    if not (rows.is_counted or is_log):
+    if not (rows.is_counted or is_log or _SCORE.search(name_key(columns.mean or ""))):
         message = f"Each row's {columns.mean!r} counts equally in its arm's mean."
         warnings.warn(
             f"{message} If they are rates, weigh them by the option total.", InputWarning, 2
@@ -137,10 +142,23 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
         totals,
         views,
         list(number) if rows.labels is None else _group_labels(group, rows.labels, arm),
-        rows.is_counted or bool(is_log),
+        True,
         None if ratings is None else np.transpose([np.bincount(arm, each) for each in ratings.T]),
         None if views.all() else group.error(firsts[views.argmin()], _NO_VIEWS),
+        1.0 if rows.is_counted else _dispersion(totals, views, np.bincount(arm, rows.totals**2)),
     )
+
+
+def _dispersion(totals: np.ndarray, views: np.ndarray, squares: np.ndarray) -> float:
+    """From the spread within the arms. A few rows say little of that, so it then stays near 1."""
+    explained = totals**2 / views.clip(1)
+    spread, most, rows = (
+        (squares - explained).sum(),
+        (totals - explained).sum(),
+        (views - 1).clip(0).sum(),
+    )
+    share = spread / most if most > 1e-9 else 1.0
+    return float((rows * share + _PRIOR_ROWS) / (rows + _PRIOR_ROWS))
 
 
 def _group_labels(group: Column, labels: list[str], arm: np.ndarray) -> list[str]:
@@ -190,14 +208,17 @@ def _unnamed_labels(sheet: Sheet) -> list[str] | None:
     return cells if is_index else None
 
 
-def from_columns(sheet: Sheet, names: Sequence[str], out_of: float | None) -> Observed:
+def from_columns(sheet: Sheet, names: Sequence[str], out_of: float | None, blank: Any) -> Observed:
     """Each named column, or else each that has a name, holds one arm's rewards."""
     sheet = without_totals(sheet, None)
-    columns = [sheet.column(name) for name in names or arms_of_header(sheet)]
+    arms = names or arms_of_header(sheet)
+    columns = [*map(sheet.with_blanks(arms, blank).column, arms)]
     fix = "give rewards from 0 to 1, or their top in the option out_of, or the option percent"
     fix += ". If this column isn't an arm, list those that are in the option wide" * (not names)
     rewards = np.array([numerals.means(column, out_of, MISSING, fix) for column in columns])
     views = np.isfinite(rewards).sum(1).astype(float)
     lacks_views = None if views.all() else columns[views.argmin()].error(0, _NO_VIEWS)
     labels = [column.name for column in columns]
-    return Observed(np.nansum(rewards, 1), views, labels, len(sheet.rows) > 1, None, lacks_views)
+    totals, squares = np.nansum(rewards, 1), np.nansum(rewards**2, 1)
+    dispersion = _dispersion(totals, views, squares)
+    return Observed(totals, views, labels, len(sheet.rows) > 1, None, lacks_views, dispersion)

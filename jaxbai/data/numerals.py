@@ -29,6 +29,10 @@ def _decimal(text: str) -> Decimal | None:
     return Decimal(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else None
 
 
+def _if_blank(cell: str) -> str:
+    return "" if cell.strip("-–—") else ". If a blank means 0, give the option blank=0 (--blank 0)"
+
+
 def _spread(column: Column, values: Mapping[str, Decimal]) -> Float[np.ndarray, " rows"]:
     floats = {cell: float(value) for cell, value in values.items()}
     return np.fromiter(map(floats.__getitem__, column.cells), float, len(column.cells))
@@ -49,7 +53,8 @@ def means(
         value = _decimal(cell.removesuffix("%").strip())
         if value is None:
             raise column.error_at(
-                cell, fix or f"give a number from 0 to {out_of or 1:g}, or a percentage"
+                cell,
+                fix or f"give a number from 0 to {out_of or 1:g}, or a percentage{_if_blank(cell)}",
             )
         if value and signed and "%" not in cell and out_of != 100:
             raise column.error_at(cell, "other rows have a % sign, so give this one a % sign too")
@@ -106,7 +111,7 @@ def _count(column: Column, cell: str, points: set[str]) -> Decimal:
     grouped = _GROUPED.fullmatch(cell)
     value = _decimal(cell.replace(grouped[1], "") if grouped and grouped[1] not in points else cell)
     if value is None or value > _MOST_COUNT:
-        raise column.error_at(cell, "give a count of 0 or more, in plain digits")
+        raise column.error_at(cell, f"give a count of 0 or more, in plain digits{_if_blank(cell)}")
     return value
 
 

@@ -1,22 +1,27 @@
-"""The header and the cells of a spreadsheet's CSV export, or of a DataFrame, as text."""
+"""The header and the cells of a table's file, or of a DataFrame, as text."""
 
 import csv
 import io
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import compress, dropwhile, islice, pairwise
 from pathlib import Path
 from typing import Any
 
+from jaxbai.data.frames import WORKBOOKS, is_for_pandas, read_frames
 from jaxbai.errors import InputError, unknown
+from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_ARMS, MAX_FILE_BYTES
+from jaxbai.inputs.typed import loose
 from jaxbai.storage.reading import read_text
 
 _SEPARATORS = ";\t,|"  # in a one-column file a comma is a decimal comma, so ; comes first
 _MOST_TITLE_ROWS = 50
 MISSING = ("", "na", "n/a", "nan", "null")  # These leave a gap in a wide table.
+_BLANKS = ("", "-", "--", "–", "—")
 _REWARD = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?\s*%?|true|false|yes|no|", re.IGNORECASE)
 
 Row = tuple[int, tuple[str, ...]]  # its first line, and its cells
@@ -65,6 +70,31 @@ class Sheet:
         lines, rows = list(compress(self.lines, kept)), list(compress(self.rows, kept))
         return replace(self, lines=lines, rows=rows)
 
+    def matching(self, name: str, wanted: Any) -> "Sheet":
+        """The rows with this value in a column, or with any of a list of values."""
+        values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
+        keys, column = {_value_key(str(each)) for each in values}, self.column(name)
+        fits = {cell: _value_key(cell) in keys for cell in dict.fromkeys(column.cells)}
+        if not any(fits.values()):
+            raise unknown(f"value of {column.name!r}", str(wanted), [*fits][:20])
+        # A row with too many cells may have its value in another column, so it stays to be refused.
+        is_long = (any(map(str.strip, row[len(self.header) :])) for row in self.rows)
+        return self.only([fits[x] or long for x, long in zip(column.cells, is_long, strict=True)])
+
+    def with_blanks(self, names: Sequence[str], blank: Any) -> "Sheet":
+        """With this number in these columns' empty cells, unless it is None."""
+        if blank is None:
+            return self
+        text, places = (
+            f"{float(checks.between('blank', blank, 0, 1e18)):.12g}",
+            {*map(self.place, names)},
+        )
+        rows = [
+            tuple(text if at in places and x.strip() in _BLANKS else x for at, x in enumerate(row))
+            for row in self.rows
+        ]
+        return replace(self, rows=rows)
+
     def where(self, row: int) -> str:
         return f"{'line' if self.separator else 'row'} {self.lines[row]}"
 
@@ -103,13 +133,25 @@ class Column:
 
 
 def read_sheet(
-    source: Any, names: Sequence[str], encoding: str | None = None, row_is_arm: bool = False
+    source: Any,
+    names: Sequence[str],
+    encoding: str | None = None,
+    row_is_arm: bool = False,
+    where: Mapping[str, Any] | None = None,
 ) -> Sheet:
     """The table whose header has these names. With none, it is the one above rows of rewards."""
-    if isinstance(source, str | os.PathLike):
-        sheet = _from_file(Path(source), names, encoding, MAX_ARMS + 1 if row_is_arm else None)
+    if not isinstance(source, str | os.PathLike):
+        sheet = _from_frame(source, "The DataFrame")
+    elif not is_for_pandas(path := Path(source)):
+        sheet = _from_file(
+            path, names, encoding, MAX_ARMS + 1 if row_is_arm and not where else None
+        )
+    elif path.suffix.lower() in WORKBOOKS:
+        sheet = _from_workbook(path, names)
     else:
-        sheet = _from_frame(source)
+        sheet = _from_frame(read_frames(path, encoding), str(path))
+    for name, wanted in where.items() if sheet.rows and where else ():
+        sheet = sheet.matching(name, wanted)
     if not sheet.rows:
         raise InputError(f"{sheet.source} has no rows under its header; give at least one.")
     if row_is_arm and len(sheet.rows) > MAX_ARMS:
@@ -120,13 +162,18 @@ def read_sheet(
     return sheet
 
 
+def _value_key(text: str) -> Any:
+    """One spelling of a value, so that 7 finds 7.0 and 007."""
+    return Decimal(text) if re.fullmatch(r"\s*-?\d+(\.\d*)?\s*", text) else loose(text)
+
+
 def name_key(name: str) -> str:
     """One spelling of a name. "Unnamed: 0" is what pandas calls a column that had none."""
     words = name.casefold().replace("-", " ").replace("_", " ").split()
     return "" if words == ["unnamed:", "0"] else "_".join(words)
 
 
-def _from_frame(frame: Any) -> Sheet:
+def _from_frame(frame: Any, source: str) -> Sheet:
     import pandas as pd  # It is slow to import, and files don't need it.
 
     if not isinstance(frame, pd.DataFrame):
@@ -137,8 +184,45 @@ def _from_frame(frame: Any) -> Sheet:
     text = frame.astype(str).where(frame.notna(), "").to_numpy(object).tolist()
     typed = (place for place, kind in enumerate(frame.dtypes) if kind.kind in "iuf")
     header, rows = tuple(map(str, frame.columns)), list(map(tuple, text))
-    sheet = Sheet("The DataFrame", "", header, range(len(rows)), rows, frozenset(typed))
+    sheet = Sheet(source, "", header, range(len(rows)), rows, frozenset(typed))
     return sheet.only(["".join(row).strip() for row in rows])
+
+
+def _from_workbook(path: Path, names: Sequence[str]) -> Sheet:
+    """The one worksheet that has the table. It may have a title above its header, as a CSV may."""
+    found, errors = {}, []
+    for title, frame in read_frames(path, None).items():
+        cells = frame.where(frame.notna(), "").to_numpy(object)
+        texts = enumerate((tuple(map(str, row)) for row in cells), 1)
+        rows = [(line, row) for line, row in texts if "".join(row).strip()]
+        tops = {"": rows[: _MOST_TITLE_ROWS + 2]}
+        if not rows:
+            continue
+        try:
+            _, line, header = (
+                _named_header(path, tops, names) if names else _wide_header(path, tops)
+            )
+        except InputError as error:
+            errors.append(error)
+            continue
+        body = dict(row for row in rows if row[0] > line)
+        # Only a number that was typed as text can have its digits grouped.
+        has_text = [
+            any(isinstance(x, str) and re.match(r"\s*\d", x) for x in own) for own in cells[line:].T
+        ]
+        typed = frozenset(place for place, own in enumerate(has_text) if not own)
+        found[title] = Sheet(str(path), "", header, [*body], [*body.values()], typed)
+    if len(found) > 1:
+        raise InputError(
+            f"{path} has such a table on each of the sheets {', '.join(found):.200}; keep one."
+        )
+    if not found:
+        raise (
+            errors[0]
+            if errors
+            else InputError(f"{path} is empty; give a header, and rows under it.")
+        )
+    return found.popitem()[1]
 
 
 def _from_file(path: Path, names: Sequence[str], encoding: str | None, most: int | None) -> Sheet:

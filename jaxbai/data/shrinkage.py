@@ -22,6 +22,9 @@ def shrunk(observed: Observed) -> Observed:
         raise InputError("shrink needs each arm's number of views; give the option total too.")
     if not observed.views.any():
         raise InputError("No arm has any views, so there is nothing to shrink toward.")
+    # Graded scores vary less than 0s and 1s, so each is worth more than one of those.
+    worth = 1 / observed.dispersion
+    observed = observed._replace(totals=worth * observed.totals, views=worth * observed.views)
     seen = observed.views > 0
     totals, views = observed.totals[seen], observed.views[seen]
     strengths = np.geomspace(_WEAKEST_PRIOR, views.sum(), _STRENGTHS)
@@ -62,7 +65,7 @@ def warn_if_noisy(observed: Observed) -> None:
     pair = np.argsort(-rates, kind="stable")[:2]
     # One more hit and one more miss keep a rate of 0 or 1 from seeming certain.
     smoothed = (observed.totals[pair] + 1) / (observed.views[pair] + 2)
-    noise = np.sqrt((smoothed * (1 - smoothed) / observed.views[pair]).sum())
+    noise = np.sqrt((smoothed * (1 - smoothed) / observed.views[pair]).sum() * observed.dispersion)
     if rates[pair[0]] - rates[pair[1]] < _NOISE_DEVIATIONS * noise:
         best, second = (
             f"{repr(observed.labels[arm])[:60] if observed.labels else f'arm {arm}'} "

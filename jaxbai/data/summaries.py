@@ -72,6 +72,13 @@ def without_totals(
     return arms
 
 
+def says_total(label: str, row: tuple[str, ...]) -> bool:
+    """A row without a name may say so in any column."""
+    first = next(cell for cell in row if cell.strip())
+    cells = (label, first) if label.strip(_NO_NAME) else row
+    return any(_SAYS_TOTAL.fullmatch(cell.strip()) for cell in cells)
+
+
 def arms_of_header(sheet: Sheet) -> list[str]:
     """The names of a wide table's columns, less those that are totals."""
     names = [name.strip() for name in sheet.header if name_key(name)]

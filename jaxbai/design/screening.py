@@ -102,8 +102,7 @@ class Screening:
             starts, trials = self._attacks(case, game), race_trials(game, batches)
             searcher = replace(self._searchers[case], game=game)
             jobs += [searcher.job(searcher.attacked(starts[i]), root, 0, trials) for i in numbers]
-        tallies = zip(jobs, play(jobs, Task()), strict=True)
-        failures = np.array([each["outputs"] @ job.payoffs / each.trials for job, each in tallies])
+        failures = np.array([1 - each["successes"] / each.trials for each in play(jobs, Task())])
         return np.split(failures, np.cumsum([len(each) for each in attacks], dtype=int))[:-1]
 
 

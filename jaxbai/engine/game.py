@@ -27,7 +27,8 @@ from jaxbai.learners.base import Learner, policy_of
 from jaxbai.learners.batched import InEqualBatches
 from jaxbai.learners.in_phases import PhasedPolicy
 from jaxbai.learners.parts import Parts
-from jaxbai.learners.policy import Policy, Progress
+from jaxbai.learners.policy import Policy, Progress, Stop
+from jaxbai.learners.race import InGrowingBatches
 from jaxbai.learners.score import RealisedMean, RewardTotal
 from jaxbai.sampling import form
 
@@ -35,7 +36,7 @@ PULL_BY_PULL = (
     "the learner chooses pull by pull. One that works in phases or batches can be written as a "
     "jaxbai.Phased or a jaxbai.Batched, whose cost doesn't grow with the horizon"
 )
-_ON_COUNTS = RandomPulls, Blocks, RewardTotal, RealisedMean, InEqualBatches
+_ON_COUNTS = RandomPulls, Blocks, RewardTotal, RealisedMean, InEqualBatches, InGrowingBatches
 _USUAL_RULES = Rules()
 _SLOW_HORIZON = 20_000
 _NOTICEABLE = 0.002  # about the error of an estimate from the default number of trials
@@ -85,6 +86,7 @@ class Played(NamedTuple):
         record: the trial phase by phase, if that was asked for.
         extra: what a gradient needs. That is a `Likelihood` if one was asked for, and otherwise
             the attack's last state from the steps engine.
+        stop: whether and when the learner stopped, if it is one that may.
     """
 
     arm: Int[Array, " trials"]
@@ -92,6 +94,7 @@ class Played(NamedTuple):
     phase_spent: Float[Array, "trials phases"]
     record: Record | None
     extra: Any = None
+    stop: Stop | None = None
 
 
 class Game(Internal):
@@ -144,6 +147,13 @@ class Game(Internal):
     @property
     def phases(self) -> int:
         return len(self.sizes) - 1
+
+    @property
+    def total_pulls(self) -> int:
+        """Those of a learner that doesn't stop. Phases may leave a few steps unused."""
+        if self.is_phased:
+            return int(self.parts.host_lengths(self.horizon).sum())
+        return int(self.horizon) * (self.arms > 1)
 
     @property
     def segments(self) -> int:

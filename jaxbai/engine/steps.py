@@ -24,7 +24,7 @@ from jaxbai.inputs.gradients import accounted_for
 from jaxbai.sampling.bits import Stream, Use
 from jaxbai.sampling.form import fenced
 
-_NARROW = 32
+_NARROW, _STRETCH, _TRIALS = 32, 64, "trials of a tile"
 
 
 class Trial(NamedTuple):
@@ -228,7 +228,8 @@ class Match:
 def play(game: Game, streams: Stream, record: bool, likelihood_steps: int | None = None) -> Played:
     """One trial for each stream. For a `Likelihood`, give a horizon that isn't traced."""
     if not (game.learner.plays_tiles or (likelihood_steps is None and _is_narrow(game, streams))):
-        return jax.vmap(lambda one: _play(Match(game, one), record, likelihood_steps))(streams)
+        play_one = partial(_play, record=record, likelihood_steps=likelihood_steps)
+        return jax.vmap(lambda one: play_one(Match(game, one)), axis_name=_TRIALS)(streams)
     played = _play(Match(game, streams, is_tile=True), record, likelihood_steps)
     return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), played)
 
@@ -244,6 +245,8 @@ def _is_narrow(game: Game, streams: Stream) -> bool:
 def _play(match: Match, record: bool, likelihood_steps: int | None) -> Played:
     game = match.game
     loop = lax.fori_loop if likelihood_steps is None else partial(_reversible, likelihood_steps)
+    if game.learner.may_stop and likelihood_steps is None:
+        loop = partial(_until_all_stop, match)
 
     def play_phase(before: Trial, phase: Array) -> tuple[Trial, Any]:
         def play_segment(segment: Array, trial: Trial) -> Trial:
@@ -266,7 +269,25 @@ def _play(match: Match, record: bool, likelihood_steps: int | None) -> Played:
     extra, of_pulls = end.referee.adversary, end.referee.likelihood
     if of_pulls is not None:
         extra = of_pulls._replace(log=of_pulls.log + game.adversary.log_likelihood(extra))
-    return Played(match.named_arm(end), game.budget.minus(end.referee.left), spent, kept, extra)
+    stop = game.learner.stop(end.learner) if game.learner.may_stop else None
+    in_all = game.budget.minus(end.referee.left)
+    return Played(match.named_arm(end), in_all, spent, kept, extra, stop)
+
+
+def _until_all_stop(
+    match: Match, start: Array, stop: Array, body: Callable[[Array, Trial], Trial], trial: Trial
+) -> Trial:
+    """`lax.fori_loop`, which ends soon after every trial of the tile has stopped."""
+
+    def is_open(state: tuple[Array, Trial]) -> Bool[Array, ""]:
+        going = jnp.int32(~match.learner.stop(state[1].learner).stopped)
+        return (state[0] < stop) & ((going.max() if going.ndim else lax.pmax(going, _TRIALS)) > 0)
+
+    def stretch(state: tuple[Array, Trial]) -> tuple[Array, Trial]:
+        end = state[0] + jnp.minimum(_STRETCH, stop - state[0])
+        return end, lax.fori_loop(state[0], end, body, state[1])
+
+    return lax.while_loop(is_open, stretch, (start, trial))[1]
 
 
 def _reversible(

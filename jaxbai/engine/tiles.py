@@ -19,6 +19,7 @@ from jaxbai.engine.counts import engine as counts
 from jaxbai.engine.game import Game, Played, Record
 from jaxbai.engine.memory import bytes_of, peak_bytes
 from jaxbai.inputs.user_code import user_code
+from jaxbai.learners.policy import Stop
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.devices import local_devices
@@ -67,6 +68,8 @@ def play(game: Game, streams: Stream, record: bool = False) -> Played:
         table = jnp.zeros((trials, 0, 1), jnp.float32)
         kept = Record(table > 0, table, table[..., 0]) if record else None
         played = Played(jnp.zeros(trials, jnp.int32), Amount.zeros((trials,)), table[..., 0], kept)
+        if game.learner.may_stop:  # A single arm needs no pulls.
+            played = played._replace(stop=Stop(jnp.ones(trials, bool), played.arm))
     else:
         engine = counts if game.engine == "counts" else steps
         played = engine.play(safe := made_safe(game), streams, record)
@@ -81,7 +84,7 @@ def _with_outlay(played: Played, outlay: Amount) -> Played:
     """What was paid before the game counts toward its first phase."""
     by_phase = played.phase_spent.at[:, 0].add(outlay.value())
     record = played.record and played.record._replace(spent=by_phase)
-    return Played(played.arm, played.spent.plus(outlay), by_phase, record, played.extra)
+    return played._replace(spent=played.spent.plus(outlay), phase_spent=by_phase, record=record)
 
 
 def tiles_abreast(game: Game, record: bool = False) -> int:

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.bandits.base import Bandit
@@ -39,12 +39,15 @@ class Outcome(eqx.Module):
         spent: what the adversary spent. It is an int32 where every cost is whole, and otherwise a
             float32 that is rounded down.
         record: each phase's active arms, scores and spend, if `record=True`.
+        stopped, pulls: for a learner that may stop, whether it did, and the pulls that it made.
     """
 
     arm: Int[Array, "*trials"]
     gap: Float[Array, "*trials"]
     spent: Real[Array, "*trials"]
     record: Record | None = None
+    stopped: Bool[Array, "*trials"] | None = None
+    pulls: Int[Array, "*trials"] | None = None
 
 
 def run_trial(
@@ -157,10 +160,10 @@ def simulate(
 
 
 def _outcomes(game: Game, streams: Stream, record: bool) -> Outcome:
-    arm, spent, _, kept, _ = tiles.play(game, streams, record)
+    arm, spent, _, kept, _, stop = tiles.play(game, streams, record)
     means = game.bandit.means
     gap = jnp.where(arm < 0, jnp.nan, means.max() - means[arm])
-    return Outcome(arm, gap, spent.whole if game.whole_costs else spent.value(), kept)
+    return Outcome(arm, gap, spent.whole if game.whole_costs else spent.value(), kept, *stop or ())
 
 
 @partial(jax.jit, static_argnums=2)

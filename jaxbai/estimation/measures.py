@@ -22,6 +22,20 @@ from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.form import fenced
 
 
+class Payoffs(NamedTuple):
+    """What an attacker gets from a trial.
+
+    Attributes:
+        by_arm: its payoff if each arm is named.
+        needs_stop: whether that is paid only if the learner stopped.
+        is_delay: whether it gets the share of the horizon that the learner used, in its place.
+    """
+
+    by_arm: Float[Array, " arms"]
+    needs_stop: Bool[Array, ""]
+    is_delay: Bool[Array, ""]
+
+
 class Scored(NamedTuple):
     """A tile of trials that have been played.
 
@@ -31,7 +45,7 @@ class Scored(NamedTuple):
         succeeded: the counted trials that named an arm within ε of the best.
         rival_succeeded: the same for the job's rival game on the same trials, if it has one.
         streams: the trials' random streams.
-        payoffs: what an attacker gets if each arm is named, if the job says.
+        payoffs: what an attacker gets, if the job says.
     """
 
     game: Game
@@ -40,19 +54,19 @@ class Scored(NamedTuple):
     succeeded: Bool[Array, " trials"]
     rival_succeeded: Bool[Array, " trials"] | None
     streams: Stream
-    payoffs: Float[Array, " arms"] | None
+    payoffs: Payoffs | None
 
 
 class Measure(NamedTuple):
     """How one quantity is summed.
 
     Attributes:
-        of_tile: its sum over a tile, which must fit in 32 bits.
+        of_tile: its sum over a tile, which must fit in 32 bits, or None if the game lacks it.
         of_tiles: its value on the host, from several tiles' sums on a first axis.
         joined: its value for two sets of trials together.
     """
 
-    of_tile: Callable[[Scored], Array]
+    of_tile: Callable[[Scored], Array | None]
     of_tiles: Callable[[np.ndarray], Any] = lambda sums: sums.sum(0)
     joined: Callable[[Any, Any], Any] = operator.add
 
@@ -96,6 +110,15 @@ def _most_spent(tile: Scored) -> Int[Array, "2"]:
     return jnp.stack([whole.max(), jnp.where(whole == whole.max(), units, -1).max()])
 
 
+def _stops(tile: Scored) -> Int[Array, "4"] | None:
+    """The pulls in two halves, the trials that stopped, and those that stopped at a wrong arm."""
+    if (stop := tile.played.stop) is None:
+        return None
+    pulls, stopped = jnp.where(tile.counted, stop.pulls, 0), tile.counted & stop.stopped
+    counts = pulls >> 16, pulls & 0xFFFF, stopped, stopped & ~tile.succeeded
+    return jnp.stack([each.sum(dtype=jnp.int32) for each in counts])
+
+
 def _best_in_play(tile: Scored) -> Int[Array, " phases+1"]:
     """The trials with a best arm active in each phase or later, and then those that named one."""
     assert tile.played.record is not None
@@ -114,7 +137,12 @@ def _lucky_payoffs(tile: Scored) -> Float[Array, " weights"]:
     """For each weight of a rule, the payoffs of the trials whose luck moved it up."""
     if not tile.game.adversary.reads_luck or tile.payoffs is None:
         return jnp.zeros(0, jnp.float32)
-    payoffs = jnp.where(tile.counted, tile.payoffs[tile.played.arm], 0.0)
+    payoffs = tile.payoffs.by_arm[tile.played.arm]
+    if (stop := tile.played.stop) is not None:
+        share = jnp.float32(stop.pulls) / jnp.float32(tile.game.horizon)
+        payoffs = jnp.where(tile.payoffs.needs_stop & ~stop.stopped, 0.0, payoffs)
+        payoffs = jnp.where(tile.payoffs.is_delay, share, payoffs)
+    payoffs = jnp.where(tile.counted, payoffs, 0.0)
     luck = fenced(tile.game.horizon, lambda: luck_of(attack_keys(tile.streams)))
     return jnp.where(every_move_up(luck), payoffs[None], 0.0).sum(1)
 
@@ -124,6 +152,7 @@ MEASURES = {
     "successes": Measure(lambda tile: _count(tile.succeeded)),
     "spent": Measure(_spent, _spent_units),
     "most_spent": Measure(_most_spent, lambda sums: int((sums @ (ONE, 1)).max()), max),
+    "stops": Measure(_stops),
     "best_in_play": Measure(_best_in_play),
     "phase_spent": Measure(_phase_spent),
     "lucky_payoffs": Measure(_lucky_payoffs),
@@ -139,7 +168,7 @@ class Recorder(NamedTuple):
     needs_record: bool = False
 
 
-OUTCOMES = Recorder(("outputs", "successes", "spent", "most_spent"))
+OUTCOMES = Recorder(("outputs", "successes", "spent", "most_spent", "stops"))
 BY_PHASE = Recorder((*OUTCOMES.measures, "best_in_play", "phase_spent"), needs_record=True)
 SEARCH = Recorder((*OUTCOMES.measures, "phase_spent", "lucky_payoffs"))
 PAIRS = Recorder(("outputs", "successes", "only_first", "only_rival"))

@@ -1,6 +1,8 @@
 """What `estimate` returns."""
 
+import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,6 +12,8 @@ from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game
 from jaxbai.estimation.interval import Rates, engine_bias, rates
 from jaxbai.estimation.tally import Tally
+
+STOPS = ["mean_pulls", "stopped", "stopped_wrong"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,9 @@ class Estimate:
         trials, successes: how many trials there were, and how many succeeded.
         mean_gap: the best mean less the named arm's, on average.
         mean_spent, max_spent: what the adversary spent on average, and at most.
+        mean_pulls: the pulls that the learner made, on average.
+        stopped, stopped_wrong: the share of all trials in which the learner chose to stop, and in
+            which it stopped at an arm that isn't a success. Both are 0 if it never stops.
         engine: the one that played the trials, "counts" or "steps".
         epsilon: the largest gap that counted as a success.
         sees_pull: whether the adversary saw each pull before it paid.
@@ -38,6 +45,9 @@ class Estimate:
     mean_gap: float
     mean_spent: float
     max_spent: float
+    mean_pulls: float
+    stopped: float
+    stopped_wrong: float
     engine: str
     epsilon: float
     sees_pull: bool
@@ -49,7 +59,7 @@ class Estimate:
     @property
     def hint(self) -> str | None:
         """Where to turn when no trial failed."""
-        if self.successes < self.trials:
+        if self.successes < self.trials or self.stopped:
             return None
         return (
             f"No trial failed, so all that is known is that failure is below {1 - self.low:.2g}. "
@@ -59,7 +69,17 @@ class Estimate:
     def __str__(self) -> str:
         summary = f"success {self.success:.6g} (95%: {self.low:.6g} to {self.high:.6g})"
         model = ", with the adversary seeing each pull" if self.sees_pull else ""
-        return f"{summary} from {self.trials:,} trials{model}. {self.hint or ''}".rstrip()
+        stops = (
+            f" It stopped in {self.stopped:.4g} of them, and wrongly in {self.stopped_wrong:.4g}, "
+            f"after {self.mean_pulls:,.0f} pulls on average."
+        ) * (self.stopped > 0)
+        return f"{summary} from {self.trials:,} trials{model}.{stops} {self.hint or ''}".rstrip()
+
+    @property
+    def stop_rates(self) -> Rates:
+        """`stopped` and `stopped_wrong`, with their intervals."""
+        counts = np.round(self.trials * np.array([self.stopped, self.stopped_wrong]))
+        return rates(counts, self.trials, self._bias)
 
     @property
     def arm_rates(self) -> Rates:
@@ -78,6 +98,15 @@ def gaps_of(bandit: Bandit) -> Float[np.ndarray, " arms"]:
     return means.max() - means
 
 
+def _stops(tally: Tally, game: Game) -> dict[str, Any]:
+    if "stops" in tally:
+        high, low, stopped, wrong = (int(each) / tally.trials for each in tally["stops"])
+        return {"mean_pulls": 2**16 * high + low, "stopped": stopped, "stopped_wrong": wrong}
+    if game.learner.may_stop:  # The trials were stored before stops were counted.
+        return dict.fromkeys(STOPS, math.nan)
+    return dict(zip(STOPS, (float(game.total_pulls), 0.0, 0.0), strict=True))
+
+
 def summarise(tally: Tally, game: Game, epsilon: float) -> Estimate:
     means = np.asarray(game.bandit.means)
     trials, gaps = tally.trials, np.where(means < means.max(), gaps_of(game.bandit), 0)
@@ -94,6 +123,7 @@ def summarise(tally: Tally, game: Game, epsilon: float) -> Estimate:
         mean_gap=float((gaps * tally["outputs"]).sum() / trials),
         mean_spent=tally["spent"] / (ONE * trials),
         max_spent=tally["most_spent"] / ONE,
+        **_stops(tally, game),
         engine=game.engine,
         sees_pull=game.rules.sees_pull,
         epsilon=epsilon,

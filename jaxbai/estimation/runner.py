@@ -18,7 +18,7 @@ from jaxbai.engine import tiles
 from jaxbai.engine.game import Game
 from jaxbai.engine.memory import bytes_of
 from jaxbai.estimation.kernel import chunk_kernel
-from jaxbai.estimation.measures import OUTCOMES, Recorder
+from jaxbai.estimation.measures import OUTCOMES, Payoffs, Recorder
 from jaxbai.estimation.tally import Contest, Tally, Tile, sum_tile
 from jaxbai.inputs.user_code import user_code
 from jaxbai.sampling import form
@@ -43,7 +43,7 @@ class Job(NamedTuple):
     stop: int
     epsilon: float = 0.0
     rival: Game | None = None
-    payoffs: Any = None  # an attacker's, by arm, for the measures that read them
+    payoffs: Payoffs | None = None  # an attacker's, for the measures that read them
 
     @property
     def contest(self) -> Contest:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from jaxbai.bandits.tolerance import good_arms
 from jaxbai.engine import tiles
 from jaxbai.engine.game import Game, Played
-from jaxbai.estimation.measures import MEASURES, Recorder, Scored
+from jaxbai.estimation.measures import MEASURES, Payoffs, Recorder, Scored
 from jaxbai.sampling.bits import Stream
 
 
@@ -29,7 +29,7 @@ class Contest(NamedTuple):
 
     games: tuple[Game, ...]
     epsilon: Float[Array, ""]
-    payoffs: Float[Array, " arms"] | None = None
+    payoffs: Payoffs | None = None
 
     def tile_size(self, recorder: Recorder) -> int:
         return min(tiles.tile_size(game, recorder.needs_record) for game in self.games)
@@ -46,7 +46,8 @@ def sum_tile(contest: Contest, tile: Tile, recorder: Recorder) -> dict[str, Arra
     played = sides[0]._replace(arm=jnp.where(sides[-1].arm < 0, -1, sides[0].arm))
     rival = rivals[0] if rivals else None
     scored = Scored(game, played, counted, succeeded, rival, streams, contest.payoffs)
-    return {name: MEASURES[name].of_tile(scored) for name in recorder.measures}
+    sums = {name: MEASURES[name].of_tile(scored) for name in recorder.measures}
+    return {name: each for name, each in sums.items() if each is not None}
 
 
 def _play_each(games: tuple[Game, ...], streams: Stream, record: bool) -> list[Played]:

@@ -17,7 +17,8 @@ from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BATCHES
 from jaxbai.inputs.user_code import defines
 from jaxbai.learners.base import Learner
-from jaxbai.learners.policy import InBatches, Policy, Progress, are_chances
+from jaxbai.learners.policy import InBatches, Policy, Progress, Stop, are_chances, unless
+from jaxbai.learners.stop_rules import StopRule, leader
 from jaxbai.sampling.arms import best_arm, is_arm
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.elementary import divide
@@ -156,6 +157,7 @@ class _BatchedPolicy(Policy):
     """A batch is *opened* by choosing its chances, and *closed* once it has had its pulls."""
 
     learner: Batched
+    rule: StopRule | None = eqx.field(default=None, kw_only=True)  # that of `Stopping`
 
     @property
     def allocates_tiles(self) -> bool:
@@ -184,14 +186,18 @@ class _BatchedPolicy(Policy):
                 lambda x, old: jnp.where(later, x[None], old), now, seen._history
             )
             after = replace(after, _history=history)
-        if self.has_stopped(seen) is not None:
-            after = replace(after, _stopped=jnp.asarray(self.learner.stops(after), bool))
-        return self._unless_stopped(seen, after)
+        return self._unless_stopped(seen, self._looked_at(after))
+
+    def _looked_at(self, seen: Seen) -> Seen:
+        stopped = seen._stopped
+        if defines(self.learner, "stops"):
+            stopped = jnp.asarray(self.learner.stops(seen), bool)
+        if self.rule is not None:
+            stopped |= self.rule.settles(seen.pulls, seen._totals)
+        return replace(seen, _stopped=stopped)
 
     def _unless_stopped(self, before: Seen, after: Seen) -> Seen:
-        if (stopped := self.has_stopped(before)) is None:
-            return after
-        return jax.tree.map(lambda old, new: jnp.where(stopped, old, new), before, after)
+        return unless(before._stopped, before, after) if self.may_stop else after
 
     def _observed(self, seen: Seen, arm: Int[Array, ""], reward: Array) -> Seen:
         pulled = is_arm(arm, seen.pulls)
@@ -200,8 +206,15 @@ class _BatchedPolicy(Policy):
         after = replace(seen, pulls=pulls, step=seen.step + 1, _totals=totals)
         return self._unless_stopped(seen, after)
 
-    def has_stopped(self, state: Seen) -> Bool[Array, ""] | None:
-        return state._stopped if defines(self.learner, "stops") else None
+    @property
+    def may_stop(self) -> bool:
+        return self.rule is not None or defines(self.learner, "stops")
+
+    def stop(self, state: Seen) -> Stop:
+        return Stop(state._stopped, state.step)
+
+    def is_sound(self, arms: int, horizon: Int[Array, ""]) -> Bool[Array, ""]:
+        return super().is_sound(arms, horizon) & (self.rule is None or self.rule.is_sound())
 
     def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Seen:
         return self.opened(self.nothing_seen(arms, horizon), key)
@@ -210,7 +223,12 @@ class _BatchedPolicy(Policy):
         return state.chances
 
     def recommend(self, state: Seen, key: PRNGKeyArray) -> Int[Array, ""]:
-        return self.learner.recommend(state, key)
+        usual = self.learner.recommend(state, key)
+        if self.rule is None:
+            return usual
+        settled = state._stopped & self.rule.settles(state.pulls, state._totals)
+        ahead = leader(state.pulls, state._totals, state.pulls > 0)
+        return jnp.where(settled, ahead, jnp.asarray(usual, jnp.int32))
 
     def state_rules(self, state: Seen, horizon: int, pulls: int) -> dict[str, Any]:
         counts = np.asarray(state.pulls, np.int64)
@@ -250,6 +268,9 @@ class InEqualBatches(_BatchedPolicy, InBatches):
     def plus(self, state: Seen, totals: Amount, pulls: Int[Array, " arms"]) -> Seen:
         step, totals = state.step + pulls.sum(dtype=jnp.int32), state._totals.plus(totals)
         return replace(state, pulls=state.pulls + pulls, step=step, _totals=totals)
+
+    def without(self, state: Seen, withdrawn: Bool[Array, " arms"]) -> Seen:
+        return replace(state, _totals=Amount.zeros(withdrawn.shape).where(withdrawn, state._totals))
 
     def close_phase(self, state: Seen, key: PRNGKeyArray) -> Seen:
         closed = self.closed(state)

@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.amount import ONE, Amount
+from jaxbai.learners.allocation import RandomPulls
 from jaxbai.learners.base import Learner
 from jaxbai.learners.parts import Parts
 from jaxbai.learners.policy import InBatches, Progress
@@ -71,6 +72,20 @@ class PhasedPolicy(InBatches):
     @property
     def foreseeable(self) -> bool:
         return self.parts.allocation.foreseeable
+
+    @property
+    def equal_chances(self) -> bool:
+        return type(self.parts.allocation) is RandomPulls
+
+    @property
+    def ranks_by_means(self) -> bool:
+        return self.parts.score.needs_pulls or self.parts.allocation.equal_pulls
+
+    def pull_at(self, state: PhasedState, step: Int[Array, ""], stream: Stream) -> Int[Array, ""]:
+        return self.pull(state._replace(step=step), stream)
+
+    def without(self, state: PhasedState, withdrawn: Bool[Array, " arms"]) -> PhasedState:
+        return state._replace(totals=Amount.zeros(withdrawn.shape).where(withdrawn, state.totals))
 
     def sizes(self, arms: int) -> tuple[int, ...]:
         return self.parts.schedule.sizes

@@ -36,6 +36,22 @@ class Progress(NamedTuple):
     fractions: Int[Array, " arms"] | None = None
 
 
+class Stop(NamedTuple):
+    """Whether a learner has chosen to stop, and how many pulls it has made."""
+
+    stopped: Bool[Array, "*trials"]
+    pulls: Int[Array, "*trials"]
+
+
+def unless(stopped: Bool[Array, "*trials"], before: Any, after: Any) -> Any:
+    """`after`, but `before` for the trials that have stopped. Any trials are on the last axis."""
+
+    def kept(old: Array, new: Array) -> Array:
+        return jnp.where(lax.broadcast_to_rank(stopped, jnp.ndim(new)), old, new)
+
+    return jax.tree.map(kept, before, after)
+
+
 class Policy(Internal):
     """The four methods of `Learner`, and defaults for one phase with every arm active."""
 
@@ -65,6 +81,21 @@ class Policy(Internal):
     def foreseeable(self) -> bool:
         """Whether the adversary can tell each pull of a phase from the order of its blocks."""
         return False
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether it can end before the horizon."""
+        return False
+
+    @property
+    def equal_chances(self) -> bool:
+        """Whether each pull goes to a random active arm, and a dropped arm never comes back."""
+        return False
+
+    @property
+    def ranks_by_means(self) -> bool:
+        """Whether an arm gains nothing from having more pulls than another."""
+        return True
 
     def sizes(self, arms: int) -> tuple[int, ...]:
         """The most arms that are active before each phase, and after the last."""
@@ -97,9 +128,17 @@ class Policy(Internal):
         """The arms whose chance is above 0, for a learner that knows it without the chances."""
         return self.select(state) > 0
 
+    def stop(self, state: Any) -> Stop:
+        """Where a policy that `may_stop` stands."""
+        raise NotImplementedError
+
     def has_stopped(self, state: Any) -> Bool[Array, ""] | None:
         """Whether it makes no more pulls. None means that it never stops early."""
-        return None
+        return self.stop(state).stopped if self.may_stop else None
+
+    def in_real_time(self) -> "Policy":
+        """The form in which a live experiment plays it."""
+        return self
 
     def observe(self, state: Any, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Any:
         """`update` without its test for the end of a phase, which the engine knows already.
@@ -136,6 +175,18 @@ class InBatches(Policy):
     @abc.abstractmethod
     def close_ended(self, state: Any, key: PRNGKeyArray) -> Any:
         """The state after closing the phase, if it has had all its pulls."""
+
+    @abc.abstractmethod
+    def without(self, state: Any, withdrawn: Bool[Array, " arms"]) -> Any:
+        """The state in which these arms rank last, as if they had never shown a reward."""
+
+    def pull_at(self, state: Any, step: Int[Array, ""], stream: Stream) -> Int[Array, ""]:
+        """`pull`, for any step of the phase."""
+        return self.pull(state, stream)
+
+    def usual_batch(self, arms: int, pulls: int) -> int:
+        """How many pulls a live experiment hands out by default, as far as the phase goes."""
+        return MAX_HORIZON
 
     def update(self, state: Any, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Any:
         return self.close_ended(self.observe(state, key, arm, reward), key)

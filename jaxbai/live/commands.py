@@ -6,11 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from jaxbai.catalogue.names import LEARNERS, canonical, learner_named
 from jaxbai.errors import InputError
 from jaxbai.learners.base import Learner
+from jaxbai.learners.race import Race
+from jaxbai.learners.stopping import Stopping
 from jaxbai.live import files
 from jaxbai.live.receipts import Receipts
 from jaxbai.live.reports import Report, batch_text, read_report
@@ -22,10 +25,24 @@ _PATIENCE_SECONDS = 120
 _SPREADSHEETS = (".xls", ".xlsx", ".ods")
 
 
-def start(state: Path, learner: str, arms: Any, horizon: int, seed: int | None) -> LiveState:
-    experiment = LiveState(learner_named(learner), arms, horizon, seed)
+def start(
+    state: Path, learner: str, arms: Any, horizon: int, seed: int | None, **notes: Any
+) -> LiveState:
+    """`notes` may hold the `fake_clicks` to allow for, and the `columns` of its reports."""
+    player, fake_clicks = learner_named(learner), notes.get("fake_clicks", 0)
+    # A learner that stops must not do so before the verdict that was asked for is settled.
+    for option, asked in (("tolerate", fake_clicks), ("confidence", notes.get("confidence"))):
+        if asked and isinstance(player, Race | Stopping) and getattr(player, option) != asked:
+            if option in canonical(learner):
+                raise InputError(
+                    f"{learner} has another {option} than the flags ask for; give one."
+                )
+            mark = "," if ":" in learner.rpartition("/")[2] else ":"
+            player = learner_named(learner := f"{learner}{mark}{option}={asked:.15g}")
+    experiment = LiveState(player, arms, horizon, seed)
     experiment.check_batches()
-    experiment.notes["learner"] = canonical(learner)
+    experiment.verdict(fake_clicks, notes.get("confidence"), None)  # This checks both.
+    experiment.notes = {"learner": canonical(learner), **notes}
     _check_state_name(state)
     check_folder(state.parent)
     state.parent.mkdir(parents=True, exist_ok=True)
@@ -40,12 +57,17 @@ def opened(state: Path, learner: str | None) -> LiveState:
     def learner_for(fields: dict[str, Any]) -> Learner:
         saved = fields.get("notes", {}).get("learner", "")
         # Only a built-in name is taken from the file, since another would import code.
-        if learner is None and saved.partition(":")[0] not in LEARNERS:
+        if learner is None and not _is_built_in(saved):
             raise InputError("It doesn't name a built-in learner; give its learner with --learner.")
         return learner_named(learner or saved)
 
     _check_state_name(state)
     return files.load(state, learner_for)
+
+
+def _is_built_in(learner: str) -> bool:
+    first, *around = (part.partition(":")[0] for part in learner.split("/"))
+    return first in LEARNERS and around in ([], ["stopping"])
 
 
 @contextmanager
@@ -66,7 +88,10 @@ def hand_out(experiment: LiveState, count: int | None, out: Path) -> int:
     """
     if out.suffix.lower() in _SPREADSHEETS:
         raise InputError(f"A batch is a CSV file; give --out {out.with_suffix('.csv')}.")
-    batch = experiment.hand_out(experiment.total_pulls if count is None else count)
+    policy: Any = experiment.policy
+    batch = experiment.hand_out(
+        count or policy.usual_batch(experiment.arms.count, experiment.pulls)
+    )
     if experiment.done:
         raise InputError("The experiment is over; jaxbai live status shows its result.")
     if not len(batch):
@@ -85,12 +110,17 @@ def hand_out(experiment: LiveState, count: int | None, out: Path) -> int:
 
 
 def take_report(
-    experiment: LiveState, path: Path, encoding: str | None, again: bool, running: bool
+    experiment: LiveState, path: Path, reading: dict[str, Any], again: bool, running: bool
 ) -> Report:
-    """Take in a report, and return the part of it that was new."""
+    """Take in a report, and return the part of it that was new.
+
+    `reading` holds the options of `read_report`. Those that name columns are remembered.
+    """
+    named = {key: reading[key] for key in ("label", "successes", "total") if reading.get(key)}
+    usual = experiment.notes["columns"] = experiment.notes.get("columns", {}) | named
     arms, receipts = experiment.arms, _receipts(experiment)
     report, seen, phase = (
-        read_report(path, arms, encoding),
+        read_report(path, arms, usual, **reading),
         experiment.ledger.seen,
         experiment.phase,
     )
@@ -99,16 +129,28 @@ def take_report(
     elif report.rows is None and not again and not receipts.is_whole_batch(report, arms):
         refuse_running(path, report, receipts.latest(seen))
     report = receipts.take(path, report, arms, again or running)
+    pulls, totals, skipped = (np.where(experiment.withdrawn, 0, each) for each in report[:3])
+    report = Report(pulls, totals, skipped)
     if report.skipped.sum() > experiment.outstanding:
         raise InputError(
             f"{path} skips more than the {experiment.outstanding:,} outstanding pulls."
         )
     experiment.hand_back(report.skipped)
     experiment.take_in(arms.totalled(report.pulls, report.totals))
-    if not experiment.outstanding:
-        receipts = receipts.settled(experiment.ledger.seen, experiment.phase > phase)
-    experiment.notes["receipts"] = receipts.as_json()
+    _keep(experiment, receipts, phase)
     return report
+
+
+def withdraw(experiment: LiveState, arm: str) -> None:
+    phase = experiment.phase
+    experiment.withdraw(experiment.arms.number(arm))
+    _keep(experiment, _receipts(experiment), phase)
+
+
+def _keep(experiment: LiveState, receipts: Receipts, phase_before: int) -> None:
+    if not experiment.outstanding:
+        receipts = receipts.settled(experiment.ledger.seen, experiment.phase > phase_before)
+    experiment.notes["receipts"] = receipts.as_json()
 
 
 def _receipts(experiment: LiveState) -> Receipts:

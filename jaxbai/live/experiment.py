@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxbai.errors import InputError
+from jaxbai.evidence.verdict import Verdict
 from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
 from jaxbai.live import files
@@ -152,6 +153,7 @@ class Experiment:
 
         Raises:
             InputError: if a total exceeds its pulls, or an arm has fewer pulls outstanding.
+                A learner that ranks by means takes up to a tenth more.
         """
         self._state.take_in(self._state.arms.totalled(pulls, totals))
 
@@ -166,13 +168,56 @@ class Experiment:
         """
         self._state.hand_back(self._state.arms.tally(self._state.arms.numbers(arms)))
 
+    def withdraw(self, arm: int | str) -> None:
+        """Take an arm out for good, as when an ad is banned. It is never pulled or named again.
+
+        Its outstanding pulls are given up, and so are those that the learner would still give it.
+        They count toward `pulls`.
+
+        Args:
+            arm: the arm, by number or by name.
+
+        Raises:
+            InputError: if no other arm is active, or the learner doesn't work in batches.
+        """
+        self._state.withdraw(self._state.arms.number(arm))
+
+    def verdict(
+        self, budget: Any = None, confidence: float | None = None, only: str | None = None
+    ) -> Verdict:
+        """Say how sure the results so far are. Ask as often as you like.
+
+        It uses the sharper test if the learner pulls its active arms at random.
+
+        Args:
+            budget: the corruption to allow for. By default the learner's `tolerate`, or else 0.
+            confidence: the level. By default the learner's, or else 0.95.
+            only: as for `jaxbai.verdict`.
+
+        Returns:
+            Whether the arm that `recommend` names is `settled` as the best, and what it `survives`.
+
+        Raises:
+            InputError: if an argument is out of range.
+        """
+        return self._state.verdict(budget, confidence, only)
+
+    def history(self) -> "pd.DataFrame":
+        """Show each report's figures. A report is a call of `update_batch` or `update_totals`.
+
+        Returns:
+            A row for each report and arm. `jumped` marks an arm whose `mean` left its `mean_before`
+            by more than chance allows, and not as the other arms' did.
+        """
+        return self._state.reports()
+
     def recommend(self) -> int:
         """Name an arm.
 
         Returns:
-            The winner's number, once the experiment is `done`. Until then it is only the favourite,
+            The learner's choice, once the experiment is `done`. Until then it is the favourite,
             which for a phased learner is the active arm with the best mean over every result so
-            far.
+            far. Only `verdict` says whether it is proved to be the best.
         """
         return self._state.favourite()
 

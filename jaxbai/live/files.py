@@ -1,7 +1,8 @@
 """A live experiment as a JSON file.
 
 Version 1 holds the learner's state. Version 2 adds the arms' names, the ledger and notes. Version 3
-shuffles blocks, and says how many pulls went out in order before that.
+shuffles blocks, and says how many pulls went out in order before that. Version 4 adds the withdrawn
+arms, the history of reports, and the looks of the sharper test.
 """
 
 import json
@@ -22,14 +23,24 @@ from jaxbai.inputs import checks
 from jaxbai.inputs.identity import digest, structure
 from jaxbai.inputs.limits import MAX_FILE_BYTES
 from jaxbai.learners.base import Learner
+from jaxbai.live.history import Entry, History
 from jaxbai.live.ledger import Ledger, Results
+from jaxbai.live.looks import Looks
 from jaxbai.live.state import LiveState
 from jaxbai.storage.reading import read_text
 from jaxbai.storage.writing import write_atomically
 
-FORMAT, VERSION = "jaxbai experiment", 3
+FORMAT, VERSION = "jaxbai experiment", 4
 _RESTORE = "Restore it from a copy."
-_DAMAGE = (ValueError, KeyError, TypeError, OverflowError, AttributeError, RecursionError)
+_DAMAGE = (
+    ValueError,
+    KeyError,
+    TypeError,
+    OverflowError,
+    AttributeError,
+    RecursionError,
+    IndexError,
+)
 
 
 def save(experiment: LiveState, path: Path) -> None:
@@ -44,6 +55,9 @@ def save(experiment: LiveState, path: Path) -> None:
         "state": [_on_host(leaf).tolist() for leaf in jax.tree.leaves(experiment.learner_state)],
         "ledger": experiment.ledger.rows().tolist(),
         "ordered": experiment.ordered,
+        "withdrawn": np.flatnonzero(experiment.withdrawn).tolist(),
+        "looks": experiment.looks and experiment.looks.rows().tolist(),
+        "history": experiment.history.as_json(),
         "notes": experiment.notes,
     }
     text = json.dumps(fields | {"checksum": _checksum(fields)}) + "\n"
@@ -87,12 +101,20 @@ def _restored(fields: dict[str, Any], learner: Learner) -> LiveState:
     drawn = experiment.pulls + experiment.ledger.unreported
     ordered = fields["ordered"] if fields["version"] > 2 else drawn
     experiment.ordered = checks.whole("ordered", ordered, 0, drawn)
+    if fields["version"] > 3:
+        arms, looks = experiment.arms.count, fields["looks"]
+        experiment.withdrawn[fields["withdrawn"]] = True
+        experiment.history = History.from_json(arms, fields["history"])
+        experiment.looks = looks and Looks.from_rows(np.array(looks, np.int64).reshape(4, arms))
     _check_rules(experiment)
     # Files from release 0.1 have no checksum.
     if fields.get("checksum", _checksum(fields)) != _checksum(fields):
         raise InputError(f"It is damaged, or was edited: its checksum is wrong. {_RESTORE}")
     if fields["version"] == 1 and experiment.policy.in_batches:
         experiment.ledger.seen = _results_in_state(experiment)
+    if fields["version"] < 4 and experiment.pulls:
+        # How the arms stood when each was dropped wasn't kept, so the general test must serve.
+        experiment.looks, experiment.history.entries = None, [Entry.of(0, experiment.ledger.seen)]
     return experiment
 
 
@@ -108,7 +130,8 @@ def _check_rules(experiment: LiveState) -> None:
     fits = experiment.pulls + ledger.unreported <= experiment.phase_end
     require(
         {
-            "its results fit the pulls handed out": fits and ledger.is_sound(experiment.active),
+            "its results fit the pulls handed out": fits
+            and ledger.is_sound(experiment.active | experiment.withdrawn),
             "the next pull is one of the arms": int(arm) in arms,
             "the favourite is one of the arms": experiment.favourite() in arms,
         }

@@ -49,10 +49,16 @@ class LearnerSteps(eqx.Module):
         return self.policy.update(state, self.stream.at(Use.LEARNER, number).key(), arm, reward)
 
     @jax.jit
-    def absorb(self, state: Any, number: Any, totals: Amount, pulls: Array) -> Any:
+    def absorb(self, state: Any, number: Any, totals: Amount, pulls: Array, gone: Array) -> Any:
         """The state after many results, the last of which is that of pull `number`."""
         key = self.stream.at(Use.LEARNER, number).key()
-        return self.policy.close_ended(self.policy.plus(state, totals, pulls), key)
+        return self.policy.close_ended(
+            self.without(self.policy.plus(state, totals, pulls), gone), key
+        )
+
+    @jax.jit
+    def without(self, state: Any, withdrawn: Array) -> Any:
+        return self.policy.without(state, withdrawn)
 
     @jax.jit
     def recommend(self, state: Any) -> Int[Array, ""]:
@@ -83,7 +89,7 @@ def _pulls(steps: LearnerSteps, state: Any, first: Any, edges: Any, size: int) -
         return jax.vmap(lambda number: steps.pull(state, number))(numbers)
     moved = _permuted(steps.stream.at(Use.ORDER, phase_start), numbers - start, stop - start)
     places = jnp.where(numbers < start, numbers, start + moved) - phase_start
-    return jax.vmap(lambda place: steps.pull(state._replace(step=place), 0))(places)
+    return jax.vmap(lambda place: steps.policy.pull_at(state, place, steps.stream))(places)
 
 
 def _permuted(stream: Stream, numbers: Int[Array, " size"], count: Any) -> Int[Array, " size"]:

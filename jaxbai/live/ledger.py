@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxbai.bandits.amount import ONE, Amount
+from jaxbai.evidence.pairs import Shown
 
 Counts = Int[np.ndarray, " arms"]
 
@@ -23,6 +24,17 @@ class Results(NamedTuple):
 
     def plus(self, more: "Results") -> "Results":
         return Results(self.pulls + more.pulls, self.units + more.units)
+
+    def shown(self) -> Shown:
+        return Shown(self.units / ONE, (self.pulls * ONE - self.units) / ONE)
+
+    def scaled_to(self, pulls: Counts) -> "Results":
+        """With the same means, from at most so many pulls."""
+        fewer = np.minimum(self.pulls, pulls)
+        units = np.round(self.units * (fewer / np.maximum(self.pulls, 1))).astype(np.int64)
+        return Results(
+            fewer, np.where(fewer < self.pulls, np.minimum(units, fewer * ONE), self.units)
+        )
 
     def for_learner(self) -> tuple[Amount, Any]:
         """The totals and the pulls, in the types that a learner's state holds."""

@@ -3,10 +3,10 @@
 import csv
 import io
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -14,11 +14,14 @@ from jaxtyping import Float, Int
 from jaxbai.bandits.amount import ONE
 from jaxbai.data import numerals
 from jaxbai.data.sheet import Column, Sheet, UnknownColumn, read_sheet
+from jaxbai.data.summaries import says_total
 from jaxbai.errors import InputError
 from jaxbai.inputs.typed import as_spreadsheet_text, loose
 from jaxbai.live.arms import Arms, reward_units
 
 _SKIPPED, _SKIPPED_RESULT = "skipped", -1
+_USUAL_SUCCESSES = "clicks", "link clicks", "conversions", "successes"
+_USUAL_TOTALS = "impressions", "impr.", "views", "visitors", "users", "pulls"
 _COLUMNS = "the columns arm and reward, with a row for each pull, or else arm, pulls and total"
 
 
@@ -62,25 +65,84 @@ def batch_text(arms: Arms, batch: Int[np.ndarray, " pulls"], first_ticket: int) 
     return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
 
 
-def read_report(path: Path, arms: Arms, encoding: str | None) -> Report:
-    try:
-        sheet = read_sheet(path, ["arm"], encoding)
-    except UnknownColumn:
-        raise InputError(f"{path} has no column arm; it needs {_COLUMNS}.") from None
+def read_report(
+    path: Path,
+    arms: Arms,
+    usual: Mapping[str, str],
+    label: str | None = None,
+    successes: str | None = None,
+    total: str | None = None,
+    blank: Any = None,
+    **reading: Any,
+) -> Report:
+    """The columns are as for `load_bandit`. Without them it tries a batch's, and then the `usual`.
+
+    `reading` holds further options of `read_sheet`.
+    """
+    sheet, label = _sheet_with(path, [label] if label else ["arm", usual.get("label")], reading)
+    sheet = _without_totals(sheet, label, arms)
+    if not (successes or total):
+        has_totals = sheet.has("pulls") and sheet.has("total")
+        if sheet.has("reward") and has_totals:
+            raise InputError(f"{path} needs either {_COLUMNS}.")
+        if has_totals or sheet.has("reward"):
+            successes, total = ("total", "pulls") if has_totals else ("reward", None)
+    if successes is None:
+        successes = usual.get("successes") or _only_one(sheet, _USUAL_SUCCESSES, "--successes")
+    if total is None and not sheet.has("reward"):
+        total = usual.get("total") or _only_one(sheet, _USUAL_TOTALS, "--total", required=False)
+    sheet = sheet.with_blanks([successes, *([total] if total else [])], blank)
+    if total is None:
+        names = sheet.column(label).cells
+        if not sheet.has("reward") and len(set(names)) == len(names):
+            raise InputError(
+                f"{path} has a row for each arm; name its column of pulls with --total."
+            )
+        return _from_pulls(sheet, arms, label, successes)
+    return _from_totals(sheet, arms, label, successes, total)
+
+
+def _sheet_with(path: Path, labels: list[Any], reading: dict[str, Any]) -> tuple[Sheet, str]:
+    for label in filter(None, labels):
+        try:
+            return read_sheet(path, [label], **reading), label
+        except UnknownColumn:
+            if len(labels) == 1 or reading.get("where"):
+                raise
+    raise InputError(
+        f"{path} has no column arm; it needs {_COLUMNS}. For a platform's own report, name its "
+        "columns with --label, --successes and --total."
+    )
+
+
+def _only_one(sheet: Sheet, names: tuple[str, ...], flag: str, required: bool = True) -> Any:
+    found = [name for name in names if sheet.has(name)]
+    if len(found) > 1 or (required and not found):
+        raise InputError(
+            f"{sheet.source} needs either {_COLUMNS}. For a platform's own report, name one of "
+            f"{', '.join(map(str.strip, sheet.header)):.200} with {flag}."
+        )
+    return next(iter(found), None)
+
+
+def _without_totals(sheet: Sheet, label: str, arms: Arms) -> Sheet:
+    """The arms' names are known, so only a row that has none of them can be a total."""
+    known = _spellings(arms)
+    is_arm = {cell: loose(cell) in known for cell in dict.fromkeys(sheet.column(label).cells)}
+    rows = zip(sheet.column(label).cells, sheet.rows, strict=True)
+    sheet = sheet.only([is_arm[cell] or not says_total(cell, row) for cell, row in rows])
     sheet.check_widths()
-    has_totals = sheet.has("pulls") and sheet.has("total")
-    if sheet.has("reward") == has_totals:
-        raise InputError(f"{path} needs either {_COLUMNS}.")
-    return _from_totals(sheet, arms) if has_totals else _from_pulls(sheet, arms)
+    return sheet
 
 
-def _from_pulls(sheet: Sheet, arms: Arms) -> Report:
-    sheet = sheet.only(sheet.column("reward").cells)  # An empty reward is still outstanding.
+def _from_pulls(sheet: Sheet, arms: Arms, label: str, reward: str) -> Report:
+    sheet = sheet.only(sheet.column(reward).cells)  # An empty reward is still outstanding.
     if not sheet.rows:
-        raise InputError(f"{sheet.source} has no rewards; fill in its column reward.")
-    arm = _arm_numbers(sheet.column("arm"), arms)
+        raise InputError(f"{sheet.source} has no rewards; fill in its column {reward}.")
+    arm = _arm_numbers(sheet.column(label), arms)
     fix = f"give a reward from 0 to 1, {_SKIPPED!r} if the pull never happened, or nothing yet"
-    rewards = numerals.means(sheet.column("reward"), blanks=[_SKIPPED], fix=fix)
+    fix += ". If a row counts many pulls, name their column with --total" * (reward != "reward")
+    rewards = numerals.means(sheet.column(reward), blanks=[_SKIPPED], fix=fix)
     units = reward_units(np.nan_to_num(rewards), len(rewards))
     results = np.where(np.isnan(rewards), _SKIPPED_RESULT, units)
     if sheet.has("pull"):
@@ -88,12 +150,11 @@ def _from_pulls(sheet: Sheet, arms: Arms) -> Report:
     return Rows(np.zeros_like(arm), arm, results).report(arms)._replace(rows=None)
 
 
-def _from_totals(sheet: Sheet, arms: Arms) -> Report:
-    arm, skipped = _arm_numbers(sheet.column("arm"), arms), np.zeros(len(sheet.rows))
-    pulls, totals = numerals.counts([sheet.column("pulls"), sheet.column("total")]).T
+def _from_totals(sheet: Sheet, arms: Arms, label: str, successes: str, total: str) -> Report:
+    arm, skipped = _arm_numbers(sheet.column(label), arms), np.zeros(len(sheet.rows))
+    pulls, totals = numerals.counts([sheet.column(total), sheet.column(successes)]).T
     if sheet.has(_SKIPPED):
-        column = sheet.column(_SKIPPED)
-        skipped = _whole(replace(column, cells=[cell or "0" for cell in column.cells]))
+        skipped = _whole(sheet.with_blanks([_SKIPPED], 0).column(_SKIPPED))
     sums = [np.bincount(arm, each, arms.count) for each in (pulls, totals)]
     last_rows = _last_rows(arm, pulls, totals, arms.count)
     return Report(sums[0], sums[1], arms.tally(arm, skipped), last_rows=last_rows)
@@ -120,7 +181,7 @@ def _whole(column: Column) -> Int[np.ndarray, " rows"]:
     return numbers.astype(np.int64)
 
 
-def _arm_numbers(column: Column, arms: Arms) -> Int[np.ndarray, " rows"]:
+def _spellings(arms: Arms) -> dict[str, str]:
     """A name is also known with a batch's apostrophe, and as a spreadsheet saves 007."""
     shortened = Counter(name.lstrip("0") for name in arms.names)
     as_written = {
@@ -128,7 +189,12 @@ def _arm_numbers(column: Column, arms: Arms) -> Int[np.ndarray, " rows"]:
         for name in arms.names
         if name.isdigit() and shortened[name.lstrip("0")] == 1 and name.lstrip("0")
     }
-    as_written |= {loose(as_spreadsheet_text(name)): name for name in arms.names}
+    as_written |= {loose(name): name for name in arms.names}
+    return as_written | {loose(as_spreadsheet_text(name)): name for name in arms.names}
+
+
+def _arm_numbers(column: Column, arms: Arms) -> Int[np.ndarray, " rows"]:
+    as_written = _spellings(arms)
     numbers = {}
     for cell in dict.fromkeys(column.cells):
         try:

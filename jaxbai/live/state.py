@@ -9,15 +9,23 @@ from jaxtyping import Bool, Int
 
 from jaxbai.bandits.amount import ONE
 from jaxbai.errors import InputError
+from jaxbai.evidence.verdict import Comparisons, Verdict, judged
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BATCH, MAX_HORIZON
 from jaxbai.learners.base import Learner, policy_of
+from jaxbai.learners.race import Race
+from jaxbai.learners.stopping import Stopping
 from jaxbai.live.arms import Arms
+from jaxbai.live.history import History
 from jaxbai.live.learner_steps import LearnerSteps
 from jaxbai.live.ledger import Counts, Ledger, Results
+from jaxbai.live.looks import Looks
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_EXTRA_PULLS = 0.1  # A platform may overshoot an arm's pulls by this share.
+_LOOK_AHEAD = 64
 
 
 class LiveState:
@@ -28,6 +36,9 @@ class LiveState:
         learner_state: what the learner has taken in.
         phase_starts: the value of `pulls` at which each phase starts, and the last one ends.
         ordered: so many pulls went out unshuffled, under an earlier format.
+        withdrawn: the arms that were taken out. Their pulls count as made, with no reward.
+        looks: what the sharper test reads, if every pull so far had equal chances.
+        history: each report's results.
         notes: what the command line stores with it.
     """
 
@@ -38,13 +49,17 @@ class LiveState:
         if not isinstance(learner, Learner):
             raise InputError(f"learner is {learner!r:.80}; give one such as jaxbai.PSS().")
         self.learner, self.arms = learner, Arms(arms)
-        self.policy = policy_of(learner, self.arms.count, horizon)
+        self.policy = policy_of(learner, self.arms.count, horizon).in_real_time()
         self.horizon = checks.whole("horizon", horizon, 1, MAX_HORIZON)
         self.seed = secrets.randbits(64) if seed is None else seed
         self.steps = LearnerSteps.of(self.policy, self.seed, self.arms.count)
         self.learner_state, lengths = self.steps.start(self.horizon)
         self.phase_starts = np.append(0, np.asarray(lengths, np.int64).cumsum())
         self.pulls, self.ordered, self.ledger = 0, 0, Ledger.empty(self.arms.count)
+        self.withdrawn, self.history = np.zeros(self.arms.count, bool), History(self.arms.count)
+        self.looks = (
+            Looks(self.ledger.seen, self.ledger.seen) if self.policy.equal_chances else None
+        )
         self.notes: dict[str, Any] = {}
 
     @property
@@ -71,11 +86,11 @@ class LiveState:
 
     @property
     def phase_end(self) -> int:
-        return int(self.phase_starts[self.phase])
+        return min(int(self.phase_starts[self.phase]), self.total_pulls)
 
     @property
     def active(self) -> Bool[np.ndarray, " arms"]:
-        return np.asarray(self.steps.progress(self.learner_state).active)
+        return np.asarray(self.steps.progress(self.learner_state).active) & ~self.withdrawn
 
     def check_batches(self) -> None:
         if not self.policy.in_batches:
@@ -102,38 +117,115 @@ class LiveState:
         result = self.arms.results(self.arms.as_numbers(np.array([arm])), [reward])
         if self.policy.in_batches:
             self.ledger.hand_out(result.pulls, result.pulls * self.ledger.waiting.any())
-            self.take_in(result)
+            self.take_in(result, is_report=False)
         else:
             self.learner_state = self.steps.update(self.learner_state, self.pulls, arm, reward)
             self.ledger.seen, self.pulls = self.ledger.seen.plus(result), self.pulls + 1
 
     def hand_out(self, count: int) -> Int[np.ndarray, " pulls"]:
         self.check_batches()
-        arms, repeated = self._upcoming(count)
-        self.ledger.hand_out(self.arms.tally(arms), repeated)
-        return arms
+        batch = np.zeros(0, np.int64)
+        while True:
+            arms, repeated = self._upcoming(count - len(batch))
+            self.ledger.hand_out(self.arms.tally(arms), repeated)
+            batch = np.append(batch, arms[~self.withdrawn[arms]])
+            if not self.withdrawn[arms].any():
+                return batch
+            self._give_up_withdrawn()
 
     def hand_back(self, counts: Counts) -> None:
-        self._settle(counts)
+        self._settle(counts := counts * ~self.withdrawn)
         self.ledger.waiting = self.ledger.waiting + counts
 
-    def take_in(self, results: Results) -> None:
-        self._settle(results.pulls)
+    def take_in(self, results: Results, is_report: bool = True) -> None:
+        """Late results of a withdrawn arm are passed over."""
+        ledger, results = self.ledger, Results(*np.where(self.withdrawn, 0, results))
+        # Scaled down, extra pulls leave the mean as it is, and give their arm no advantage.
+        slack = _EXTRA_PULLS * (ledger.outstanding + ledger.held.pulls) * self.policy.ranks_by_means
+        is_near = (ledger.outstanding > 0) & (results.pulls <= ledger.outstanding + slack)
+        counted = results.scaled_to(np.where(is_near, ledger.outstanding, results.pulls))
+        self._settle(counted.pulls)
+        ledger.seen = ledger.seen.plus(results)
+        if is_report:
+            self.history.add(results)
+        self._hold(counted)
+        self._pass_withdrawn()
+
+    def withdraw(self, arm: int) -> None:
+        self.check_batches()
+        if self.done:
+            raise InputError("The experiment is over, so no arm can be withdrawn.")
+        if (self.active[arm] and self.active.sum() == 1) or (~self.withdrawn).sum() == 1:
+            raise InputError(
+                f"{self.arms.shown(arm)} is the only arm that is still being pulled; start a new "
+                "experiment without it."
+            )
+        self.withdrawn = self.withdrawn | (np.arange(self.arms.count) == arm)
+        self._give_up_withdrawn()
+        self._pass_withdrawn()
+
+    def _give_up_withdrawn(self) -> None:
+        ledger = self.ledger
+        void = (ledger.outstanding + ledger.waiting) * self.withdrawn
+        ledger.outstanding, ledger.waiting = np.where(
+            self.withdrawn, 0, (ledger.outstanding, ledger.waiting)
+        )
+        self._hold(Results(void, 0 * void))
+
+    def _pass_withdrawn(self) -> None:
+        """Move on to the next pull that is real, or to the end."""
+        while self.withdrawn.any() and not (self.done or self.ledger.unreported):
+            arms = self._upcoming(_LOOK_AHEAD)[0]
+            if not (void := int(np.append(self.withdrawn[arms], False).argmin())):
+                return
+            self._hold(Results(self.arms.tally(arms[:void]), 0 * self.ledger.waiting))
+
+    def _hold(self, results: Results) -> None:
+        """The learner takes in what is held as soon as no pull lacks a result."""
         ledger, self.pulls = self.ledger, self.pulls + int(results.pulls.sum())
-        ledger.seen, ledger.held = ledger.seen.plus(results), ledger.held.plus(results)
-        if ledger.held.pulls.any() and not ledger.unreported:
-            held = ledger.held.for_learner()
-            self.learner_state = self.steps.absorb(self.learner_state, self.pulls - 1, *held)
+        ledger.held = ledger.held.plus(results)
+        if ledger.unreported:
+            return
+        if ledger.held.pulls.any():
+            if self.looks is not None:
+                self.looks.add(ledger.held, self.active)
+            news = *ledger.held.for_learner(), self.withdrawn
+            self.learner_state = self.steps.absorb(self.learner_state, self.pulls - 1, *news)
             ledger.held = Results.none(self.arms.count)
+        elif self.withdrawn.any():
+            self.learner_state = self.steps.without(self.learner_state, self.withdrawn)
 
     def favourite(self) -> int:
-        if self.policy.in_batches and not self.done:
-            order = np.random.default_rng(int(self.seed)).permutation(self.arms.count)
-            return self.ledger.seen.favourite(self.active, order)
-        return int(self.steps.recommend(self.learner_state))
+        if self.done or not self.policy.in_batches:
+            named = int(self.steps.recommend(self.learner_state))
+            if not (0 <= named < self.arms.count and self.withdrawn[named]):
+                return named
+        order = np.random.default_rng(int(self.seed)).permutation(self.arms.count)
+        return self.ledger.seen.favourite(
+            self.active if self.active.any() else ~self.withdrawn, order
+        )
+
+    def verdict(self, budget: Any, confidence: Any, only: str | None) -> Verdict:
+        """By default, at the learner's own `tolerate` and `confidence`, if it has a proved stop."""
+        own = self.learner if isinstance(self.learner, Race | Stopping) else Race()
+        budget = own.tolerate if budget is None else budget
+        confidence = own.confidence if confidence is None else confidence
+        seen, leader = self.ledger.seen.shown(), self.favourite()
+        if self.looks is not None:
+            comparisons = self.looks.comparisons(~self.withdrawn)
+        else:
+            comparisons = Comparisons.with_leader(seen, leader, False, ~self.withdrawn)
+        return judged(seen, leader, comparisons, self.arms.labels, budget, confidence, only, 0)
+
+    def reports(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        table = pd.DataFrame(self.history.columns())
+        table.insert(2, "name", np.array(self.arms.names, object)[table.arm])
+        return table
 
     def standings(self) -> "pd.DataFrame":
-        import pandas as pd  # It is slow to import, and nothing else here needs it.
+        import pandas as pd  # It is slow to import, and only the tables need it.
 
         seen, state, active = self.ledger.seen, self.learner_state, self.active
         if self.policy.in_batches:
@@ -147,6 +239,7 @@ class LiveState:
             "mean": total / np.where(seen.pulls, seen.pulls, np.nan),
             "score": np.where(active & (not self.done), scores, np.nan),
             "active": active,
+            "withdrawn": self.withdrawn,
             "outstanding": self.ledger.outstanding,
             "phase_end": self.phase_end,
         }

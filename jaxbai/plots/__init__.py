@@ -3,11 +3,12 @@
 For a sweep's table, `lines` draws curves, `heat` draws heat maps and `latex` sets a table. They
 share `axes` for what varies, `captions` for what it is called, `bands` for intervals and
 `theorem_lines` for the paper's budgets. `overview` arranges them for `jaxbai plot`. `attack` draws
-what a search found, and `style` gives every figure one look.
+what a search found, `intervals` draws a verdict, and `style` gives every figure one look.
 """
 
 from jaxbai.plots.attack import attack_flips, attack_spend, training_curve
 from jaxbai.plots.heat import heatmap
+from jaxbai.plots.intervals import verdict_intervals
 from jaxbai.plots.latex import latex_table
 from jaxbai.plots.lines import curves, log_failure
 
@@ -19,4 +20,5 @@ __all__ = [
     "latex_table",
     "log_failure",
     "training_curve",
+    "verdict_intervals",
 ]

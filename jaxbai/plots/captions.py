@@ -11,8 +11,16 @@ from jaxbai.plots.axes import AXES
 Labels = Mapping[str, str] | None  # They map a value of the table, or an axis, to a user's words.
 
 _SYMBOLS = {"horizon": "T", "budget": "C", "cps": "C/T"}
+_QUANTITIES = {
+    "success": "Success",
+    "failure": "Failure",
+    "mean_pulls": "Mean pulls",
+    "stopped": "Share that stopped",
+    "stopped_wrong": "Share that stopped wrongly",
+}
 _PLAYERS = {name: make.__name__ for name, make in (LEARNERS | ATTACKS).items()} | {
     "ucbe": "UCB-E",
+    "stopping": "stopping",
     "none": "No attack",
     "search": "Searched attack",
 }
@@ -20,6 +28,8 @@ _PLAYERS = {name: make.__name__ for name, make in (LEARNERS | ATTACKS).items()} 
 
 def player_title(name: str) -> str:
     """It is "PSS(3), realised" for `pss:u=3,realised=true`. A user's own name is kept."""
+    if "/stopping" in name:
+        return ", ".join(map(player_title, name.split("/")))
     kind, _, rest = name.partition(":")
     if kind not in _PLAYERS:
         return name
@@ -49,16 +59,16 @@ def axis_title(axis: str, labels: Labels) -> str:
 
 
 def rate_title(rate: str, table: pd.DataFrame, labels: Labels) -> str:
-    """`rate` is "success" or "failure". A figure must say if the adversary was the stronger one."""
+    """`rate` is a key of `_QUANTITIES`. A figure must say if the adversary was the stronger one."""
     is_stronger = "sees_pull" in table and table.sees_pull.any()
-    usual = rate.capitalize() + " (adversary sees the pull)" * bool(is_stronger)
+    usual = _QUANTITIES[rate] + " (adversary sees the pull)" * bool(is_stronger)
     return (labels or {}).get(rate, usual)
 
 
 def check_labels(table: pd.DataFrame, labels: Labels) -> None:
     """Refuse a label that would silently change nothing."""
     values = [value for axis in ("learner", "attack", "bandit") for value in table[axis].unique()]
-    for name in set(labels or ()) - {*values, *AXES, "success", "failure"}:
+    for name in set(labels or ()) - {*values, *AXES, *_QUANTITIES}:
         raise InputError(
             f"The table has nothing called {name!r} to label; give an axis, success, failure, or "
             f"one of {', '.join(map(repr, values)):.300}."

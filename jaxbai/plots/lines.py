@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxbai.errors import InputError
+from jaxbai.errors import InputError, unknown
+from jaxbai.estimation.interval import rates
+from jaxbai.estimation.result import STOPS
 from jaxbai.plots.axes import groups_of, having, scale_of, tick_the_values, varying
 from jaxbai.plots.bands import BRACKET, band, bracket
 from jaxbai.plots.captions import Labels, axis_title, caption, rate_title, value_title
@@ -22,6 +24,7 @@ def curves(
     *,
     thresholds: bool = True,
     failure: bool = False,
+    show: str | None = None,
     labels: Labels = None,
 ) -> Axes:
     """Draw success along one axis, with a curve and its 95% band for each setting of the others.
@@ -33,6 +36,7 @@ def curves(
         thresholds: mark the budgets of the paper's theorems.
         failure: draw failure on a log scale, which tells apart curves that merge near 1. Where no
             trial failed, a hollow triangle marks the upper end of the interval.
+        show: "mean_pulls", "stopped" or "stopped_wrong", to draw that in place of success.
         labels: your own words for a learner, an attack, a bandit or an axis, such as
             {"pss:u=3": "Ours", "horizon": "Impressions"}.
 
@@ -50,7 +54,7 @@ def curves(
     """
     varying(table, [x])
     ax = axes_or_new(ax)
-    draw_curves(ax, table, x, {}, thresholds, failure, labels)
+    draw_curves(ax, table, x, {}, thresholds, show or ("failure" if failure else "success"), labels)
     handles, names = ax.get_legend_handles_labels()
     if entries := shortened(dict(zip(names, handles, strict=True))):
         below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22)}
@@ -66,11 +70,11 @@ def draw_curves(
     x: str,
     numbers: dict[str, int],
     thresholds: bool,
-    failure: bool,
+    show: str,
     labels: Labels,
 ) -> None:
     """`numbers` gives each curve its style. Panels that share it can share a legend."""
-    table = having(table, x)
+    table, failure = _as_success(having(table, x), show), show == "failure"
     others, is_numeric = varying(table, [x]), pd.api.types.is_numeric_dtype(table[x])
     if not is_numeric:
         table = table.assign(**{x: [literal(value_title(x, each, labels)) for each in table[x]]})
@@ -88,17 +92,33 @@ def draw_curves(
         # The guarantee and the lower ends of the intervals may lie far outside the estimates.
         shown = (1 - table.success).where(table.success < 1, 1 - table.low)
         ax.set(ylim=(shown.min() / 2, 1.5 * (1 - table.low).max()))
-    else:
+    elif show == "mean_pulls":
+        ax.set(yscale=scale_of(table.success))
+    elif show != "stopped_wrong":
         ax.set(ylim=(-0.03, 1.03))
     if is_numeric:
         ax.set(xscale=scale_of(table[x]))
         tick_the_values(ax.xaxis, table[x])
-    if thresholds and x in ("budget", "cps"):
+    if thresholds and x in ("budget", "cps") and show not in STOPS:
         mark_on_curves(ax, groups, x, colours)
     if any(shaded):
         ax.fill([], [], color="0.1", label="The worst case lies here", **BRACKET)
-    rate = rate_title("failure" if failure else "success", table, labels)
+    rate = rate_title(show, table, labels)
     tidy(ax, literal(axis_title(x, labels)), literal(rate))
+
+
+def _as_success(table: pd.DataFrame, show: str) -> pd.DataFrame:
+    """The table with the quantity to show, and any interval, in the columns of success."""
+    if show in ("success", "failure"):
+        return table
+    if show not in STOPS:
+        raise unknown("value of show", show, ["success", "failure", *STOPS])
+    if show not in table:
+        raise InputError(f"The table has no {show}; run the sweep again, which adds it.")
+    value = low = high = table[show]
+    if show != "mean_pulls":
+        _, low, high = rates((value * table.trials).round().to_numpy(), table.trials.to_numpy())
+    return table.assign(success=value, low=low, high=high, certified_success=np.nan)
 
 
 def _draw_curve(

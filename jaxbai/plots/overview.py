@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxbai.errors import InputError, InputWarning
+from jaxbai.estimation.result import STOPS
 from jaxbai.plots.axes import groups_of, spending_axis, varying
 from jaxbai.plots.captions import Labels, caption, check_labels, rate_title
 from jaxbai.plots.heat import draw_heat_map
@@ -34,14 +35,15 @@ class Look:
         labels: their own words, as for `curves`.
         size: a figure's width and height in inches. By default it follows the panels.
         title: a figure's title. By default, the settings that its panels share.
-        failure: whether curves show failure on a log scale. By default, where they merge near 1.
+        show: what curves show. By default "success", or "failure" where they merge near 1, and
+            further figures for learners that stop.
         thresholds: whether to draw the budgets of the paper's theorems.
     """
 
     labels: Labels = None
     size: tuple[float, float] | None = None
     title: str | None = None
-    failure: bool | None = None
+    show: str | None = None
     thresholds: bool = True
 
 
@@ -63,7 +65,11 @@ def overview(table: pd.DataFrame, x: str | None, y: str | None, look: Look) -> F
     else:
         for axis in [x] if x else numeric or ["learner"]:
             has_heat_map = x is None and len(numeric) == 2
-            yield from _curves(_few_slices(table, axis) if has_heat_map else table, axis, look)
+            rows = _few_slices(table, axis) if has_heat_map else table
+            yield from _curves(rows, axis, look)
+            if look.show is None and "stopped" in table and table.stopped.max() > 0:
+                for show in ("mean_pulls", "stopped_wrong"):
+                    yield from _curves(rows, axis, replace(look, show=show))
 
 
 def _heat_maps(table: pd.DataFrame, x: str, y: str, look: Look) -> Figures:
@@ -94,14 +100,15 @@ def _few_slices(table: pd.DataFrame, x: str) -> pd.DataFrame:
 def _curves(table: pd.DataFrame, x: str, look: Look) -> Figures:
     others = varying(table, [x])
     together = next((name for name in ("learner", "attack", "horizon") if name in others), None)
-    failure = _merge_near_one(table) if look.failure is None else look.failure
+    show = look.show or ("failure" if _merge_near_one(table) else "success")
+    stem = f"{show}_" * (show in STOPS) + f"along_{x}"
     numbers: dict[str, int] = {}
 
     def draw(rows: pd.DataFrame, ax: Axes) -> None:
-        draw_curves(ax, rows, x, numbers, look.thresholds, failure, look.labels)
+        draw_curves(ax, rows, x, numbers, look.thresholds, show, look.labels)
 
     apart = [name for name in others if name != together]
-    for name, figure in _pages(f"along_{x}", table, apart, [x], draw, look):
+    for name, figure in _pages(stem, table, apart, [x], draw, look):
         ends = [ax.get_ylim() for ax in figure.axes]
         for ax in figure.axes:
             ax.set_ylim(np.min(ends), np.max(ends))

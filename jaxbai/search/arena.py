@@ -24,6 +24,7 @@ from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.effort import race_trials
 from jaxbai.search.family import Aim, Candidate, with_fields
+from jaxbai.search.goals import ABOUT_STOPS
 from jaxbai.search.kinds import families
 from jaxbai.search.race import Rounds, race
 from jaxbai.search.sharing import Shape, is_small, room_for_phases
@@ -106,7 +107,7 @@ class Arena:
                 on_counts = [x for x in examples if game.played_by(x).engine == "counts"]
                 self._shapes[key] = Shape(game, on_counts)
             game = self._shapes[key].given_to(game)
-        return Job(game, root, start, stop, self.aim.epsilon, payoffs=self.aim.payoffs)
+        return Job(game, root, start, stop, self.aim.epsilon, payoffs=self.aim.of_trials)
 
     def tallies(
         self, games: Sequence[Game], trials: int, task: Task, root: Stream | None = None
@@ -132,6 +133,10 @@ class Arena:
         return summarise(self.tallies([game], trials, Task(), root)[0], game, self.aim.epsilon)
 
     def value(self, tally: Tally) -> float:
+        if self.aim.objective in ABOUT_STOPS:
+            found = summarise(tally, self.game, self.aim.epsilon)
+            is_late = self.aim.objective == "late_stop"
+            return found.mean_pulls / int(self.game.horizon) if is_late else found.stopped_wrong
         return float(tally["outputs"] @ self.aim.payoffs.astype(float) / tally.trials)
 
     def measure(

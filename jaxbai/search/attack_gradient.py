@@ -27,9 +27,8 @@ from jaxbai.sampling.coin import Coin
 def scored_value(game: Game, streams: Stream, payoffs: Float[Array, " arms"]) -> Float[Array, ""]:
     """The mean payoff. Its gradient is the score-function estimate."""
     if game.engine == "counts":
-        arm, *_, (log_likelihood, _) = counts.play(
-            game, streams, record=False, with_likelihood=True
-        )
+        played = counts.play(game, streams, record=False, with_likelihood=True)
+        arm, log_likelihood = played.arm, played.extra.log
     else:
         arm, log_likelihood = _play_steps(game, streams)
     payoff = jnp.where(arm < 0, jnp.nan, payoffs[arm])

@@ -7,6 +7,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Float
 
+from jaxbai.estimation.measures import Payoffs
+
 Attack = Any  # an `Adversary` of the family's own class
 SIZES = 1.0, 0.6, 0.4, 0.25, 0.15, 0.08  # the largest shifts to try, on rewards between 0 and 1
 
@@ -18,6 +20,7 @@ class Aim(NamedTuple):
         payoffs: what the attacker gets if each arm is named.
         epsilon: the largest gap that is a success.
         target, only, flips_only, adaptive: as for `search_attack`.
+        objective: as for `search_attack`. Those about a stop take their `payoffs` from failure.
         tables_only: whether it keeps to plain `Mixing` attacks, as the rare-event estimator needs.
     """
 
@@ -28,6 +31,12 @@ class Aim(NamedTuple):
     flips_only: bool = False
     adaptive: bool = True
     tables_only: bool = False
+    objective: str = "failure"
+
+    @property
+    def of_trials(self) -> Payoffs:
+        flags = (np.bool_(self.objective == each) for each in ("wrong_stop", "late_stop"))
+        return Payoffs(self.payoffs, *flags)  # type: ignore[arg-type]
 
     def losers(self, means: Float[np.ndarray, " arms"]) -> int:
         """How many of the arms of highest mean stand in the attacker's way."""

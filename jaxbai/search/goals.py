@@ -11,6 +11,7 @@ from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
 
 OBJECTIVES = ("failure", "gap", "target")
+ABOUT_STOPS = ("wrong_stop", "late_stop")  # Only a search takes these.
 
 
 def payoff_by_arm(

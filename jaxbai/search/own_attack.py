@@ -13,6 +13,7 @@ from jaxbai.errors import InputError
 from jaxbai.estimation.progress import Task
 from jaxbai.inputs.user_code import held, released
 from jaxbai.search.effort import race_trials, training_trials
+from jaxbai.search.goals import ABOUT_STOPS
 from jaxbai.search.searcher import Searcher
 from jaxbai.search.training import train_scored
 
@@ -44,6 +45,10 @@ def trained_from(start: Any, searcher: Searcher, task: Task) -> Trainable:
         raise InputError(
             "only, flips_only and adaptive can't confine an attack of your own; leave them out, "
             "and let its `moves` offer just what is allowed."
+        )
+    if aim.objective in ABOUT_STOPS:
+        raise InputError(
+            f"An attack of your own can't be trained for {aim.objective}; use failure."
         )
     if not searcher.has_choice:
         return start

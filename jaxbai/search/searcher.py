@@ -15,6 +15,7 @@ from jaxbai.estimation.progress import Task
 from jaxbai.search.arena import Arena, content, distinct
 from jaxbai.search.effort import is_brief, race_trials, rule_training, training_trials
 from jaxbai.search.family import Attack, Candidate, Family
+from jaxbai.search.goals import OBJECTIVES
 from jaxbai.search.kinds import families
 from jaxbai.search.mixing.family import MixingFamily
 from jaxbai.search.mixing.layouts import is_one_victim
@@ -103,7 +104,10 @@ class Searcher(Arena):
             pools.append(pool)
             if len(pools) == 1:
                 tables = starts, values
-        if isinstance(pools[0][0].family, MixingFamily) and self._tables_may_lead(pools):
+        has_gradient = self.aim.objective in OBJECTIVES and isinstance(
+            pools[0][0].family, MixingFamily
+        )
+        if has_gradient and self._tables_may_lead(pools):
             pools[0] = self.race(self._climb(pools[0], *tables, climbing), _RACE[1:], Task())
         finalists = self._both_ways([each for pool in pools for each in pool[:2]])
         ranked = self.race(finalists, _LAST_RACE, closing)

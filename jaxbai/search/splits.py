@@ -68,7 +68,7 @@ class SplitFamily(Family):
         game = self.game
         if game.is_phased:
             return game.parts.host_lengths(game.horizon)
-        return np.full(game.phases, int(game.horizon) // game.phases)
+        return np.asarray(game.learner.lengths(game.arms, game.horizon))
 
     @property
     def _targets(self) -> list[int | None]:

@@ -14,7 +14,7 @@ from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
-from jaxbai.errors import InputError
+from jaxbai.errors import InputError, unknown
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import host_stream
@@ -24,7 +24,7 @@ from jaxbai.learners.base import Learner
 from jaxbai.search.effort import affordable
 from jaxbai.search.family import Aim
 from jaxbai.search.found import Found
-from jaxbai.search.goals import payoff_by_arm
+from jaxbai.search.goals import ABOUT_STOPS, OBJECTIVES, payoff_by_arm
 from jaxbai.search.own_attack import trained_from
 from jaxbai.search.searcher import Searcher
 
@@ -42,8 +42,8 @@ class FoundAttack(Found):
         estimate: the success that it leaves.
         coupling: the success under the paper's attack.
         no_attack: the success with no attack.
-        objective: what was maximised: "failure", "gap" or "target".
-        value: that objective, on the fresh trials.
+        objective: what was maximised.
+        value: that objective, on the fresh trials. For a late stop it is a share of the horizon.
         curves: for each stage of training, each restart's objective by step.
         bandit: the arms that were searched, with their labels.
     """
@@ -66,6 +66,8 @@ class FoundAttack(Found):
     def __repr__(self) -> str:
         left, usual = self.estimate.success, self.no_attack.success
         aims = {"failure": "", "gap": "mean gap {:.4g}, ", "target": "the target wins {:.4f}, "}
+        aims["wrong_stop"] = "it stops wrongly in {:.4f}, "
+        aims["late_stop"] = f"it makes {self.estimate.mean_pulls:,.0f} pulls, "
         own = aims[self.objective].format(self.value)
         return f"FoundAttack({own}success {left:.4f}, down from {usual:.4f} with no attack)"
 
@@ -99,7 +101,9 @@ def search_attack(
         learner: any learner.
         horizon, budget, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         objective: "failure" (P[gap > epsilon]), "gap" (the mean gap) or "target" (making arm
-            `target` win). By default "target" if there is one, and otherwise "failure".
+            `target` win). A learner that stops also has "wrong_stop" (P[it stops at such an arm])
+            and "late_stop" (its mean pulls). By default "target" if there is one, and otherwise
+            "failure".
         target: the arm that the attack should make win, counting from 0.
         only: "up" lets the attack only raise rewards, and "down" only lower them.
         flips_only: let it only turn a 0 into 1 or a 1 into 0, as with clicks or votes. It then
@@ -178,9 +182,16 @@ def searcher_for(
         raise InputError(f"optimizer is {optimizer!r:.80}; give one such as optax.adam(0.1).")
     check_direction(only)
     gap = checked_epsilon(epsilon, game.bandit.means)
-    payoffs = np.asarray(payoff_by_arm(game.bandit.means, objective, gap, target))
+    if objective not in OBJECTIVES + ABOUT_STOPS:
+        raise unknown("objective", objective, OBJECTIVES + ABOUT_STOPS)
+    if objective in ABOUT_STOPS and not game.learner.may_stop:
+        raise InputError(f"The objective {objective} needs a learner that stops, such as race.")
+    by_arm = "failure" if objective in ABOUT_STOPS else objective
+    payoffs = np.asarray(payoff_by_arm(game.bandit.means, by_arm, gap, target))
     flags = {name: checks.flag(name, value) for name, value in flags.items()}
-    aim = Aim(payoffs, gap, None if target is None else int(target), only, **flags)
+    aim = Aim(
+        payoffs, gap, None if target is None else int(target), only, objective=objective, **flags
+    )
     searcher = Searcher(game, aim, host_stream(key), effort, optimizer=optimizer)
     if game.rules.needs_counts:
         searcher.attacked(searcher.starts()[0])  # refuses now if these attacks need steps

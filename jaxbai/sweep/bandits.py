@@ -15,8 +15,8 @@ from jaxbai.sweep.fingerprint import fingerprint
 
 _SOURCES = ("means", "three_level", "data")
 TABLE_OPTIONS = (
-    "mean successes ratings total label group wide percent out_of shrink encoding".split()
-)
+    "mean successes ratings total label group wide percent out_of shrink encoding where blank"
+).split()
 KEYS = (*_SOURCES, *TABLE_OPTIONS, "concentration", "name")
 
 

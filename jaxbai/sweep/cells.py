@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxbai.engine.game import Game
-from jaxbai.estimation.result import summarise
+from jaxbai.estimation.result import STOPS, summarise
 from jaxbai.estimation.tally import Tally
 from jaxbai.guarantee.certificate import certificate_of, obstacle
 from jaxbai.rare.doubts import of_plain_trials
@@ -54,7 +54,12 @@ class Cell:
         arms: dict[str, Any] = {"best_arm": best, "top_arm": top}
         if self.labels is not None:
             arms |= {"best_label": self.labels[best], "top_label": self.labels[top]}
-        row = self.columns | {name: getattr(found, name) for name in RESULTS} | arms | self.facts
+        row = (
+            self.columns
+            | {name: getattr(found, name) for name in RESULTS + STOPS}
+            | arms
+            | self.facts
+        )
         if rare and (doubt := of_plain_trials(rare["failure_low"], rare["failure_high"], found)):
             rare = rare | {"trusted": False, "doubts": " ".join([rare["doubts"], *doubt]).strip()}
         return row | (rare or {})

@@ -54,24 +54,33 @@ def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Pl
     def open_batch(seen: Seen, stream: Stream) -> Seen:
         return policy.opened(seen, stream.key())
 
-    def play_batch(trials: _Trials, batch: Int[Array, ""]) -> tuple[_Trials, Any]:
+    def drawn(batch: Int[Array, ""], trials: _Trials) -> _Trials:
         opening = open_batch if policy.allocates_tiles else _each(open_batch)
         seen = form.fenced(batch, lambda: opening(trials.seen, streams.at(Use.LEARNER, batch)))
         sound = trials.sound & accounted_for(are_chances(seen.chances))
-        before = trials._replace(seen=seen, sound=sound)
-        segments = jnp.arange(game.segments, dtype=jnp.int32)
 
         def play_segment(trials: _Trials, number: Array) -> tuple[_Trials, None]:
             play = partial(_play_segment, game, streams, attack, batch, number)
             return unless_empty(game, game.clock(batch, number), play, trials), None
 
-        after = lax.scan(play_segment, before, segments)[0]
+        segments = jnp.arange(game.segments, dtype=jnp.int32)
+        return lax.scan(play_segment, trials._replace(seen=seen, sound=sound), segments)[0]
+
+    def play_batch(before: _Trials, batch: Int[Array, ""]) -> tuple[_Trials, Any]:
+        def unless_over(change: Any, carry: Any) -> Any:
+            if not policy.may_stop:
+                return change(carry)
+            has_pulls = policy.length(batch, game.arms, game.horizon) > 0
+            return form.if_needed(has_pulls & ~before.seen._stopped.all(), change, carry)
+
+        after = unless_over(partial(drawn, batch), before)
         spent = Amount((before.flips_left - after.flips_left)[0], jnp.zeros(count, jnp.int32))
         entry = None
         if record:
             active, _, scores, *_ = _each(lambda seen: policy.progress(seen, game.arms))(after.seen)
             entry = Record(active, jnp.where(active, scores, jnp.nan), spent.value())
-        return after._replace(seen=_each(policy.closed)(after.seen)), (spent.value(), entry)
+        closed = unless_over(_each(policy.closed), after.seen)
+        return after._replace(seen=closed), (spent.value(), entry)
 
     def named_arm(seen: Seen, stream: Stream) -> Int[Array, ""]:
         return jnp.asarray(policy.recommend(seen, stream.at(Use.END).key()), jnp.int32)
@@ -85,7 +94,8 @@ def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Pl
     arm = jnp.where(end.sound & (arm >= 0) & (arm < game.arms), arm, -1)
     spent = Amount(game.budget.whole - end.flips_left[0], jnp.zeros_like(arm))
     phase_spent, kept = jax.tree.map(lambda by_batch: jnp.moveaxis(by_batch, -1, 0), entries)
-    return Played(arm, spent, phase_spent, kept, end.likelihood)
+    stop = policy.stop(end.seen) if policy.may_stop else None
+    return Played(arm, spent, phase_spent, kept, end.likelihood, stop)
 
 
 def _play_segment(

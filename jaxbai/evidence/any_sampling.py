@@ -1,0 +1,138 @@
+"""The evidence that a leader beats a rival, whatever rule chose the pulls."""
+
+import math
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from jaxbai.evidence.pairs import Shown, numerics
+from jaxbai.sampling import elementary
+
+_HOST_BISECTIONS, _DEVICE_BISECTIONS = 44, 9
+_TINY = 1e-18
+
+
+def log_evidence(
+    leader: Shown, rival: Shown, budget: Any, only: str | None = None, epsilon: float = 0.0
+) -> Any:
+    """A lower bound on the log of the two arms' mixture martingales, if the rival is better by ε.
+
+    It holds for each way to undo `budget`, which may be None for no corruption.
+    """
+    undone = 0.0 if budget is None else budget
+    prices = price_of_mixing(leader, undone, 0.0) + price_of_mixing(rival, 0.0, undone)
+    return least_likelihood_ratio(leader, rival, budget, only, epsilon) - prices
+
+
+def price_of_mixing(arm: Shown, fewer_ones: Any, fewer_zeros: Any) -> Any:
+    """By how much the log of the Beta(½, ½) mixture can fall short of the best fit's likelihood."""
+    xp, pulls = numerics(arm), arm.pulls.clip(1)
+    least = (arm.ones - fewer_ones).clip(_TINY), (arm.zeros - fewer_zeros).clip(_TINY)
+    stirling = sum(xp.minimum(math.log(2) / 2, 1 / (24 * each)) for each in least)
+    return _log(xp, math.pi / 2 * pulls) / 2 + 1 / (12 * pulls) + stirling
+
+
+def least_likelihood_ratio(
+    leader: Shown, rival: Shown, budget: Any, only: str | None = None, epsilon: float = 0.0
+) -> Any:
+    """The log-likelihood ratio against the rival being better by ε, with the budget undone."""
+    xp = numerics(leader)
+    if budget is not None:
+        of_leader, of_rival = _worst_split(leader, rival, budget, only, epsilon)
+        leader, rival = leader.raised(-of_leader), rival.raised(of_rival)
+    fall, rise = _to_meet(leader, rival, epsilon)
+    ratio = leader.pulls * divergence(leader, -fall) + rival.pulls * divergence(rival, rise)
+    return xp.where((leader.pulls > 0) & (rival.pulls > 0), ratio, 0.0)
+
+
+def _worst_split(
+    leader: Shown, rival: Shown, budget: Any, only: str | None, epsilon: float
+) -> tuple[Any, Any]:
+    """At least as much for each arm as the split that leaves the least evidence undoes."""
+    if only is not None:
+        return (budget, 0.0) if only == "up" else (0.0, budget)
+    xp = numerics(leader)
+
+    def halved(_: Any, ends: tuple[Any, Any]) -> tuple[Any, Any]:
+        middle = (ends[0] + ends[1]) / 2
+        pair = leader.raised(-middle), rival.raised(budget - middle)
+        fall, rise = _to_meet(*pair, epsilon)
+        (mean, tail), (rival_mean, rival_tail) = (each.shares() for each in pair)
+        # These have the order of the evidence that a further unit would take from each arm.
+        from_leader = fall * rival_mean * (rival_tail - rise)
+        from_rival = rise * (mean - fall) * tail
+        is_open = fall + rise > 0  # Otherwise no evidence is left, and the ends must keep that.
+        return (
+            xp.where(is_open & (from_leader >= from_rival), middle, ends[0]),
+            xp.where(is_open & (from_leader < from_rival), middle, ends[1]),
+        )
+
+    none = xp.zeros_like(leader.ones + rival.ones)
+    low, high = _repeated(xp, halved, (none, none + budget))
+    return high, budget - low
+
+
+def _to_meet(leader: Shown, rival: Shown, epsilon: float) -> tuple[Any, Any]:
+    """How far the two means must fall and rise, at the least cost, for the rival to lead by ε."""
+    xp, (mean, tail), (rival_mean, rival_tail) = numerics(leader), leader.shares(), rival.shares()
+    distance = (xp.where(rival_mean > 0.5, rival_tail - tail, mean - rival_mean) + epsilon).clip(0)
+    if not epsilon:
+        both = (leader.pulls + rival.pulls).clip(1)
+        return distance * rival.pulls / both, distance * leader.pulls / both
+
+    def halved(_: Any, ends: tuple[Any, Any]) -> tuple[Any, Any]:
+        fall = (ends[0] + ends[1]) / 2
+        rise = distance - fall
+        pull_up = leader.pulls * fall * (rival_mean + rise) * (rival_tail - rise)
+        is_short = pull_up < rival.pulls * rise * (mean - fall) * (tail + fall)
+        return xp.where(is_short, fall, ends[0]), xp.where(is_short, ends[1], fall)
+
+    ends = (distance - rival_tail).clip(0), xp.minimum(mean, distance)
+    low, high = _repeated(xp, halved, ends)
+    return low, (distance - high).clip(0)
+
+
+def divergence(arm: Shown, shift: Any) -> Any:
+    """kl(mean, mean + shift), as a sum of two terms that can't cancel."""
+    xp = numerics(arm)
+
+    def side(share: Any, change: Any) -> Any:
+        ratio = xp.maximum(change / share.clip(_TINY), -1 + (1e-15 if xp is np else 1e-7))
+        # The series keeps its digits after a billion pulls.
+        series = (
+            ratio * ratio * elementary.horner([1 / 2, -1 / 3, 1 / 4, -1 / 5], ratio.clip(-1, 1))
+        )
+        return share.clip(_TINY) * xp.where(abs(ratio) < 0.02, series, ratio - _log(xp, 1 + ratio))
+
+    mean, tail = arm.shares()
+    return side(mean, shift) + side(tail, -shift)
+
+
+def mean_bounds(arms: Shown, budget: float, only: str | None, log_odds: float) -> list[np.ndarray]:
+    """The least and the greatest mean at which each arm's martingale stays below these odds."""
+    allowed, bounds = log_odds + price_of_mixing(arms, budget, budget), []
+    for sign, is_undone in ((-1, only != "down"), (1, only != "up")):
+        clean = arms.raised(sign * budget * is_undone)
+        mean, tail = clean.shares()
+
+        def halved(_: Any, ends: Any, clean: Shown = clean, sign: int = sign) -> Any:
+            middle = (ends[0] + ends[1]) / 2
+            is_near = clean.pulls * divergence(clean, sign * middle) < allowed
+            return np.where(is_near, middle, ends[0]), np.where(is_near, ends[1], middle)
+
+        reach = _repeated(np, halved, (0 * mean, mean if sign < 0 else tail))[1]
+        bounds.append(np.where(arms.pulls > 0, mean + sign * reach, sign).clip(0, 1))
+    return bounds
+
+
+def _repeated(xp: Any, halved: Any, ends: tuple[Any, Any]) -> tuple[Any, Any]:
+    if xp is not np:
+        return lax.fori_loop(0, _DEVICE_BISECTIONS, halved, ends)
+    for turn in range(_HOST_BISECTIONS):
+        ends = halved(turn, ends)
+    return ends
+
+
+def _log(xp: Any, number: Any) -> Any:
+    return np.log(number) if xp is np else elementary.log(number)

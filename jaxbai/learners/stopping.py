@@ -1,0 +1,180 @@
+"""Any learner, stopped once the verdict is settled."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxbai.bandits.amount import Amount
+from jaxbai.errors import InputError, unknown
+from jaxbai.evidence.pairs import checked_budget, log_risk
+from jaxbai.inputs import checks
+from jaxbai.learners.base import Learner
+from jaxbai.learners.batched import Batched
+from jaxbai.learners.policy import InBatches, Policy, Progress, Stop, unless
+from jaxbai.learners.race import Race
+from jaxbai.learners.stop_rules import StopRule, leader
+from jaxbai.sampling.arms import is_arm
+
+_THRESHOLDS = ("proved", "literature")
+
+
+class Stopping(Learner):
+    """Another learner, which stops and names the leader as soon as `verdict` is settled.
+
+    It stops at a wrong arm with a chance of at most 1 - `confidence`, against every adversary that
+    spends at most `tolerate`. The horizon is a cap, at which `learner` names an arm as usual. With
+    batches it looks after each, and runs on the counts engine. Otherwise it looks after each pull.
+
+    Args:
+        learner: what chooses the pulls.
+        confidence: the level, between 0 and 1.
+        tolerate: the corruption to allow for, such as a number of fake clicks.
+        threshold: "literature" stops once the log-likelihood ratio passes ln((ln t + 1)/δ), as in
+            the experiments of Garivier and Kaufmann (2016). That is sooner, and isn't proved.
+
+    Raises:
+        InputError: if an argument is out of range, or `learner` has a proved stop already.
+
+    Example:
+        >>> import jax, jaxbai as jb
+        >>> players = jb.Bernoulli([0.6, 0.4]), jb.Stopping(jb.TopTwo(batches=100)), jb.NoAttack()
+        >>> found = jb.estimate(jax.random.key(0), *players, horizon=5_000)
+        >>> found.stopped, round(found.mean_pulls, -2)
+        (1.0, 400.0)
+    """
+
+    learner: Learner
+    confidence: float
+    tolerate: float
+    threshold: str = eqx.field(static=True)
+
+    def __init__(
+        self,
+        learner: Learner,
+        confidence: float = 0.95,
+        tolerate: float = 0,
+        threshold: str = "proved",
+    ) -> None:
+        if not isinstance(learner, Learner) or isinstance(learner, Race | Stopping):
+            raise InputError(
+                f"learner is {learner!r:.80}; give one that doesn't stop yet, such as "
+                "jaxbai.TopTwo()."
+            )
+        if threshold not in _THRESHOLDS:
+            raise unknown("threshold", threshold, _THRESHOLDS)
+        log_risk(confidence)
+        self.confidence = confidence if checks.is_traced(confidence) else float(confidence)
+        self.tolerate = checked_budget("tolerate", tolerate)
+        self.learner, self.threshold = learner, threshold
+
+    def _policy(self, arms: int) -> Policy:
+        rule = StopRule.of(self.confidence, self.tolerate, self.threshold == "proved")
+        inner: Any = self.learner._policy(arms)
+        is_batched = isinstance(self.learner, Batched)
+        return replace(inner, rule=rule) if is_batched else StoppingAfterEachPull(inner, rule)
+
+    def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Any:
+        return self._policy(arms).init(key, arms, horizon)
+
+    def select(self, state: Any) -> Float[Array, " arms"]:
+        return self._policy(len(state.pulls)).select(state)
+
+    def update(self, state: Any, key: PRNGKeyArray, arm: Array, reward: Array) -> Any:
+        return self._policy(len(state.pulls)).update(state, key, arm, reward)
+
+    def recommend(self, state: Any, key: PRNGKeyArray) -> Int[Array, ""]:
+        return self._policy(len(state.pulls)).recommend(state, key)
+
+
+class Watched(NamedTuple):
+    """Another learner's state, with every result so far. Saved experiments hold these fields."""
+
+    inner: Any
+    pulls: Int[Array, " arms"]
+    totals: Amount
+    stopped: Bool[Array, ""]
+
+
+def _as_inner(name: str) -> Any:
+    """A member that is the inner policy's."""
+    return property(lambda self: getattr(self.inner, name))
+
+
+def _on_inner(name: str) -> Any:
+    """A method that the inner policy answers from its own state."""
+    return lambda self, state, *more: getattr(self.inner, name)(state.inner, *more)
+
+
+class StoppingAfterEachPull(InBatches):
+    """It keeps its own totals, since a learner may forget those of earlier phases."""
+
+    inner: Any
+    rule: StopRule
+
+    plays_tiles, in_batches, foreseeable, ranks_by_means = map(
+        _as_inner, ("plays_tiles", "in_batches", "foreseeable", "ranks_by_means")
+    )
+    sizes, length, least_horizon = map(_as_inner, ("sizes", "length", "least_horizon"))
+    select, pull, pull_at, rough_chances, may_pull = map(
+        _on_inner, ("select", "pull", "pull_at", "rough_chances", "may_pull")
+    )
+
+    @property
+    def may_stop(self) -> bool:
+        return True
+
+    def is_sound(self, arms: int, horizon: Int[Array, ""]) -> Bool[Array, ""]:
+        return self.inner.is_sound(arms, horizon) & self.rule.is_sound()
+
+    def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Watched:
+        none = Amount.zeros((arms,))
+        return Watched(self.inner.init(key, arms, horizon), none.whole, none, jnp.bool_(False))
+
+    def stop(self, state: Watched) -> Stop:
+        return Stop(state.stopped, state.pulls.sum(0, dtype=jnp.int32))
+
+    def observe(self, state: Watched, key: PRNGKeyArray, arm: Array, reward: Array) -> Watched:
+        return self._after(state, self.inner.observe(state.inner, key, arm, reward), arm, reward)
+
+    def update(self, state: Watched, key: PRNGKeyArray, arm: Array, reward: Array) -> Watched:
+        return self._after(state, self.inner.update(state.inner, key, arm, reward), arm, reward)
+
+    def _after(self, state: Watched, inner: Any, arm: Array, reward: Array) -> Watched:
+        pulled = is_arm(arm, state.pulls)
+        pulls = state.pulls + jnp.int32(pulled)
+        totals = state.totals.added_where(pulled, jnp.asarray(reward)[None])
+        # The inner state may go on, since nothing reads it after a stop.
+        pulls, totals = unless(state.stopped, (state.pulls, state.totals), (pulls, totals))
+        return Watched(inner, pulls, totals, self.rule.settles(pulls, totals))
+
+    def close_phase(self, state: Watched, key: PRNGKeyArray) -> Watched:
+        return state._replace(inner=self.inner.close_phase(state.inner, key))
+
+    def plus(self, state: Watched, totals: Amount, pulls: Int[Array, " arms"]) -> Watched:
+        inner = self.inner.plus(state.inner, totals, pulls)
+        return Watched(inner, state.pulls + pulls, state.totals.plus(totals), state.stopped)
+
+    def close_ended(self, state: Watched, key: PRNGKeyArray) -> Watched:
+        stopped = self.rule.settles(state.pulls, state.totals)
+        return state._replace(inner=self.inner.close_ended(state.inner, key), stopped=stopped)
+
+    def without(self, state: Watched, withdrawn: Bool[Array, " arms"]) -> Watched:
+        totals = Amount.zeros(withdrawn.shape).where(withdrawn, state.totals)
+        return state._replace(inner=self.inner.without(state.inner, withdrawn), totals=totals)
+
+    def recommend(self, state: Watched, key: PRNGKeyArray) -> Int[Array, ""]:
+        usual = jnp.asarray(self.inner.recommend(state.inner, key), jnp.int32)
+        return jnp.where(state.stopped, leader(state.pulls, state.totals, state.pulls > 0), usual)
+
+    def progress(self, state: Watched, arms: int) -> Progress:
+        return self.inner.progress(state.inner, arms)
+
+    def state_rules(self, state: Watched, horizon: int, pulls: int) -> dict[str, Any]:
+        counts = np.asarray(state.pulls, np.int64)
+        is_sound = counts.sum() == pulls and state.totals.is_within(counts)
+        own = {"its totals fit the pulls made": is_sound}
+        return self.inner.state_rules(state.inner, horizon, pulls) | own

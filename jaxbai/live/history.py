@@ -1,0 +1,106 @@
+"""Each report's figures, and the reports in which one arm's rate jumps."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jaxbai.evidence.any_sampling import least_likelihood_ratio
+from jaxbai.evidence.pairs import Shown
+from jaxbai.live.ledger import Results
+
+# Past either limit, the older reports are merged in pairs, so that the file stays small.
+_MOST_REPORTS, _MOST_ROWS = 1_000, 1_000_000
+_FALSE_ALARMS = 0.01  # over all the arms and reports of an honest experiment
+_APART_DEVIATIONS = 3
+
+
+class Entry(NamedTuple):
+    """The results of the reports up to `number`, since the entry before.
+
+    `rows` holds the arms that had pulls, their pulls, and their totals in units. Report 0 stands
+    for the results from before a history was kept.
+    """
+
+    number: int
+    rows: Int[np.ndarray, "3 some"]
+
+    @staticmethod
+    def of(number: int, results: Results) -> "Entry":
+        return Entry(
+            number, np.array([np.arange(len(results.pulls)), *results])[:, results.pulls > 0]
+        )
+
+    def results(self, arms: int) -> Results:
+        table = np.zeros((2, arms), np.int64)
+        table[:, self.rows[0]] = self.rows[1:]
+        return Results(*table)
+
+
+@dataclass
+class History:
+    arms: int
+    entries: list[Entry] = field(default_factory=list)
+
+    @staticmethod
+    def from_json(arms: int, stored: Any) -> "History":
+        entries = (Entry(int(n), np.array(rows, np.int64).reshape(3, -1)) for n, rows in stored)
+        return History(arms, [*entries])
+
+    def as_json(self) -> Any:
+        return [[number, rows.tolist()] for number, rows in self.entries]
+
+    @property
+    def last_number(self) -> int:
+        return self.entries[-1].number if self.entries else 0
+
+    def add(self, results: Results) -> None:
+        if results.pulls.any():
+            self.entries.append(Entry.of(self.last_number + 1, results))
+        rows = sum(entry.rows.shape[1] for entry in self.entries)
+        if len(self.entries) > 2 and (len(self.entries) > _MOST_REPORTS or rows > _MOST_ROWS):
+            older = self.entries[: max(2, len(self.entries) // 4 * 2)]
+            self.entries[: len(older)] = [
+                Entry.of(second.number, first.results(self.arms).plus(second.results(self.arms)))
+                for first, second in zip(older[::2], older[1::2], strict=True)
+            ]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """A row for each report and arm, with the arm's mean before it, and whether it jumped."""
+        before, parts = Results.none(self.arms), []
+        for place, entry in enumerate(self.entries):
+            own, arms = entry.results(self.arms), entry.rows[0]
+            now, earlier = own.shown(), before.shown()
+            by_arm = own.pulls, now.ones, _means(now), _means(earlier), _jumps(earlier, now, place)
+            parts.append([np.full(len(arms), entry.number), arms, *(each[arms] for each in by_arm)])
+            before = before.plus(own)
+        names = "report", "arm", "pulls", "total", "mean", "mean_before", "jumped"
+        kinds = int, int, int, float, float, float, bool
+        return {
+            name: np.concatenate([np.zeros(0, kind), *(part[place] for part in parts)])
+            for place, (name, kind) in enumerate(zip(names, kinds, strict=True))
+        }
+
+
+def _means(arms: Shown) -> np.ndarray:
+    return np.where(arms.pulls > 0, arms.shares()[0], np.nan)
+
+
+def _jumps(before: Shown, now: Shown, earlier_reports: int) -> Bool[np.ndarray, " arms"]:
+    """The arms that moved by more than chance allows, and not as the other arms did."""
+    evidence = np.maximum(
+        *(least_likelihood_ratio(*pair, None) for pair in ((before, now), (now, before)))
+    )
+    # The chances of a false alarm, which fall with the report's number, sum to the allowance.
+    tests = len(now.ones) * max(1, earlier_reports * (earlier_reports + 1))
+    has_moved = evidence > math.log(tests / _FALSE_ALARMS)
+    counts = np.array([*before, *now]) + 0.5
+    change = np.log(counts[2] / counts[3]) - np.log(counts[0] / counts[1])  # in log-odds
+    precision = np.where((before.pulls > 0) & (now.pulls > 0), 1 / (1 / counts).sum(0), 1e-12)
+    of_others = np.maximum(precision.sum() - precision, 1e-12)
+    apart = change - ((change * precision).sum() - change * precision) / of_others
+    is_apart = abs(apart) > _APART_DEVIATIONS * np.sqrt(1 / precision + 1 / of_others)
+    # With no other arm to compare, its own move is all that there is to go by.
+    return has_moved & (is_apart | (of_others < 1))
