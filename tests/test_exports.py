@@ -1,6 +1,7 @@
 """Exports in the shapes that users have. The tables in cases/ are made up."""
 
 import json
+import sys
 import warnings
 from pathlib import Path
 
@@ -290,3 +291,59 @@ def test_stars_are_out_of_five(command):
 def test_a_long_cell_in_an_unused_column(tmp_path):
     (tmp_path / "long.csv").write_text(f'rate,text\n0.5,"{"x" * 200_000}"\n0.25,y\n')
     assert jb.load_bandit(tmp_path / "long.csv", mean="rate").means.tolist() == [0.5, 0.25]
+
+
+def test_graded_scores_get_a_warning_and_can_be_shrunk():
+    options = {"mean": "score", "group": "model"}
+    with pytest.warns(InputWarning, match="shrink"):
+        raw = jb.load_bandit(CASES / "graded_log.csv", **options)
+    shrunk = jb.load_bandit(CASES / "graded_log.csv", **options, shrink=True)
+    np.testing.assert_allclose(raw.means, [1, 0.92, 1 / 3], 1e-6)
+    lucky, steady, _ = np.asarray(raw.means - shrunk.means)
+    assert lucky > steady > 0 and shrunk.means[2] > raw.means[2]
+
+
+def test_blanks_are_refused_until_they_are_explained():
+    options = {"successes": "Link clicks", "total": "Impressions", "group": "Ad name"}
+    with pytest.raises(jb.InputError, match="blank=0"):
+        jb.load_bandit(CASES / "blank_zero.csv", **options)
+    means = jb.load_bandit(CASES / "blank_zero.csv", **options, blank=0).means
+    np.testing.assert_allclose(means, [60 / 5_100, 40 / 5_000], 1e-6)
+
+
+def test_where_keeps_rows_by_their_values():
+    table = pd.DataFrame({"test": [7, 7, 8, 9], "ad": list("abab"), "rate": [0.1, 0.2, 0.3, 0.4]})
+    for where, means in (({"test": 7}, [0.1, 0.2]), ({"Test": ["8", 9.0]}, [0.3, 0.4])):
+        np.testing.assert_allclose(
+            jb.load_bandit(table, mean="rate", where=where).means, means, 1e-6
+        )
+    with pytest.raises(jb.InputError, match="test"):
+        jb.load_bandit(table, mean="rate", where={"test": 6})
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "jsonl"])
+def test_other_formats_read_as_the_csv_does(suffix, tmp_path):
+    table = pd.DataFrame({"ad": ["NA", "007", "Total"], "n": [300, 700, 1000], "won": [30, 7, 37]})
+    path = tmp_path / f"ads.{suffix.upper()}"
+    with path.open("wb") as file:
+        if suffix == "jsonl":
+            table.to_json(file, orient="records", lines=True)
+        elif suffix == "xlsx":
+            table.to_excel(file, index=False, startrow=2, engine="openpyxl")
+        else:
+            table.to_parquet(file)
+    bandit = jb.load_bandit(path, successes="won", total="n", label="ad")
+    assert bandit.labels == ("NA", "007")
+    np.testing.assert_allclose(bandit.means, [0.1, 0.01], 1e-6)
+    path.write_bytes(b"{not a table")
+    with pytest.raises(jb.InputError, match="save it again"):
+        jb.load_bandit(path, mean="won")
+
+
+def test_json_lines_and_a_missing_package(tmp_path, monkeypatch):
+    bandit = jb.load_bandit(CASES / "items.jsonl", mean="correct", group="model")
+    assert (bandit.labels, bandit.means.tolist()) == (("fir", "oak"), [1, 0.5])
+    pd.DataFrame({"rate": [0.1]}).to_excel(tmp_path / "ads.xlsx")
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(jb.InputError, match="pip install openpyxl"):
+        jb.load_bandit(tmp_path / "ads.xlsx", mean="rate")

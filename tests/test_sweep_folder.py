@@ -56,9 +56,9 @@ def test_a_csv_file_that_was_cut_short_loses_nothing(name, tmp_path):
     data = path.read_bytes()
     for length in (0, 50, data.index(b"\n") + 1, data.rindex(b"\n", 0, -1) + 1, len(data) - 9):
         path.write_bytes(data[:length])
-        pd.testing.assert_frame_equal(jb.load_results(tmp_path), whole)
+        pd.testing.assert_frame_equal(jb.load_results(tmp_path)[whole.columns], whole)
     path.unlink()
-    pd.testing.assert_frame_equal(jb.load_results(tmp_path), whole)
+    pd.testing.assert_frame_equal(jb.load_results(tmp_path)[whole.columns], whole)
 
 
 def test_reading_a_folder_imports_nothing_that_it_names(tmp_path):

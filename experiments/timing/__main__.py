@@ -13,6 +13,7 @@ from timing import (
     rates,
     real_data,
     scaling,
+    stopping,
     sweeps,
 )
 
@@ -23,6 +24,7 @@ SECTIONS = {
     "horizon": scaling.with_horizon,
     "memory": scaling.memory_with_trials,
     "guarantee": guarantee.against_trials,
+    "stopping": stopping.with_pulls_and_arms,
     "log": real_data.long_log,
     "live": real_data.live_batch,
     "steps": rates.steps_engine,

@@ -106,6 +106,9 @@ def _text(experiment: LiveState, found: Verdict, with_history: bool) -> str:
         if experiment.phases > 1:
             end = f"ends at {experiment.phase_end:,}"
             lines.append(f"Phase {experiment.phase} of {experiment.phases} {end}.")
+    lines += ["The pulls that a withdrawn arm would have had count as made."] * bool(
+        experiment.withdrawn.any()
+    )
     history = experiment.reports()
     lines += [str(found)] * bool(experiment.pulls) + _jumps(history) + ["", _standings(experiment)]
     if with_history and len(history):

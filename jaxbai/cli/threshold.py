@@ -39,9 +39,7 @@ def _text(found: Threshold) -> str:
         f"success     {found.estimate.success:.4f} at that budget, for a level of {found.level:g}",
         _certified(found),
     ]
-    if found.guarantee is None:
-        lines.append("guarantee   none: Theorem 4.1 doesn't cover this game")
-    else:
+    if found.guarantee is not None:
         lines.append(
             f"guarantee   {found.guarantee:,.6g}: below it Theorem 4.1 promises the best arm"
         )

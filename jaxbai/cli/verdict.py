@@ -10,7 +10,7 @@ import numpy as np
 from jaxbai.cli.game import entry_from, verdict_fields
 from jaxbai.data.load import observe
 from jaxbai.errors import InputError
-from jaxbai.evidence.verdict import Verdict, verdict
+from jaxbai.evidence.verdict import Verdict, are_even, verdict
 from jaxbai.storage.writing import check_folder, check_replaceable
 
 _MOST_SHOWN = 20
@@ -58,7 +58,7 @@ def _text(found: Verdict, picture: Path | None) -> str:
         )
     if len(arms) > _MOST_SHOWN:
         lines.append(f"... and {len(arms) - _MOST_SHOWN:,} more; --json lists them all.")
-    if not (found.settled or found.equal_chances):
+    if not (found.settled or found.equal_chances) and are_even(found.pulls):
         lines.append("\nIf the pulls were split evenly at random, --equal-chances is sharper.")
     return "\n".join(lines) + f"\n\nDrew {picture}." * bool(picture)
 

@@ -63,9 +63,10 @@ def _worst_split(
         from_leader = fall * rival_mean * (rival_tail - rise)
         from_rival = rise * (mean - fall) * tail
         is_open = fall + rise > 0  # Otherwise no evidence is left, and the ends must keep that.
+        lower_more = (from_leader >= from_rival) & (mean > 0)
         return (
-            xp.where(is_open & (from_leader >= from_rival), middle, ends[0]),
-            xp.where(is_open & (from_leader < from_rival), middle, ends[1]),
+            xp.where(is_open & lower_more, middle, ends[0]),
+            xp.where(is_open & ~lower_more, middle, ends[1]),
         )
 
     none = xp.zeros_like(leader.ones + rival.ones)

@@ -65,10 +65,13 @@ class Verdict:
         """
         return f"arm {arm}" if self.labels is None else one_line(self.labels[arm])[:60]
 
+    def _counted(self, budget: float) -> str:
+        unit = "fake click" if self.only == "up" else "corrupted reward"
+        return f"{budget:,.12g} {unit}" + "s" * (budget != 1)
+
     def __str__(self) -> str:
         leader, level = self.name(self.leader), f"{100 * self.confidence:.10g}%"
-        unit = "fake clicks" if self.only == "up" else "corrupted rewards"
-        despite = f", even with {self.budget:,.10g} {unit}" * bool(self.budget)
+        despite = f", even with {self._counted(self.budget)}" * bool(self.budget)
         if self.settled:
             claim = f"is within {self.epsilon:g} of the best" if self.epsilon else "is the winner"
             lines = [f"Settled: {leader} {claim}, at {level} confidence{despite}."]
@@ -78,13 +81,13 @@ class Verdict:
             rivals = [self.name(arm) for arm in self.contenders[1 : 1 + _MOST_NAMED]]
             more = len(self.contenders) - 1 - len(rivals)
             listed = ", ".join(rivals) + f" and {more:,} more" * (more > 0)
-            given = f", given {self.budget:,.10g} {unit}" * bool(self.budget)
+            given = f", given {self._counted(self.budget)}" * bool(self.budget)
             doubt = f"{leader} leads, but {listed} may be better"
             lines = [f"Not settled at {level} confidence{given}: {doubt}."]
         if self.survives is not None and len(self.pulls) > 1:
-            lines.append(f"Its lead stays proved with up to {self.survives:,} {unit}.")
+            lines.append(f"Its lead stays proved with up to {self._counted(self.survives)}.")
         if self.overturned_by is not None:
-            lines.append(f"It would take {self.overturned_by:,} {unit} to change the leader.")
+            lines.append(f"It would take {self._counted(self.overturned_by)} to change the leader.")
         return "\n".join(lines)
 
 
@@ -139,8 +142,12 @@ def verdict(
     if labels is not None and len(labels) != len(arms.ones):
         raise InputError(f"labels has {len(labels):,} names; give one for each arm.")
     leader = int(np.where(arms.pulls > 0, arms.shares()[0], -1).argmax())
-    if checks.flag("equal_chances", equal_chances):
-        _check_even(arms.pulls)
+    if checks.flag("equal_chances", equal_chances) and not are_even(arms.pulls):
+        raise InputError(
+            f"The arms have from {arms.pulls.min():,.0f} to {arms.pulls.max():,.0f} pulls, which "
+            "equal chances wouldn't give. Leave out equal_chances (--equal-chances) and, if the "
+            "split should be even, find out why it isn't."
+        )
     comparisons = Comparisons.with_leader(arms, leader, equal_chances, arms.pulls >= 0)
     return judged(arms, leader, comparisons, labels, budget, confidence, only, epsilon)
 
@@ -262,11 +269,6 @@ def _checked(pulls: np.ndarray, totals: np.ndarray) -> Shown:
     return Shown(totals, pulls - totals)
 
 
-def _check_even(pulls: ByArm) -> None:
-    share = pulls.mean()
-    if abs(np.sqrt(pulls) - math.sqrt(share)).max() * 2 > _UNEQUAL_DEVIATIONS:
-        raise InputError(
-            f"The arms have from {pulls.min():,.0f} to {pulls.max():,.0f} pulls, which equal "
-            "chances wouldn't give. Leave out equal_chances (--equal-chances) and, if the split "
-            "should be even, find out why it isn't."
-        )
+def are_even(pulls: ByArm) -> bool:
+    """Whether equal chances could have given these pulls."""
+    return bool(abs(np.sqrt(pulls) - math.sqrt(pulls.mean())).max() * 2 <= _UNEQUAL_DEVIATIONS)

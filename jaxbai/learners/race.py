@@ -18,10 +18,8 @@ from jaxbai.learners.stop_rules import StopRule
 from jaxbai.sampling.arms import best_arm
 from jaxbai.sampling.bits import Stream
 
-_GROWTH, _LEAST_PULLS_AN_ARM = (
-    20,
-    4,
-)  # A batch adds a twentieth to the pulls so far, if that is more.
+_LEAST_PULLS_AN_ARM = 4
+_GROWTH = 20  # A batch adds a twentieth to the pulls so far, if that is more.
 _FIRST_LIVE_PULLS_AN_ARM = 250
 
 

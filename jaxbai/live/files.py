@@ -31,6 +31,7 @@ from jaxbai.storage.reading import read_text
 from jaxbai.storage.writing import write_atomically
 
 FORMAT, VERSION = "jaxbai experiment", 4
+_CLASS_SETTINGS = "_open", "_allocates_tiles"
 _RESTORE = "Restore it from a copy."
 _DAMAGE = (
     ValueError,
@@ -160,9 +161,7 @@ def _checksum(fields: dict[str, Any]) -> int:
 
 def _description(learner: Learner) -> dict[str, str]:
     """Saved experiments hold this text, so it must not follow changes to any library's reprs."""
-    names = (
-        name for name in learner.__dataclass_fields__ if name not in ("_open", "_allocates_tiles")
-    )  # type: ignore[attr-defined]
+    names = (name for name in learner.__dataclass_fields__ if name not in _CLASS_SETTINGS)
     fields = {name: _as_text(getattr(learner, name)) for name in names if hasattr(learner, name)}
     has_modules = any(isinstance(value, eqx.Module) for value in vars(learner).values())
     inner = {"its numbers": digest(learner)} if has_modules else {}

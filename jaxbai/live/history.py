@@ -14,7 +14,7 @@ from jaxbai.live.ledger import Results
 # Past either limit, the older reports are merged in pairs, so that the file stays small.
 _MOST_REPORTS, _MOST_ROWS = 1_000, 1_000_000
 _FALSE_ALARMS = 0.01  # over all the arms and reports of an honest experiment
-_APART_DEVIATIONS = 3
+_APART_DEVIATIONS, _COMMON_DEVIATIONS = 3, 2
 
 
 class Entry(NamedTuple):
@@ -100,7 +100,7 @@ def _jumps(before: Shown, now: Shown, earlier_reports: int) -> Bool[np.ndarray, 
     change = np.log(counts[2] / counts[3]) - np.log(counts[0] / counts[1])  # in log-odds
     precision = np.where((before.pulls > 0) & (now.pulls > 0), 1 / (1 / counts).sum(0), 1e-12)
     of_others = np.maximum(precision.sum() - precision, 1e-12)
-    apart = change - ((change * precision).sum() - change * precision) / of_others
-    is_apart = abs(apart) > _APART_DEVIATIONS * np.sqrt(1 / precision + 1 / of_others)
-    # With no other arm to compare, its own move is all that there is to go by.
-    return has_moved & (is_apart | (of_others < 1))
+    common = ((change * precision).sum() - change * precision) / of_others
+    others_moved = common * np.sign(change) > _COMMON_DEVIATIONS / np.sqrt(of_others)
+    is_apart = abs(change - common) > _APART_DEVIATIONS * np.sqrt(1 / precision + 1 / of_others)
+    return has_moved & (is_apart | ~others_moved)

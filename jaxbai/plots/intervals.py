@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxbai.errors import InputError
 from jaxbai.evidence.verdict import Verdict
 from jaxbai.plots.style import axes_or_new, colour, legend, literal, tidy
 
@@ -23,11 +24,16 @@ def verdict_intervals(found: Verdict, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
 
+    Raises:
+        InputError: if `found` isn't a verdict.
+
     Example:
         >>> import jaxbai as jb
         >>> jb.plots.verdict_intervals(jb.verdict([900, 900], [90, 40])).get_xlabel()
         'Mean reward, with intervals that hold together at 95%'
     """
+    if not isinstance(found, Verdict):
+        raise InputError(f"found is {found!r:.80}; give the result of jaxbai.verdict.")
     ax = axes_or_new(ax)
     arms = np.argsort(-np.nan_to_num(found.means, nan=-1), kind="stable")[:_MOST_ARMS]
     kinds = {
