@@ -71,7 +71,7 @@ def test_wrong_verdicts_are_rare_at_any_look(name):
             pulls = np.bincount(experiment.select_batch(100), minlength=3)
             totals = rng.binomial(pulls, [0.0101, 0.01, 0.01])
             added = min(fakes, pulls[1] - totals[1])
-            experiment.update_totals(pulls, totals + [0, added, 0])
+            experiment.update_totals(pulls, totals + np.array([0, added, 0]))
             fakes, found = fakes - added, experiment.verdict(3, 0.9, "up")
             ever |= found.settled and found.leader != 0
         wrong += ever
@@ -91,12 +91,12 @@ def test_extra_pulls_count_only_for_a_learner_that_ranks_by_means():
         experiment = jb.Experiment(learner, 2, 2_000, seed=0)
         pulls = np.bincount(experiment.select_batch(2_000))
         with pytest.raises(jb.InputError, match="outstanding"):
-            experiment.update_totals(pulls + [200, 0], [0, 0])
+            experiment.update_totals(pulls + np.array([200, 0]), [0, 0])
         if not accepts:
             with pytest.raises(jb.InputError, match="outstanding"):
-                experiment.update_totals(pulls + [1, 0], [0, 0])
+                experiment.update_totals(pulls + np.array([1, 0]), [0, 0])
             continue
-        more = pulls + [90, 0]
+        more = pulls + np.array([90, 0])
         experiment.update_totals(more, more * [0.5, 0.51])
         assert experiment.done and experiment.recommend() == 1
         assert experiment.standings().pulls.tolist() == more.tolist()
@@ -118,6 +118,17 @@ def test_a_withdrawn_arm_is_never_pulled_or_named_again(name, tmp_path):
         assert play(experiment, rates, rng)[3] == 0
     found = experiment.verdict()
     assert (experiment.recommend(), found.contenders) == (1, [1])
+
+
+@pytest.mark.parametrize("learner", [jb.Race(), jb.Funnel(), jb.Race(tolerate=10**4)])
+def test_an_arm_that_only_a_withdrawn_one_has_beaten_is_still_in_contention(learner):
+    experiment = jb.Experiment(learner, 3, 5_000, seed=0)
+    while experiment.standings().active.all() and experiment.pulls < 4_000:
+        pulls = np.bincount(experiment.select_batch(60), minlength=3)
+        experiment.update_totals(pulls, pulls * np.array([0.5, 0.42, 0.39]))
+    experiment.withdraw(0)
+    found = experiment.verdict(0)
+    assert not found.settled and found.contenders == [1, 2]
 
 
 def test_withdrawing_from_the_command_line(command, tmp_path):

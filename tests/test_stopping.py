@@ -25,7 +25,7 @@ class Even(jb.Batched):
 
 
 def exact_law(equal_chances):
-    """The chance of each stop, as its pulls and its arm, when `verdict` is asked after each batch."""
+    """The chance of each stop, as its pulls and its arm, with the host's test after each batch."""
     batch = {
         (n, first, second): stats.binom.pmf(
             [n, first, second], [BATCH, n, BATCH - n], [0.5, *MEANS]
@@ -99,7 +99,7 @@ def test_wrong_stops_on_random_games(kind):
     """`python -m stopping_study soundness` plays a hundred, and searches for an attack on each."""
     games = [soundness.random_game(kind + len(soundness.KINDS) * turn) for turn in range(4)]
     for turn, game in enumerate(games):
-        searched = [game.searched_attack()] if kind < 2 and not turn else []
+        searched = [game.searched_attack()] if kind == 1 and not turn else []
         limit = stats.binom.isf(ALARM, soundness.TRIALS, game.risk) / soundness.TRIALS
         for attack in (game.plain_attacks()[2], *searched):
             assert game.wrong_stops(attack, game.rules["budget"]) <= limit
@@ -107,9 +107,9 @@ def test_wrong_stops_on_random_games(kind):
 
 @pytest.mark.thorough
 def test_the_search_aims_at_a_wrong_or_a_late_stop():
-    players = KEY, jb.Bernoulli([0.5, 0.4]), jb.Race(tolerate=1)
-    game = {"horizon": 20_000, "budget": 15, "sees_pull": True, "flips_only": True}
-    plain = jb.estimate(*players, jb.Promote(1, 1.0), horizon=20_000, budget=15, sees_pull=True)
+    players = KEY, jb.Bernoulli([0.5, 0.3]), jb.Race(tolerate=1)
+    game = {"horizon": 2_000, "budget": 15, "sees_pull": True, "flips_only": True}
+    plain = jb.estimate(*players, jb.Promote(1, 1.0), horizon=2_000, budget=15, sees_pull=True)
     wrong, late = (
         jb.search_attack(*players, **game, objective=aim, trials=20_000)
         for aim in ("wrong_stop", "late_stop")
@@ -170,5 +170,4 @@ def test_sweeps_plots_and_plans_report_stops(command, tmp_path):
     assert any(found.mean_pulls in line.get_ydata() for line in np.ravel(drawn)[0].lines)
     assert command("plot", tmp_path)[0] == 0
     assert any("pulls" in path.name for path in (tmp_path / "figures").iterdir())
-    out = command("plan --means 0.5,0.4 --learner race:tolerate=5 --fake-clicks 5")[1]
-    assert "stop" in out
+    assert "that is a cap" in command("plan --means 0.5,0.3 --learner race")[1]

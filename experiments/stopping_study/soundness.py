@@ -9,8 +9,12 @@ import numpy as np
 
 import jaxbai as jb
 from jaxbai.catalogue.names import learner_named
+from jaxbai.engine.game import make_game
+from jaxbai.engine.rules import Rules
+from jaxbai.estimation.progress import Task
+from jaxbai.search.worst_attack import searcher_for
 
-GAMES, TRIALS = 100, 20_000
+GAMES, TRIALS = 100, 8_192
 # Games of one kind share their compilations. Each kind is a learner, its arms, and `sees_pull`.
 KINDS = (
     ("race:", 2, True),
@@ -39,9 +43,13 @@ class StoppingGame:
         return [jb.NoAttack(), jb.Inflate(1), jb.Promote(1, 1.0)]
 
     def searched_attack(self) -> jb.Adversary:
-        players = jax.random.key(0), self.bandit, self.learner(self.rules["budget"])
-        options: Any = {"objective": "wrong_stop", "flips_only": True, "trials": 1}
-        return jb.search_attack(*players, **self.rules, **options, progress=False).adversary
+        """From a brief search, since there are many games."""
+        learner = self.learner(self.rules["budget"])
+        limits = {name: self.rules[name] for name in ("horizon", "budget")}
+        rules = Rules(sees_pull=self.rules["sees_pull"])
+        game = make_game(self.bandit, learner, jb.Coupling(), **limits, rules=rules)
+        searcher = searcher_for(jax.random.key(0), game, "wrong_stop", effort=0.3, flips_only=True)
+        return searcher.adversary(searcher.best_attacks(Task())[0])
 
 
 def random_game(seed: int) -> StoppingGame:

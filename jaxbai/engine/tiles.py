@@ -37,11 +37,9 @@ _MEASURED_TRIALS = 128
 def tile_size(game: Game, record: bool = False) -> int:
     """A power of two, so that a tile never straddles a 32-bit word of the trial number."""
     fits = 1 << max(0, (_MOST_TILE_BYTES // _trial_bytes(game, record)).bit_length() - 1)
-    if (
-        game.engine == "steps"
-        and game.on_cpu
-        and (game.learner.plays_tiles or game.adversary.reads_luck)
-    ):
+    reads_all = game.engine == "steps" and (game.learner.plays_tiles or game.adversary.reads_luck)
+    # A tile plays on until its last trial has stopped.
+    if game.on_cpu and (reads_all or game.learner.may_stop):
         fits = min(fits, _MOST_CACHED_TRIALS)
     return min(
         _MOST_SLOW_TRIALS if game.slow_trials else _MOST_TRIALS, fits, game.largest_tile or fits

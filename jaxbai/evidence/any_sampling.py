@@ -21,14 +21,14 @@ def log_evidence(
     It holds for each way to undo `budget`, which may be None for no corruption.
     """
     undone = 0.0 if budget is None else budget
-    prices = price_of_mixing(leader, undone, 0.0) + price_of_mixing(rival, 0.0, undone)
+    prices = price_of_mixing(leader, undone) + price_of_mixing(rival, undone)
     return least_likelihood_ratio(leader, rival, budget, only, epsilon) - prices
 
 
-def price_of_mixing(arm: Shown, fewer_ones: Any, fewer_zeros: Any) -> Any:
+def price_of_mixing(arm: Shown, budget: Any) -> Any:
     """By how much the log of the Beta(½, ½) mixture can fall short of the best fit's likelihood."""
     xp, pulls = numerics(arm), arm.pulls.clip(1)
-    least = (arm.ones - fewer_ones).clip(_TINY), (arm.zeros - fewer_zeros).clip(_TINY)
+    least = (arm.ones - budget).clip(_TINY), (arm.zeros - budget).clip(_TINY)
     stirling = sum(xp.minimum(math.log(2) / 2, 1 / (24 * each)) for each in least)
     return _log(xp, math.pi / 2 * pulls) / 2 + 1 / (12 * pulls) + stirling
 
@@ -112,7 +112,7 @@ def divergence(arm: Shown, shift: Any) -> Any:
 
 def mean_bounds(arms: Shown, budget: float, only: str | None, log_odds: float) -> list[np.ndarray]:
     """The least and the greatest mean at which each arm's martingale stays below these odds."""
-    allowed, bounds = log_odds + price_of_mixing(arms, budget, budget), []
+    allowed, bounds = log_odds + price_of_mixing(arms, budget), []
     for sign, is_undone in ((-1, only != "down"), (1, only != "up")):
         clean = arms.raised(sign * budget * is_undone)
         mean, tail = clean.shares()

@@ -178,12 +178,6 @@ class Comparisons:
         both, lead = (Shown(*map(combined, first, second)) for combined in (np.add, np.subtract))
         return equal_chances.log_evidence(both, lead, *allowed_for)
 
-    @property
-    def chances_to_err(self) -> int:
-        """The best arm can lose to each other one. Each withdrawal makes a new arm the best."""
-        arms = len(self.remaining)
-        return max(1, sum(range(int(self.remaining.sum()) - 1, arms)))
-
 
 def judged(
     arms: Shown,
@@ -200,7 +194,7 @@ def judged(
     epsilon = float(checks.between("epsilon", epsilon, 0, 0.99))
     if only not in (None, "up", "down"):
         raise unknown("value of only", only, ("up", "down"))
-    means, needed = arms.shares()[0], math.log(comparisons.chances_to_err) - risk
+    means, needed = arms.shares()[0], math.log(max(len(arms.ones) - 1, 1)) - risk
     order = np.argsort(-means, kind="stable")
     rivals = order[(order != leader) & comparisons.remaining[order]]
 

@@ -161,6 +161,11 @@ class LiveState:
                 "experiment without it."
             )
         self.withdrawn = self.withdrawn | (np.arange(self.arms.count) == arm)
+        # To have been beaten by this arm no longer rules another out.
+        if self.looks is not None and (self.active | self.withdrawn).all():
+            self.looks.add(Results.none(self.arms.count), self.active)
+        else:
+            self.looks = None
         self._give_up_withdrawn()
         self._pass_withdrawn()
 

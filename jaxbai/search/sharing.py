@@ -13,13 +13,14 @@ from jaxbai.engine.game import Game
 from jaxbai.engine.padding import can_pad, padded
 from jaxbai.search.family import Attack
 
-_MOST_ROWS = 2_048  # arms × phases
+_MOST_PHASES, _MOST_ROWS = 128, 2_048  # The rows are arms × phases.
 _LEAST_PHASES, _SEGMENTS = 8, 8
 _BY_PHASE = "act", "down", "up", "flips", "is_on"
 
 
 def is_small(game: Game) -> bool:
-    return game.engine == "counts" and 0 < game.arms * game.phases <= _MOST_ROWS
+    is_brief = 0 < game.phases <= _MOST_PHASES and game.arms * game.phases <= _MOST_ROWS
+    return game.engine == "counts" and is_brief
 
 
 def room_for_phases(game: Game) -> int:
