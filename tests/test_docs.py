@@ -42,24 +42,19 @@ def test_the_manual_covers_every_public_name():
     assert [name for name in names if not re.search(rf"`(\w+\.)*{name}\b", manual)] == []
 
 
-@pytest.mark.parametrize(
-    "learner",
-    [
-        pytest.param(" --learner sr", marks=pytest.mark.thorough),
-        pytest.param("", marks=pytest.mark.slow),
-    ],
-)
-def test_the_commands_of_the_worked_example(learner, tmp_path):
-    """Ranking every learner is slow, so CI plans only for the one that the page goes on with."""
+@pytest.mark.thorough
+def test_the_commands_of_the_worked_example(tmp_path):
     page = text_of(ROOT / "docs" / "ads.md")
     script = "\n".join([f'jaxbai() {{ "{sys.executable}" -m jaxbai "$@"; }}', *SHELL.findall(page)])
-    script = script.replace("jaxbai plan", "jaxbai plan" + learner)
     printed = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, text=True)
     row = re.compile(r"^(\S+) +([\d,]+) +([\d,]+)$", re.MULTILINE)
     shown, found = (
         {name: [int(x.replace(",", "")) for x in pulls] for name, *pulls in row.findall(text)}
         for text in (page, printed)
     )
-    assert len(found) == (1 if learner else len(shown))
+    assert len(found) == len(shown)
     assert all(pulls == pytest.approx(shown[name], rel=0.03) for name, pulls in found.items())
-    assert "at least 0.95" in printed and "The winner is Spring sale." in printed
+    before, after, _ = re.findall(r"^```text\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert before in printed and after in printed
+    pulls = re.search(r"^pulls +([\d,]+) on average", printed, re.MULTILINE)[1]
+    assert int(pulls.replace(",", "")) == pytest.approx(111_000, rel=0.02)

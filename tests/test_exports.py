@@ -156,7 +156,7 @@ def test_a_stated_total_settles_a_row_that_sums_the_others(load):
         ((CASES / "event_log.csv").read_text(), {"mean": "click"}, "a log.*group='item'"),
         ("click\n" + "0\n1\n" * 20, {"mean": "click"}, "looks like a log"),
         ("ad,click\nRed,1\nred,0", {"mean": "click", "group": "ad"}, "line 3.*'Red'"),
-        ("ad,click\ncaf\xe9,1\ncafe\u0301,0", {"mean": "click", "group": "ad"}, "spell them alike"),
+        ("ad,click\nred,1\nred.,0", {"mean": "click", "group": "ad"}, "spell them alike"),
         ("ad,click\nred,1\n,0", {"mean": "click", "group": "ad"}, "line 3.*needs its arm"),
         ("ad,n\nred,5\nred,0", {"successes": "n", "group": "ad"}, "give total"),
         ("rate\n75\n60", {"mean": "rate"}, "option percent"),
@@ -347,3 +347,9 @@ def test_json_lines_and_a_missing_package(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(jb.InputError, match="pip install openpyxl"):
         jb.load_bandit(tmp_path / "ads.xlsx", mean="rate")
+
+
+def test_an_accent_is_the_same_in_either_form():
+    log = pd.DataFrame({"ad": ["caf\xe9", "tea", "cafe\u0301"], "click": [1, 0, 0]})
+    bandit = jb.load_bandit(log, mean="click", group="ad")
+    assert (bandit.labels, bandit.means.tolist()) == (("caf\xe9", "tea"), [0.5, 0])

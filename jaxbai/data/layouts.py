@@ -1,6 +1,7 @@
 """From a sheet to what was observed of each arm: a row for each, many rows, or a column."""
 
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -114,7 +115,9 @@ def _each_row(
 
 def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
     """The arms come in the order of their first rows."""
-    number = {name: index for index, name in enumerate(dict.fromkeys(group.cells))}
+    # An accent may be stored as part of its letter or apart from it, and looks the same.
+    composed = {cell: unicodedata.normalize("NFC", cell) for cell in dict.fromkeys(group.cells)}
+    number = {name: index for index, name in enumerate(dict.fromkeys(composed.values()))}
     if "" in number:
         raise group.error_at("", "every row needs its arm's name, so fill it in or delete the row")
     if len(number) > MAX_ARMS:
@@ -122,10 +125,10 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
             f"{group.name!r} has {len(number):,} values; the limit is {MAX_ARMS:,} arms."
         )
     spellings: dict[str, str] = {}
-    for name in number:
-        if (other := spellings.setdefault(loose(name), name)) != name:
-            raise group.error_at(name, f"another row has {other!r}, so spell them alike or apart")
-    arm = np.fromiter(map(number.__getitem__, group.cells), int, len(group.cells))
+    for cell, name in composed.items():
+        if (other := spellings.setdefault(loose(name).removesuffix("."), name)) != name:
+            raise group.error_at(cell, f"another row has {other!r}, so spell them alike or apart")
+    arm = np.fromiter((number[composed[cell]] for cell in group.cells), int, len(group.cells))
     firsts = np.unique(arm, return_index=True)[1]
     totals, views = np.bincount(arm, rows.totals), np.bincount(arm, rows.views)
     # A day's conversions may come from an earlier day's views, so only the sums must agree.

@@ -76,7 +76,7 @@ class Sheet:
         keys, column = {_value_key(str(each)) for each in values}, self.column(name)
         fits = {cell: _value_key(cell) in keys for cell in dict.fromkeys(column.cells)}
         if not any(fits.values()):
-            raise unknown(f"value of {column.name!r}", str(wanted), [*fits][:20])
+            raise unknown(f"value of {column.name!r}", ", ".join(map(str, values)), [*fits][:20])
         # A row with too many cells may have its value in another column, so it stays to be refused.
         is_long = (any(map(str.strip, row[len(self.header) :])) for row in self.rows)
         return self.only([fits[x] or long for x, long in zip(column.cells, is_long, strict=True)])
@@ -149,7 +149,7 @@ def read_sheet(
     elif path.suffix.lower() in WORKBOOKS:
         sheet = _from_workbook(path, names)
     else:
-        sheet = _from_frame(read_frames(path, encoding), str(path))
+        sheet = _from_frame(read_frames(path, encoding), str(path), first_row=1)
     for name, wanted in where.items() if sheet.rows and where else ():
         sheet = sheet.matching(name, wanted)
     if not sheet.rows:
@@ -173,7 +173,7 @@ def name_key(name: str) -> str:
     return "" if words == ["unnamed:", "0"] else "_".join(words)
 
 
-def _from_frame(frame: Any, source: str) -> Sheet:
+def _from_frame(frame: Any, source: str, first_row: int = 0) -> Sheet:
     import pandas as pd  # It is slow to import, and files don't need it.
 
     if not isinstance(frame, pd.DataFrame):
@@ -184,7 +184,9 @@ def _from_frame(frame: Any, source: str) -> Sheet:
     text = frame.astype(str).where(frame.notna(), "").to_numpy(object).tolist()
     typed = (place for place, kind in enumerate(frame.dtypes) if kind.kind in "iuf")
     header, rows = tuple(map(str, frame.columns)), list(map(tuple, text))
-    sheet = Sheet(source, "", header, range(len(rows)), rows, frozenset(typed))
+    sheet = Sheet(
+        source, "", header, range(first_row, first_row + len(rows)), rows, frozenset(typed)
+    )
     return sheet.only(["".join(row).strip() for row in rows])
 
 

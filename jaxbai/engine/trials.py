@@ -76,7 +76,7 @@ def run_trial(
             same law. "auto" takes counts wherever it applies.
         cost: a step costs the "max" of the arms' corruptions, or their "sum".
         sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
-            and Shroff (2019). Theorem 4.1 doesn't cover that.
+            and Shroff (2019).
         record: also return each phase's active arms, scores and spend.
 
     Returns:
@@ -130,7 +130,7 @@ def simulate(
             same law. "auto" takes counts wherever it applies.
         cost: a step costs the "max" of the arms' corruptions, or their "sum".
         sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
-            and Shroff (2019). Theorem 4.1 doesn't cover that.
+            and Shroff (2019).
         record: also return each phase's active arms, scores and spend.
 
     Returns:

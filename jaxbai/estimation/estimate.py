@@ -50,7 +50,7 @@ def estimate(
             same law. "auto" takes counts wherever it applies.
         cost: a step costs the "max" of the arms' corruptions, or their "sum".
         sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
-            and Shroff (2019). Theorem 4.1 doesn't cover that.
+            and Shroff (2019).
         record: also count the phase in which the best arm was lost, and each phase's spend.
         progress: show a progress bar. By default, only on a terminal.
 
