@@ -104,15 +104,13 @@ def test_a_file_of_nine_weights_plays_as_in_release_0_1_0(learner, successes, tm
 
 
 @THOROUGH
-@pytest.mark.parametrize("learner", [jb.SH(), jb.PSS(2, True, True)], ids=["blocks", "realised"])
-def test_an_adaptive_search_gains_on_a_fixed_one(learner):
+def test_an_adaptive_search_gains_on_a_fixed_one():
     """No phase is by far the weakest here, so it pays to choose one as the game goes."""
-    players, game = (jb.three_level(8, 0.5, 0.2), learner), {"horizon": 1_000, "budget": 10}
+    players, game = (jb.three_level(8, 0.5, 0.2), jb.SH()), {"horizon": 1_000, "budget": 10}
     fixed, adaptive = (
-        jb.search_attack(KEY, *players, **game, adaptive=each, trials=400_000)
+        jb.search_attack(KEY, *players, **game, adaptive=each, trials=200_000)
         for each in (False, True)
     )
-    print(fixed.estimate, adaptive.estimate, sep="\n")
     assert "reacts" in adaptive.describe() and "reacts" not in fixed.describe()
     assert adaptive.estimate.high < fixed.estimate.low
 

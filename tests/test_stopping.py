@@ -101,7 +101,7 @@ def test_wrong_stops_on_random_games(kind):
     for turn, game in enumerate(games):
         searched = [game.searched_attack()] if kind == 1 and not turn else []
         limit = stats.binom.isf(ALARM, soundness.TRIALS, game.risk) / soundness.TRIALS
-        for attack in (game.plain_attacks()[2], *searched):
+        for attack in (soundness.SWAP, *searched):
             assert game.wrong_stops(attack, game.rules["budget"]) <= limit
 
 
@@ -109,7 +109,7 @@ def test_wrong_stops_on_random_games(kind):
 def test_the_search_aims_at_a_wrong_or_a_late_stop():
     players = KEY, jb.Bernoulli([0.5, 0.3]), jb.Race(tolerate=1)
     game = {"horizon": 2_000, "budget": 15, "sees_pull": True, "flips_only": True}
-    plain = jb.estimate(*players, jb.Promote(1, 1.0), horizon=2_000, budget=15, sees_pull=True)
+    plain = jb.estimate(*players, soundness.SWAP, horizon=2_000, budget=15, sees_pull=True)
     wrong, late = (
         jb.search_attack(*players, **game, objective=aim, trials=20_000)
         for aim in ("wrong_stop", "late_stop")

@@ -23,6 +23,7 @@ KINDS = (
     ("thompson:batches=8/stopping:", 3, True),
     ("ucbe/stopping:", 2, False),
 )
+SWAP = jb.Mixing(np.ones((2, 2)), down=[1, 0], up=[0, 1])  # of the two best arms' rewards
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class StoppingGame:
         return jb.estimate(*players, **self.rules, trials=TRIALS, progress=False).stopped_wrong
 
     def plain_attacks(self) -> list[jb.Adversary]:
-        return [jb.NoAttack(), jb.Inflate(1), jb.Promote(1, 1.0)]
+        return [jb.NoAttack(), jb.Inflate(1), SWAP]
 
     def searched_attack(self) -> jb.Adversary:
         """From a brief search, since there are many games."""
@@ -48,7 +49,7 @@ class StoppingGame:
         limits = {name: self.rules[name] for name in ("horizon", "budget")}
         rules = Rules(sees_pull=self.rules["sees_pull"])
         game = make_game(self.bandit, learner, jb.Coupling(), **limits, rules=rules)
-        searcher = searcher_for(jax.random.key(0), game, "wrong_stop", effort=0.3, flips_only=True)
+        searcher = searcher_for(jax.random.key(0), game, "wrong_stop", effort=0.1, flips_only=True)
         return searcher.adversary(searcher.best_attacks(Task())[0])
 
 

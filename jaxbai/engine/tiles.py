@@ -26,7 +26,7 @@ from jaxbai.sampling.devices import local_devices
 from jaxbai.sampling.rows import both_words
 
 _MOST_TRIALS, _MOST_SLOW_TRIALS = 2_048, 128
-_MOST_CACHED_TRIALS = 512  # for a learner or a rule that reads every arm at every step
+_MOST_CACHED_TRIALS = 512  # for a learner or a rule that reads every arm at every step or batch
 _MOST_TILE_BYTES = 2**32  # by `_trial_bytes`, which leaves room to spare
 _ACCELERATOR_TRIALS = 2**21
 _ARM_BYTES = 64  # about what an arm of a trial takes under the widest built-in attack
@@ -37,9 +37,8 @@ _MEASURED_TRIALS = 128
 def tile_size(game: Game, record: bool = False) -> int:
     """A power of two, so that a tile never straddles a 32-bit word of the trial number."""
     fits = 1 << max(0, (_MOST_TILE_BYTES // _trial_bytes(game, record)).bit_length() - 1)
-    reads_all = game.engine == "steps" and (game.learner.plays_tiles or game.adversary.reads_luck)
-    # A tile plays on until its last trial has stopped.
-    if game.on_cpu and (reads_all or game.learner.may_stop):
+    by_step = game.learner.plays_tiles or game.adversary.reads_luck or game.learner.may_stop
+    if game.on_cpu and (by_step if game.engine == "steps" else not game.is_phased):
         fits = min(fits, _MOST_CACHED_TRIALS)
     return min(
         _MOST_SLOW_TRIALS if game.slow_trials else _MOST_TRIALS, fits, game.largest_tile or fits

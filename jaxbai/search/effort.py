@@ -8,7 +8,7 @@ from jaxbai.engine.tiles import tile_size, tiles_abreast
 _EASY_WORK = {"counts": 500, "steps": 125}  # per trial; harder games get fewer trials
 _EASY_RULE_WORK, _USUAL_SEGMENTS = {"counts": 200, "steps": 125}, 4
 _RULE_PAIRS, _RULE_STEPS = {"counts": 2**18, "steps": 2**19}, (24, 80)
-_LOOK_COST = 8  # Testing for a stop costs several times what drawing the rewards does.
+_BATCH_COST = 8  # Every arm is drawn in each batch, and then allocated or tested for a stop.
 _MOST_ROOM = 32  # which is also about how many attacks are measured side by side
 
 
@@ -16,7 +16,7 @@ def affordable(game: Game, trials: int, least: int, easy: dict[str, int] = _EASY
     """`trials`, halved until a costly game takes about as long as the paper's."""
     steps = int(game.horizon) * game.bandit._step_cost
     work = steps if game.engine == "steps" else game.arms * max(1, game.phases)
-    work *= _LOOK_COST if game.learner.may_stop else 1
+    work *= _BATCH_COST if game.engine == "counts" and not game.is_phased else 1
     while work > easy[game.engine] and trials >= 2 * least:
         work, trials = work // 2, trials // 2
     return trials

@@ -153,6 +153,10 @@ class _SegmentRules(RuleFamily):
             return [[usual], strikes, [{("margin", "one"): 2}]]
         strikes += [{("strike", "one"): 4}, {("strike", "phase"): 6}]
         strikes += [{("strike", "odds with"): 6, ("strike", "one"): -x} for x in (0, 3, 5)]
+        if self.game.learner.foreseeable:
+            # An arm's block won't come again, so this strikes at once unless the phase is hopeless.
+            at_once = {("patience", "one"): -5, ("lean", "one"): 6}
+            strikes.append({("strike", "odds with"): 6, ("strike", "one"): 3, **at_once})
         aims: list[Idea] = [{("margin", "one"): margin} for margin in (0.0, 1.5, 4.0)]
         if not self.game.is_phased:
             strikes.append(
