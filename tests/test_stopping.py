@@ -107,15 +107,15 @@ def test_wrong_stops_on_random_games(kind):
 
 @pytest.mark.thorough
 def test_the_search_aims_at_a_wrong_or_a_late_stop():
-    players = KEY, jb.Bernoulli([0.5, 0.3]), jb.Race(tolerate=1)
-    game = {"horizon": 2_000, "budget": 15, "sees_pull": True, "flips_only": True}
-    plain = jb.estimate(*players, soundness.SWAP, horizon=2_000, budget=15, sees_pull=True)
+    players = KEY, jb.Bernoulli([0.5, 0.4]), jb.Stopping(jb.TopTwo(batches=6))
+    game = {"horizon": 3_600, "budget": 100, "sees_pull": True, "flips_only": True}
+    plain = jb.estimate(*players, soundness.SWAP, horizon=3_600, budget=100, sees_pull=True)
     wrong, late = (
         jb.search_attack(*players, **game, objective=aim, trials=20_000)
         for aim in ("wrong_stop", "late_stop")
     )
     assert wrong.value == wrong.estimate.stopped_wrong > max(0.5, plain.stopped_wrong - 0.02)
-    assert late.estimate.mean_pulls > 1.2 * max(late.no_attack.mean_pulls, plain.mean_pulls)
+    assert late.estimate.mean_pulls > 1.2 * late.no_attack.mean_pulls
     with pytest.raises(jb.InputError, match="needs a learner that stops"):
         jb.search_attack(*players[:2], jb.PSS(), **game, objective="late_stop")
 

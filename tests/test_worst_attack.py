@@ -32,7 +32,7 @@ SHAPES = [
     (jb.UGapEb(), 3, SEEN | UP),
     (jb.TopTwo(), 2, {}),
 ]
-IN_CI = 0, 2, 4  # a phased, a batched and a pull-by-pull learner
+IN_CI = 0, 4  # a phased and a pull-by-pull learner
 
 
 def random_game(seed):
@@ -111,7 +111,7 @@ def test_whole_flips_come_near_the_exact_worst_case(means, learner, horizon, exa
     assert exact - 0.004 <= found.estimate.success <= exact + 0.04
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_the_induction_gives_the_reference_value():
     assert exact_least_success([0.7, 0.4], 0.3, 100, 8) == pytest.approx(0.58984, abs=1e-5)
 

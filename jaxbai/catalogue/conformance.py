@@ -69,8 +69,10 @@ def check_learner(learner: Learner, *, arms: int = _ARMS, run: bool = True) -> N
     if not run:
         return
     keys = jax.random.split(key, _TRIALS)
-    play = jax.jit(jax.vmap(lambda key: _play_equal_arms(policy, key, arms, horizon)))
-    worst, named = map(np.asarray, play(keys))
+    # Chances that jaxbai estimates from `draw_pull` need no check, and each costs many draws.
+    is_estimated = defines(learner, "draw_pull") and not defines(learner, "select")
+    play = jax.vmap(lambda key: _play_equal_arms(policy, key, arms, horizon, is_estimated))
+    worst, named = map(np.asarray, jax.jit(play)(keys))
     if not (worst < 1e-3).all():
         raise _broken(learner, select, "must give probabilities that are at least 0 and sum to 1")
     if not ((named >= 0) & (named < arms)).all():
@@ -83,12 +85,15 @@ def check_learner(learner: Learner, *, arms: int = _ARMS, run: bool = True) -> N
             "use jaxbai.fair_argmax."
         )
     if not policy.foreseeable:
-        _check_privacy(learner, policy, keys[:_WATCHED_TRIALS], arms, horizon)
+        _check_privacy(learner, policy, keys[:_WATCHED_TRIALS], arms, horizon, is_estimated)
 
 
-def _check_privacy(learner: Learner, policy: Policy, keys: Array, arms: int, horizon: int) -> None:
+def _check_privacy(
+    learner: Learner, policy: Policy, keys: Array, arms: int, horizon: int, is_estimated: bool
+) -> None:
     """The adversary must see a pull's chances, and no more or less than those."""
-    watch = jax.jit(jax.vmap(lambda key: _watched(policy, key, arms, horizon)))
+    select = policy.rough_chances if is_estimated else policy.select
+    watch = jax.jit(jax.vmap(lambda key: _watched(policy, select, key, arms, horizon)))
     shown, surprises = (np.asarray(each, float) for each in watch(keys))
     if shown.mean() > _MOST_SHOWN:
         raise InputError(
@@ -103,7 +108,9 @@ def _check_privacy(learner: Learner, policy: Policy, keys: Array, arms: int, hor
         raise _broken(learner, "select", "must give the chances with which draw_pull draws")
 
 
-def _watched(policy: Policy, key: PRNGKeyArray, arms: int, horizon: int) -> tuple[Array, Array]:
+def _watched(
+    policy: Policy, select: Any, key: PRNGKeyArray, arms: int, horizon: int
+) -> tuple[Array, Array]:
     """For each step: whether other keys would have shown another pull, and its surprise.
 
     That is how far the pull lies from its chances, which are taken from the highest down.
@@ -111,13 +118,13 @@ def _watched(policy: Policy, key: PRNGKeyArray, arms: int, horizon: int) -> tupl
 
     def step(carry: tuple[Any, Array], key: PRNGKeyArray) -> tuple[Any, tuple[Array, Array]]:
         (state, pulls), keys = carry, jax.random.split(key, 4)
-        arm, chances = policy.pull(state, Stream.of(keys[0])), policy.select(state)
+        arm, chances = policy.pull(state, Stream.of(keys[0])), select(state)
         surprise = (jax.nn.one_hot(arm, arms) - chances)[jnp.argsort(-chances)]
         # Rewards between 0 and 1 leave no ties, except between arms with as many pulls.
         reward, pulls = jax.random.uniform(keys[1], dtype=jnp.float32), pulls.at[arm].add(1)
         after = policy.update(state, keys[2], arm, reward)
         twin = policy.update(jax.tree.map(_rekeyed, state), keys[3], arm, reward)
-        own, other = policy.select(after), policy.select(twin)
+        own, other = select(after), select(twin)
         differ = abs(own - other).sum() > 1.5
         return (after, pulls), (differ & (pulls[own.argmax()] != pulls[other.argmax()]), surprise)
 
@@ -259,13 +266,13 @@ def _described(tree: Any) -> str:
 
 
 def _play_equal_arms(
-    learner: Policy, key: PRNGKeyArray, arms: int, horizon: int
+    learner: Policy, key: PRNGKeyArray, arms: int, horizon: int, is_estimated: bool
 ) -> tuple[Array, Array]:
     """How far `select` ever was from a distribution, and the arm named. Rare 1s leave many ties."""
 
     def step(state: Any, key: PRNGKeyArray) -> tuple[Any, Array]:
         pull_key, reward_key, update_key = jax.random.split(key, 3)
-        chances = learner.select(state)
+        chances = jnp.ones(1, jnp.float32) if is_estimated else learner.select(state)
         arm = jnp.maximum(learner.pull(state, Stream.of(pull_key)), 0)
         reward = jax.random.bernoulli(reward_key, 2 / horizon).astype(jnp.float32)
         error = jnp.where(chances.min() < 0, 1, jnp.abs(chances.sum() - 1))

@@ -35,12 +35,12 @@ def engine_bias(game: Game) -> float:
     return SAMPLER_BIAS * math.sqrt(game.arms) + 2 * game.rounding_effect()
 
 
-def effective_trials(trials: int, bias: float) -> float:
+def effective_trials(trials: Any, bias: float) -> Any:
     """How many exact trials these are worth. However many they are, that is below 1/bias²."""
-    return trials / max(1, 1 + trials * bias**2 - _HARMLESS**2)
+    return trials / np.maximum(1, 1 + trials * bias**2 - _HARMLESS**2)
 
 
-def rates(counts: Any, trials: int, bias: float = 0.0) -> Rates:
+def rates(counts: Any, trials: Any, bias: float = 0.0) -> Rates:
     """Clopper-Pearson intervals from the effective trials. They hold even for counts of 0."""
     worth = effective_trials(trials, bias) / trials
     hits, misses = (worth * np.asarray(each, float) for each in (counts, trials - counts))
