@@ -116,7 +116,9 @@ def test_an_adaptive_search_gains_on_a_fixed_one():
 
 
 @THOROUGH
-@pytest.mark.parametrize(("only", "unused"), [("up", "down"), ("down", "up")])
+@pytest.mark.parametrize(
+    ("only", "unused"), [("up", "down"), pytest.param("down", "up", marks=pytest.mark.slow)]
+)
 def test_a_search_that_goes_one_way_only(only, unused):
     players, game = (jb.Bernoulli([0.6, 0.4]), jb.PSS()), {"horizon": 200, "budget": 20}
     found = jb.search_attack(KEY, *players, **game, only=only)

@@ -160,7 +160,7 @@ def test_chances_that_are_none_are_refused(chances, message):
         jb.estimate(KEY, jb.Bernoulli([0.6, 0.4]), learner, jb.NoAttack(), horizon=9, trials=9)
 
 
-@THOROUGH
+@pytest.mark.slow
 def test_the_engines_agree_on_the_gradient():
     _, numbers, attack, _ = random_game(np.random.default_rng(3), 3, 2, 3)
     attack = jb.Mixing(

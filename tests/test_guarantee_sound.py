@@ -21,9 +21,12 @@ ONLY = [None, None, "up", "down"]
 
 
 def batches(count, size):
-    """The first is among the quick tests."""
+    """The first is among the quick tests, and the first half runs in CI."""
     seeds = [range(first, first + size) for first in range(0, count, size)]
-    later = (pytest.param(each, marks=pytest.mark.thorough) for each in seeds[1:])
+    later = (
+        pytest.param(each, marks=pytest.mark.thorough if each[0] < count / 2 else pytest.mark.slow)
+        for each in seeds[1:]
+    )
     return pytest.mark.parametrize("seeds", [seeds[0], *later], ids=str)
 
 

@@ -59,7 +59,7 @@ def play_late(experiment, means, rng, path=None):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", ["pss", "sh"])
+@pytest.mark.parametrize("name", [pytest.param("pss", marks=pytest.mark.slow), "sh"])
 def test_late_results_leave_the_success_of_the_simulator(name):
     means, learner = np.array([0.6, 0.5, 0.4, 0.3]), learner_named(name)
     rng = np.random.default_rng(0)

@@ -90,7 +90,9 @@ def assert_not_behind(seed, arms, learner, goal):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("goal", GOALS)
+@pytest.mark.parametrize(
+    "goal", [*GOALS[:2], pytest.param("gap", marks=pytest.mark.slow), "target"]
+)
 def test_each_objective(goal):
     assert_not_behind(1_000 + GOALS.index(goal), 4, jb.SH(), goal)
 

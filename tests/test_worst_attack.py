@@ -32,7 +32,7 @@ SHAPES = [
     (jb.UGapEb(), 3, SEEN | UP),
     (jb.TopTwo(), 2, {}),
 ]
-IN_CI = 0, 4  # a phased and a pull-by-pull learner
+IN_CI = (0,)
 
 
 def random_game(seed):

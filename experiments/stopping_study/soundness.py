@@ -1,6 +1,7 @@
 """Wrong stops on seeded random games, under a searched attack and under plain ones."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,10 +71,10 @@ def random_game(seed: int) -> StoppingGame:
     return StoppingGame(name, jb.Bernoulli(means), rng.choice([0.05, 0.2, 0.5]), rules)
 
 
-def report() -> None:
+def report(seeds: Iterable[int] = range(GAMES)) -> None:
     """Each game's wrong stops over their limit. The last column tolerates nothing, as a control."""
     print("seed  learner                        best mean    horizon  C  risk plain search control")
-    for seed in sorted(range(GAMES), key=lambda seed: seed % len(KINDS)):
+    for seed in sorted(seeds, key=lambda seed: seed % len(KINDS)):
         game = random_game(seed)
         budget, attacks = game.rules["budget"], [*game.plain_attacks(), game.searched_attack()]
         *plain, searched = (game.wrong_stops(each, budget) / game.risk for each in attacks)

@@ -147,7 +147,7 @@ def design_learner(
         >>> import jax, jaxbai as jb
         >>> bandit, game = jb.Bernoulli([0.6, 0.4]), dict(horizon=200, budget=10)
         >>> jb.design_learner(jax.random.key(0), [bandit], **game).name
-        'phased:realised=true'
+        'phased:blocks=true'
     """
     bandits, budgets = _listed("bandits", bandits), _listed("budget", budget)
     if (count := len(bandits) * len(budgets)) > MAX_DESIGN_CASES:

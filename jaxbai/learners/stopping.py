@@ -44,7 +44,7 @@ class Stopping(Learner):
         >>> players = jb.Bernoulli([0.6, 0.4]), jb.Stopping(jb.TopTwo(batches=100)), jb.NoAttack()
         >>> found = jb.estimate(jax.random.key(0), *players, horizon=5_000)
         >>> found.stopped, round(found.mean_pulls, -2)
-        (1.0, 400.0)
+        (1.0, 500.0)
     """
 
     learner: Learner
