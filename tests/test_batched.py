@@ -219,7 +219,8 @@ def test_a_gamma_draw_inverts_its_cdf():
 def exact_chances(a, b):
     laws = stats.beta(a, b)
     levels = stats.norm.cdf(np.linspace(-6, 6, 1_201))
-    nodes = np.unique(laws.ppf(levels[:, None]))[:, None]
+    nodes = np.unique(laws.ppf(levels[:, None]))
+    nodes = nodes[np.isfinite(nodes), None]  # SciPy 1.14 fails to find a few of them.
     logs = np.log(np.maximum(laws.cdf(nodes), 1e-300))
     return integrate.trapezoid(np.exp(logs.sum(1)[:, None] - logs), np.exp(logs), axis=0)
 

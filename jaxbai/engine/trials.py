@@ -155,7 +155,7 @@ def simulate(
     outermost = not (checks.is_traced((key, game)) or checks.under_jit())
     trials = checks.whole("trials", trials, 1, _MOST_SIMULATED)
     play, sizes = _simulator(outermost and form.on_cpu()), (trials, bool(record))
-    refuse_hidden_gradient(_NO_GRADIENT, lambda game: play(key, game, *sizes), game)
+    refuse_hidden_gradient(_NO_GRADIENT, lambda game: _simulator(False)(key, game, *sizes), game)
     return play(key, game, *sizes)
 
 
