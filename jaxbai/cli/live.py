@@ -106,9 +106,8 @@ def _text(experiment: LiveState, found: Verdict, with_history: bool) -> str:
         if experiment.phases > 1:
             end = f"ends at {experiment.phase_end:,}"
             lines.append(f"Phase {experiment.phase} of {experiment.phases} {end}.")
-    lines += ["The pulls that a withdrawn arm would have had count as made."] * bool(
-        experiment.withdrawn.any()
-    )
+    if experiment.withdrawn.any():
+        lines.append("The pulls that a withdrawn arm would have had count as made.")
     history = experiment.reports()
     lines += [str(found)] * bool(experiment.pulls) + _jumps(history) + ["", _standings(experiment)]
     if with_history and len(history):

@@ -19,8 +19,8 @@ _BY_PHASE = "act", "down", "up", "flips", "is_on"
 
 
 def is_small(game: Game) -> bool:
-    is_brief = 0 < game.phases <= _MOST_PHASES and game.arms * game.phases <= _MOST_ROWS
-    return game.engine == "counts" and is_brief
+    fits = 0 < game.phases <= _MOST_PHASES and game.arms * game.phases <= _MOST_ROWS
+    return game.engine == "counts" and fits
 
 
 def room_for_phases(game: Game) -> int:
