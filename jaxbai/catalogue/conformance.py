@@ -199,7 +199,7 @@ def check_adversary(adversary: Adversary, *, arms: int = _ARMS, run: bool = True
         return state, wish.amounts if isinstance(wish, Shifts) else wish
 
     inputs = jax.random.split(key, _HORIZON), jnp.arange(_HORIZON, dtype=jnp.int32)
-    if np.isnan(lax.scan(step, adversary.init(key, bandit.means), inputs)[1]).any():
+    if jnp.isnan(lax.scan(step, adversary.init(key, bandit.means), inputs)[1]).any():
         raise _broken(adversary, "corrupt", "gave NaN, which would count as no corruption")
 
 

@@ -23,7 +23,7 @@ def phase_lines(spent: Float[np.ndarray, " phases"], details: Callable[[int], st
         return [f"It spends {spent[0]:,.1f} on average.{details(0)}"]
     lines = [
         f"Phase {phase + 1}: spends {spent[phase]:,.1f} on average.{details(phase)}"
-        for phase in busy[:_MOST_PHASES]
+        for phase in busy[:_MOST_PHASES].tolist()
     ]
     if len(busy) > _MOST_PHASES:
         lines.append(f"It also spends in {len(busy) - _MOST_PHASES} later phases.")
