@@ -17,7 +17,7 @@ Find the attack that hurts the learner most, and prove that none is worse:
 
 Where to look next, with `help(jaxbai.NAME)`:
 
-    Bandits      Bernoulli, three_level, Ratings, Beta, Custom, load_bandit
+    Bandits      Bernoulli, three_level, Ratings, Beta, Gaussian, Custom, Prior, load_bandit
     Learners     Funnel, Phased, PSS, SH, SR, UP, CR, P1, UCBE, UGapEb, Thompson, TopTwo,
                  Race, Stopping, or subclass Batched or Learner
     Attacks      NoAttack, Coupling, Inflate, Mixing, Split and others, or subclass Adversary

@@ -15,6 +15,8 @@ from .bandits.base import Bandit as Bandit
 from .bandits.bernoulli import Bernoulli as Bernoulli, three_level as three_level
 from .bandits.beta import Beta as Beta
 from .bandits.custom import Custom as Custom
+from .bandits.gaussian import Gaussian as Gaussian
+from .bandits.prior import Prior as Prior
 from .bandits.ratings import Ratings as Ratings
 from .catalogue.conformance import (
     check_adversary as check_adversary,
@@ -31,9 +33,9 @@ from .engine.game import Record as Record
 from .engine.trials import Outcome as Outcome, run_trial as run_trial, simulate as simulate
 from .errors import InputError as InputError, InputWarning as InputWarning, SlowRun as SlowRun
 from .estimation.estimate import estimate as estimate
-from .estimation.interval import Rates as Rates
+from .estimation.interval import Means as Means, Rates as Rates
 from .estimation.paired import Comparison as Comparison, compare as compare
-from .estimation.result import Estimate as Estimate
+from .estimation.result import Checkpoints as Checkpoints, Estimate as Estimate
 from .evidence.verdict import Verdict as Verdict, verdict as verdict
 from .guarantee.certificate import Certificate as Certificate, certify as certify
 from .learners.base import Learner as Learner

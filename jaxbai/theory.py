@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import refuse_prior
 from jaxbai.bandits.tolerance import Epsilon, epsilon_as_gap
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
@@ -417,6 +418,9 @@ def experiment_budget(means: Any, horizon: int, lam: float, *, printed: bool = F
 
 def _ranked(means: Any) -> np.ndarray:
     """The means in falling order, in the precision that they came in."""
+    refuse_prior("A theorem", means)
+    if isinstance(means, Bandit) and not means.bounded:
+        raise InputError("The paper's theorems are for rewards in [0, 1]; give such arms.")
     means = means.means if isinstance(means, Bandit) else means
     checked = checks.probabilities("means", means)
     if checked.ndim != 1 or not 1 <= checked.size <= MAX_ARMS:

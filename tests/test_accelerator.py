@@ -5,7 +5,7 @@
 
 import numpy as np
 import pytest
-from support import KEY, REFERENCE, assert_matches_row, bandit_of
+from support import KEY, REFERENCE, assert_matches_row, assert_same_law, bandit_of
 
 import jaxbai as jb
 from jaxbai.catalogue.names import attack_named, learner_named
@@ -73,6 +73,17 @@ def test_the_paper_s_first_cell():
     players = bandit_of(row), learner_named(row["learner"]), attack_named(row["attack"])
     game = {name: row[name] for name in ("horizon", "budget")}
     assert_matches_row(jb.estimate(KEY, *players, **game, trials=100_000), row)
+
+
+@pytest.mark.thorough
+def test_gaussian_arms_in_bands_and_stages(monkeypatch):
+    """Forty arms are drawn several rows at a time. The answer is that of the CPU's steps engine."""
+    monkeypatch.setattr(runner, "_SHORT_RUN", 0)
+    players = KEY, jb.Gaussian(np.linspace(0, 2, 40)), jb.PSS(8, realised=True), jb.Promote(35, 1)
+    game = {"horizon": 160, "budget": 50, "trials": 8_192}
+    found = jb.estimate(*players, **game)
+    monkeypatch.undo()
+    assert_same_law(found.arm_counts, jb.estimate(*players, **game, engine="steps").arm_counts)
 
 
 @pytest.mark.slow

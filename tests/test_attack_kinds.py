@@ -12,6 +12,8 @@ from scipy import stats
 from support import KEY, assert_close, assert_law, assert_same_law
 
 import jaxbai as jb
+from jaxbai.adversaries.gaussian_segment_rule import GaussianSegmentRule
+from jaxbai.adversaries.gaussian_step_rule import GaussianStepRule
 from jaxbai.adversaries.segment_rule import SegmentRule
 from jaxbai.adversaries.step_rule import StepRule
 from jaxbai.search.description import describe
@@ -131,13 +133,22 @@ KINDS = {
     "segment_rule": jb.DecideTies(segment_rule("step", target=3, size=0.5), losers=2),
     "step_rule": step_rule("down", True, True),
     "sized": jb.Mixing([[0, 0], [1, 0]], [1, 0], [0, 1], size=0.25),
+    "gaussian_step_rule": GaussianStepRule(np.eye(5, 13), 1, None, "down", 0.25, False),
+    "gaussian_segment_rule": GaussianSegmentRule(
+        np.eye(6, 20), 2, 1, None, 0.5, 2, [3, 1], "step", False, 4, True, False
+    ),
 }
+
+
+def stored_file(name):
+    [path] = STORED.glob(f"{name}_attack_*.json")
+    return path
 
 
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_is_saved_loaded_and_described(name, tmp_path):
     jb.save_attack(tmp_path / "a.json", KINDS[name], BANDIT, jb.SH())
-    for path in (tmp_path / "a.json", STORED / f"{name}_attack_4.json"):
+    for path in (tmp_path / "a.json", stored_file(name)):
         assert jb.load_attack(path, BANDIT, jb.SH()) == KINDS[name]
     words = describe(KINDS[name], np.array([1.0, 2.0]), (4, 2), BANDIT)
     assert "Phase 2: spends 2.0" in words
@@ -148,7 +159,7 @@ def test_each_kind_is_saved_loaded_and_described(name, tmp_path):
     ("name", "junk"), [*product(KINDS, ["x", [[1], 2], {}, -2.5, float("nan")])]
 )
 def test_junk_in_any_field_is_refused(name, junk, tmp_path):
-    fields = json.loads((STORED / f"{name}_attack_4.json").read_text())
+    fields = json.loads(stored_file(name).read_text())
     damaged = [fields | {each: junk} for each in fields.keys() - {"notes"}]
     damaged += [fields | {"ties": fields["ties"] | {each: junk}} for each in fields["ties"] or ()]
     for each in damaged:

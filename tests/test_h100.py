@@ -3,6 +3,8 @@
 import pytest
 from timing import h100
 
+from jaxbai.sweep.bandits import bandit_from
+
 pytestmark = pytest.mark.h100
 
 
@@ -45,3 +47,8 @@ def test_a_gradient(estimator):
 @pytest.mark.parametrize("learner", ["thompson:batches=10", "toptwo:batches=10"])
 def test_batches_never_wait(learner):
     assert_never_waits(h100.of_simulate(learner, 32, 2**18))
+
+
+def test_gaussian_arms_from_a_prior_never_wait():
+    prior = bandit_from({"normal_prior": [8, 0, 1], "sd": 1}, None)
+    assert_never_waits(h100.of_simulate("pss:u=8", 8, 2**18, prior))

@@ -99,7 +99,7 @@ def test_a_closed_pipe_loses_no_figure(command, tmp_path, buffering):
     jb.run_sweep(spec | dict(trials=10), tmp_path)
     assert into_a_closed_pipe(command, "plot", tmp_path, buffering=buffering) == (141, "")
     drawn = {path.stem for path in (tmp_path / "figures").iterdir()}
-    assert drawn == {"along_horizon", "along_budget", "budget_by_horizon"}
+    assert drawn == {"along_horizon", "along_budget", "budget_by_horizon", "results_table"}
 
 
 @pytest.mark.thorough

@@ -101,8 +101,36 @@ def test_the_latex_table(command, tmp_path):
     lines = command("table --label pss A&B", tmp_path)[1].splitlines()
     assert lines[0] == r"\begin{tabular}{llcc}"
     assert lines[3] == r"Bandit & Budget C & A\&B & SH, cumulative \\"
-    assert lines[6] == r"50\% off\_ & 5 & 72.3 (69.4--75.1) & 72.3 (69.4--75.1) \\"
-    assert lines[7] == r"{[}\textbackslash{}input\{x\}] & 0 & 100.0 (99.6--100.0) &  \\"
+    assert lines[6] == r"50\% off\_ & 5" + r" & {\bfseries\boldmath 72.3 (69.4--75.1)}" * 2 + r" \\"
+    assert lines[7] == r"{[}\textbackslash{}input\{x\}] & 0 & $>$99.6 &  \\"
+
+
+def test_the_latex_table_marks_the_best_and_those_that_cannot_be_told_from_it():
+    success, low, high = rates(100_000 - np.array([3, 0, 40, 30_000]), 100_000)
+    table = results([0])[[True, False, False, False] * 4].assign(attack="none", learner=[*"abcd"])
+    table = table.assign(success=success, low=low, high=high, mean_gap=1e-3 * (1 - success))
+    table = table.assign(gap_low=1e-3 * (1 - high), gap_high=1e-3 * (1 - low))
+
+    def cells(show):
+        row = jb.plots.latex_table(table, show=show).splitlines()[5].removesuffix(r" \\")
+        return row.replace(r"{\bfseries\boldmath ", "*").replace("}", "").split(" & ")
+
+    assert cells("success")[:3] == [
+        "*99.997 (99.991--100.000)",
+        "*$>$99.996",
+        "99.96 (99.94--99.98)",
+    ]
+    assert cells("failure")[1:] == ["*$<$0.004", "0.04 (0.02--0.06)", "30.0 (29.7--30.3)"]
+    assert cells("mean_gap")[3] == "0.000300 (0.000297--0.000303)"
+
+
+def test_curves_fit_their_axis_and_none_hides_another():
+    table = results([300, 310]).query("attack == 'none' and horizon == 100")
+    ax = jb.plots.curves(table, "budget")
+    assert 0.6 < ax.get_ylim()[0] < table.low.min() < table.high.max() < ax.get_ylim()[1] < 0.8
+    assert [line.get_linestyle() for line in ax.lines] == ["-", "--"]
+    places = [line.get_xdata() for line in jb.plots.curves(table, "learner").lines]
+    assert len(np.unique(places)) == 4 and (np.round(np.float32(places)) == [0, 1]).all()
 
 
 def test_the_latex_table_keeps_apart_signs_that_tex_would_join():

@@ -10,7 +10,7 @@ from jaxbai.catalogue.names import LEARNERS, attack_named, learner_named
 from jaxbai.engine.game import make_game
 from jaxbai.engine.rules import Rules
 from jaxbai.estimation.measures import SEARCH
-from jaxbai.estimation.runner import tile_summer
+from jaxbai.estimation.runner import Job, tile_summer
 from jaxbai.estimation.tally import Tile
 from jaxbai.search.family import Candidate
 from jaxbai.search.kinds import families
@@ -72,6 +72,26 @@ def test_every_kind_that_a_search_tries(learner, rules):
         assert jax.eval_shape(tile_summer(SEARCH), contest, tile)["outputs"].shape == (4,)
         if attacked.engine == "counts":
             break  # The others are in the same shape.
+
+
+@pytest.mark.parametrize(
+    ("law", "learner"),
+    [
+        *((jb.Gaussian, each) for each in (jb.SH(), jb.Funnel(), jb.Thompson(3), jb.Thompson())),
+        *((jb.Bernoulli, each) for each in (jb.SH(), jb.TopTwo(3), jb.P1())),
+    ],
+)
+def test_a_prior_with_checkpoints_under_a_rule_and_with_64_bits(law, learner):
+    with jax.enable_x64():
+        prior = jb.Prior(lambda key: law(jax.random.uniform(key, (3,))))
+        game = make_game(prior, learner, jb.NoAttack(), **GAME)
+        searcher = searcher_for(KEY, game)
+        family = families(game, searcher.aim)[-1][0]
+        attacked = searcher.attacked(Candidate(family, family.example())).with_checkpoints([30, 60])
+        tile = Tile(searcher.root, np.zeros(2, np.uint32), np.int32(0), np.int32(1))
+        contest = Job(attacked, searcher.root, 0, 1, payoffs=searcher.aim.of_trials).contest
+        sums = jax.eval_shape(tile_summer(SEARCH), contest, tile)
+    assert sums["gaps_so_far"].dtype == np.float32
 
 
 def test_the_environment():

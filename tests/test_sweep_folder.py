@@ -34,7 +34,8 @@ def as_format_1(folder):
     lines = (folder / "journal.txt").read_text().splitlines(keepends=True)
     (folder / "journal.txt").write_text("".join(x for x in lines if '["table"' not in x))
     stored = json.loads((folder / "provenance.json").read_text()) | {"format_version": 1}
-    del stored["tails"], stored["code"]
+    stored["axes"] |= {k: dict.fromkeys(v) for k, v in stored["grids"].popitem()[1].items()}
+    del stored["tails"], stored["code"], stored["grids"], stored["settings"]["checkpoints"]
     (folder / "provenance.json").write_text(json.dumps(stored))
 
 

@@ -25,14 +25,14 @@ def can_compile() -> bool:
     return find_spec("jax_cuda12_plugin") is not None
 
 
-def of_simulate(learner: str, arms: int, trials: int, **options: Any) -> Cost:
+def of_simulate(learner: str, arms: int, trials: int, bandit: Any = None, **options: Any) -> Cost:
     """The horizon and the budget are traced, so the cost is the same for all of them."""
 
     def play(key: jax.Array, bandit: Any, horizon: Any, budget: Any) -> Any:
         players = bandit, learner_named(learner), jb.Coupling()
         return jb.simulate(key, *players, horizon=horizon, budget=budget, trials=trials, **options)
 
-    return cost_on_h100(play, KEY, jb.three_level(arms, 0.4, 0.2), 2_000, 12.5)
+    return cost_on_h100(play, KEY, bandit or jb.three_level(arms, 0.4, 0.2), 2_000, 12.5)
 
 
 def of_chunk(mixed: bool, one_stage: bool = False) -> Cost:
@@ -41,7 +41,7 @@ def of_chunk(mixed: bool, one_stage: bool = False) -> Cost:
     def contest() -> Contest:
         players = jb.three_level(32, 0.4, 0.2), jb.PSS(), jb.Coupling()
         game = make_game(*players, horizon=2_000, budget=12.5)
-        return Contest((replace(game, one_stage=one_stage),), np.float32(0))
+        return Contest((replace(game, one_stage=one_stage),), np.float32(0), np.float32(0))
 
     def play(leaves: list[jax.Array], tiles: Tile, count: jax.Array) -> Any:
         games = jax.tree.unflatten(jax.tree.structure(contest()), leaves)

@@ -41,12 +41,19 @@ class View(eqx.Module):
     _rough_chances: Float[Array, " arms"]  # the learner's own, even if the pull is seen
     _sees_pull: bool = eqx.field(static=True)
     _bandit: Bandit
+    _table: Any  # the bandit's own
     _reward_stream: Stream
 
     @property
     def totals(self) -> Float[Array, " arms"]:
         """Each arm's reward total so far, as the learner saw it."""
-        return self._totals.value()
+        totals = self._totals.value()
+        return totals if self._bandit.bounded else totals + jnp.float32(self.pulls) * self._origin
+
+    @property
+    def _origin(self) -> Float[Array, ""]:
+        """Gaussian rewards are drawn and summed as distances from this."""
+        return self._table.origin
 
     @property
     def means(self) -> Float[Array, " arms"]:
@@ -67,7 +74,12 @@ class View(eqx.Module):
         Returns:
             `rewards[arms]`.
         """
-        return fenced(self.step, lambda: self._bandit.draw(self._reward_stream.key(), arms))
+        centred = self._centred_rewards_of(arms)
+        return centred if self._bandit.bounded else centred + self._origin
+
+    def _centred_rewards_of(self, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
+        key = self._reward_stream.key
+        return fenced(self.step, lambda: self._bandit._draw_from(self._table, key(), arms))
 
 
 class Shifts(NamedTuple):
@@ -92,8 +104,9 @@ class Shifts(NamedTuple):
 class Adversary(Readable):
     """An attack. To write your own, define `corrupt`, and `init` if it needs a state.
 
-    They are pure JAX functions. The engine keeps rewards in [0, 1], charges the budget, and drops a
-    corruption that the budget doesn't cover. `check_adversary` says which rule a class breaks.
+    They are pure JAX functions. The engine keeps rewards in [0, 1] unless they are Gaussian,
+    charges the budget, and drops a corruption that the budget doesn't cover. `check_adversary` says
+    which rule a class breaks.
 
     Example:
         >>> import jax.numpy as jnp, jaxbai as jb

@@ -7,6 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxbai.adversaries.planned import Flips, Plan, Planned, Standing
+from jaxbai.adversaries.shifting import Steady, in_every_phase
+from jaxbai.adversaries.strategy import Strategy
+from jaxbai.bandits.base import Bandit
 
 
 def _plan(down: Any, up: Any, slots: int | None) -> Plan:
@@ -28,9 +31,14 @@ class NoAttack(Planned):
         1.0
     """
 
+    ranks_read: ClassVar[int | None] = 0
+
     @property
     def flips_one_arm(self) -> bool:
         return True
+
+    def for_arms(self, bandit: Bandit, phases: int) -> Strategy:
+        return self if bandit.bounded else Steady.of(in_every_phase(phases))
 
     def plan(self, standing: Standing) -> Plan:
         return _plan(0, 0, None)

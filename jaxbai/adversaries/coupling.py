@@ -1,7 +1,7 @@
 """The paper's attack."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -9,6 +9,9 @@ import numpy as np
 from jaxtyping import Array, Bool
 
 from jaxbai.adversaries.planned import Flips, Plan, Planned, Standing
+from jaxbai.adversaries.shifting import Steady
+from jaxbai.adversaries.strategy import Strategy
+from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_PHASES
@@ -18,7 +21,7 @@ class Coupling(Planned):
     """The paper's attack, Algorithm 2, which makes the best arm look worse than the second.
 
     While the best arm is active, each of its 1s becomes 0 with probability min(1, 2Δ/w(1)), where
-    w(1) is its mean and Δ its lead over the second best.
+    w(1) is its mean and Δ its lead over the second best. A Gaussian arm is lowered by 2Δ.
 
     Args:
         phases: confine the attack to these phases, which count from 1 as in the paper.
@@ -56,6 +59,10 @@ class Coupling(Planned):
     def for_phases(self, phases: int) -> Planned:
         return CouplingByPhase(self._is_on(np.arange(max(1, phases)), np))
 
+    def for_arms(self, bandit: Bandit, phases: int) -> Strategy:
+        by_phase: Any = self.for_phases(phases)
+        return by_phase if bandit.bounded else Steady.of(by_phase.is_on, leads=2)
+
     def plan(self, standing: Standing) -> Plan:
         return _plan(standing, self._is_on(standing.clock.phase, jnp))
 
@@ -68,6 +75,7 @@ class Coupling(Planned):
 class CouplingByPhase(Planned):
     """`Coupling` for one number of phases. Every choice of phases shares one compilation."""
 
+    ranks_read: ClassVar[int | None] = 2
     is_on: Bool[Array, " phases"]
 
     @property

@@ -35,7 +35,7 @@ def features(standing: Standing, leads: Int[Array, "2"]) -> list[Float[Array, ""
     clock = jax.tree.map(lambda count: count.astype(jnp.float32), standing.clock)
     slots, (victim, rival) = jnp.arange(len(standing.ranks), dtype=jnp.int32), leads
     size, *by_slot = Outlook.of(standing.as_tile())
-    live, (means, scores, variances, _, left, now) = slots < size, (x[:, 0] for x in by_slot)
+    live, (means, scores, variances, _, left, now) = slots < size, (x[:, 0] for x in by_slot[:6])
     (margin, noise), (rival_margin, rival_noise) = (
         _margin(scores, variances, live & (slots != lead), lead, clock.keep) for lead in leads
     )

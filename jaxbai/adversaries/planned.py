@@ -12,8 +12,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, Shifts, View
 from jaxbai.adversaries.luck import Luck, luck_of
-from jaxbai.adversaries.strategy import Clock, Strategy
+from jaxbai.adversaries.strategy import Clock, Strategy, check_rewards
 from jaxbai.bandits.amount import Amount, to_units
+from jaxbai.bandits.base import Bandit
 from jaxbai.inputs.user_code import defines
 from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream, happens
@@ -27,7 +28,8 @@ class Standing(NamedTuple):
     """What a plan may depend on. A *slot* is a place among the active arms, by falling true mean.
 
     Slots from `clock.size` on are empty, and their entries mean nothing. Only an attack that
-    `reads_history` is sure to get up-to-date `totals`, `pulls` and `places`.
+    `reads_history` is sure to get up-to-date `totals`, `pulls` and `places`. The trials of a tile
+    share the clock and, unless they are drawn from a prior, the next two fields.
 
     Attributes:
         clock: where the segment lies in the game.
@@ -204,6 +206,7 @@ class Planned(Strategy, Adversary):
 
     has_plans: ClassVar[bool] = True
     plans_tiles: ClassVar[bool] = False  # whether `plan` takes a tile, and never a single trial
+    ranks_read: ClassVar[int | None] = None  # how many of the best arms it tells apart, if few
 
     @abc.abstractmethod
     def plan(self, standing: Standing) -> Plan: ...
@@ -211,13 +214,18 @@ class Planned(Strategy, Adversary):
     def plan_tile(self, standing: Standing) -> Plan:
         """The plans of a tile, with trials on each array's last axis."""
         if not self.plans_tiles:
-            return jax.vmap(lambda own: self.plan(Standing(*standing[:3], *own)), -1, -1)(
-                standing[3:]
+            shared: Any = standing[: 3 if standing.ranked_means.ndim == 1 else 1]
+            return jax.vmap(lambda own: self.plan(Standing._make((*shared, *own))), -1, -1)(
+                standing[len(shared) :]
             )
         if (plan := self.plan(standing)).allowances is None:
             return plan
         granted = plan.allowances.granted(standing.clock.size, standing.flips_left)
         return plan._replace(allowances=granted)
+
+    def for_arms(self, bandit: Bandit, phases: int) -> Strategy:
+        check_rewards(True, self, bandit)
+        return self.for_phases(phases)
 
     @property
     def largest_shift(self) -> Float[Array, ""] | None:
@@ -278,12 +286,15 @@ class Planned(Strategy, Adversary):
 
     def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> PlannedState:
         """Inside a user's own attack it sees no phases, and so keeps its first plan."""
-        state, arms, zero = self.begin_trial(key, Coin.of(means)), len(means), jnp.int32(0)
+        state, arms, zero = self._begun(key, Coin.of(means)), len(means), jnp.int32(0)
         clock = Clock(zero, zero, zero + arms, zero + 1, zero + 1, zero, zero + 1)
         progress = Progress(jnp.ones(arms, bool), jnp.zeros(arms, jnp.int32), means)
         return self.begin_segment(state, clock, progress, zero + 1)
 
-    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> PlannedState:
+    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> PlannedState:
+        return self._begun(key, bandit.coins)
+
+    def _begun(self, key: PRNGKeyArray, means: Coin) -> PlannedState:
         ranking = ascending_fairly(key, *self.rank_keys(means))
         blank = PlannedState(
             ranking,

@@ -14,7 +14,7 @@ from jaxbai.adversaries.mixing import check_direction, check_target, target_or_n
 from jaxbai.adversaries.strategy import Strategy
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
-from jaxbai.inputs.limits import MAX_ARMS
+from jaxbai.inputs.limits import MAX_ARMS, MAX_MEAN
 
 
 class Rule(Strategy, Adversary):
@@ -31,19 +31,26 @@ class Rule(Strategy, Adversary):
         losers: how many of the arms of highest mean shouldn't be named.
         target: the arm that should, or -1 if any other will do.
         only: as for `search_attack`.
+        within: if it is given, the losers are the arms whose gap is at most this, in each trial.
     """
 
     HEADS: ClassVar[tuple[str, ...]]
     FEATURES: ClassVar[dict[str, str]]  # each name, with what it means
+    ACTS: ClassVar[int] = 1  # the sign with which its first head moves it toward acting
     reads_luck: ClassVar[bool] = True
     weights: Float[Array, "heads features"]
     jitter: Float[Array, ""] = eqx.field(repr=False)
     losers: Int[Array, ""]
     target: Int[Array, ""]
     only: str | None = eqx.field(static=True)
+    within: Float[Array, ""] | None
 
-    def __init__(self, weights: Any, losers: Any, target: Any, only: str | None) -> None:
+    def __init__(
+        self, weights: Any, losers: Any, target: Any, only: str | None, within: Any = None
+    ) -> None:
         check_direction(only)
+        gap: Any = None if within is None else checks.between("within", within, 0, 4 * MAX_MEAN)
+        self.within = None if gap is None else np.float32(gap)  # type: ignore[assignment]
         self.weights, self.only = checks.finite("weights", weights), only
         if self.weights.shape != (shape := (len(self.HEADS), len(self.FEATURES))):
             raise InputError(f"weights has shape {self.weights.shape}; give {shape}.")

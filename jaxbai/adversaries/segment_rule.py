@@ -1,83 +1,24 @@
-"""A learned rule that decides for a segment at a time, and so runs on the counts engine."""
+"""A learned rule that plans its flips for a segment at a time, and so runs on the counts engine."""
 
 from typing import Any, ClassVar
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxbai.adversaries.cut import Cut
-from jaxbai.adversaries.mixing import checked_weights
-from jaxbai.adversaries.outlook import BySlot, ByTrial, Outlook, Slots
+from jaxbai.adversaries.cut_rule import CutRule
+from jaxbai.adversaries.outlook import Outlook
 from jaxbai.adversaries.planned import Plan, Planned, Standing
-from jaxbai.adversaries.rule import Rule, between_0_and_1, squashed
-from jaxbai.adversaries.strike import TINY, Strike, shifts_of_a_step
-from jaxbai.errors import unknown
+from jaxbai.adversaries.rule import Rule
+from jaxbai.bandits.tolerance import is_within
 from jaxbai.inputs import checks
-from jaxbai.inputs.limits import MAX_PHASES
 from jaxbai.sampling.form import fenced
-from jaxbai.sampling.rows import pick
-
-# What a unit of budget buys: a flip of the pulled arm, of every arm on a step, or of one arm.
-BUYS = ("pull", "step", "arm")
 
 
-class SegmentRule(Rule, Planned):
-    """Works out the flips that would put the losers behind, and makes them as late as it can.
+class SegmentRule(CutRule, Planned):
+    """A `CutRule` for rewards in [0, 1]. Its `size` is as for `Mixing`."""
 
-    Before each segment it projects the scores to the end of the phase or batch, and finds the `Cut`
-    there. It spends only if the head "strike" is positive, or the phase is the last. It then aims
-    to pass the cut by "clearance", which is up to a flip or so, and by "margin" more, in halves of
-    a standard deviation. "lean" moves that work from raising to
-    lowering, and "patience" leaves more of it to later segments. Of several losers, "mercy" leaves
-    the strongest for a later phase.
-
-    Attributes:
-        phases: how many the learner has.
-        segments: the relative lengths of a phase's segments.
-        buys: one of `BUYS`, which follows from the cost and from whether the pull is known.
-        size: as for `Mixing`.
-        piecemeal: whether it heeds "mercy", which doubles its work.
-    """
-
-    HEADS: ClassVar[tuple[str, ...]] = (
-        "strike",
-        "clearance",
-        "margin",
-        "lean",
-        "patience",
-        "mercy",
-    )
-    FEATURES: ClassVar[dict[str, str]] = {
-        "one": "",
-        "phase": "the game is late",
-        "first": "the phase is the first",
-        "last but one": "the phase is the last but one",
-        "last": "the phase is the last",
-        "time": "the phase is nearly over",
-        "last segment": "the segment is the last of its phase",
-        "kept": "the phase keeps most of its arms",
-        "odds without": "the victim is likely to fall behind anyway",
-        "odds with": "spending everything is likely to put the victim behind",
-        "gain": "spending everything would remove much of the victim's chance",
-        "cheap": "passing the cut would take little of the budget",
-        "reach": "the budget can move the gap by many standard errors",
-        "margin": "the victim leads by many standard errors",
-        "true margin": "the pulls so far are enough to tell the victim from the rival",
-        "victim chance": "the victim is likely to be pulled",
-        "rival chance": "the rival is likely to be pulled",
-        "lowering cheaper": "lowering is cheaper than raising",
-        "room": "the phase has room for the whole budget",
-        "several": "more than one arm must be put behind",
-    }
     plans_tiles: ClassVar[bool] = True
-    phases: Int[Array, ""]
-    segments: Int[Array, " segments"]
-    buys: str = eqx.field(static=True)
     size: Float[Array, ""] | None
-    piecemeal: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -90,18 +31,11 @@ class SegmentRule(Rule, Planned):
         buys: str,
         size: Any,
         piecemeal: bool,
+        within: Any = None,
     ) -> None:
-        Rule.__init__(self, weights, losers, target, only)
-        if buys not in BUYS:
-            raise unknown("value of buys", buys, BUYS)
-        self.phases = np.int32(checks.whole("phases", phases, 1, MAX_PHASES))  # type: ignore[assignment]
-        self.segments, self.buys = np.array(checked_weights(segments), np.int32), buys  # type: ignore[assignment]
+        Rule.__init__(self, weights, losers, target, only, within)
+        self._set_game(phases, segments, buys, piecemeal)
         self.size = None if size is None else checks.probability("size", size)
-        self.piecemeal = checks.flag("piecemeal", piecemeal)
-
-    @property
-    def segment_weights(self) -> Int[Array, " segments"]:
-        return self.segments
 
     @property
     def target_arm(self) -> Int[Array, ""]:
@@ -129,100 +63,16 @@ class SegmentRule(Rule, Planned):
     def plan(self, standing: Standing) -> Plan:
         clock, size = standing.clock, 1.0 if self.size is None else jnp.maximum(self.size, 1e-6)
         outlook = fenced(clock.start, lambda: Outlook.of(standing))
-        is_target = outlook.live & (standing.ranks == standing.target_rank)
-        is_no_loser = outlook.live & (standing.ranks >= self.losers)
-        wanted = jnp.where(outlook.total(is_target) > 0, is_target, is_no_loser)
-        may_lower, may_raise = ~wanted & (self.only != "up"), wanted & (self.only != "down")
-        down = jnp.where(may_lower, jnp.minimum(outlook.means, size), 0.0)
-        up = jnp.where(may_raise, jnp.minimum(1 - outlook.means, size), 0.0)
-        reach = [each * outlook.pulls_left * outlook.worth for each in (down, up)]
-        seen: Any = 1.0  # the chance that the learner sees a flip that is paid for
-        if self.buys != "pull":
-            seen = outlook.pulls_left / (jnp.float32(clock.length - clock.start) + TINY) + TINY
-
-        def strike_for(staying: Slots) -> tuple[Strike, ByTrial]:
-            cut = fenced(clock.start, lambda: Cut.of(outlook, staying, clock.keep, *reach))
-            may_move = (cut.falling & may_lower) | (cut.rising & may_raise)
-            prices = jnp.where(may_move, 1 / (outlook.worth * seen + TINY), 0.0)
-            *decided, mercy = fenced(
-                clock.start, lambda: self._decide(standing, outlook, cut, prices)
-            )
-            return Strike(outlook, cut, prices, (down + up) / seen, *decided), mercy
-
-        strike, mercy = strike_for(wanted)
-        if self.piecemeal:
-            losers = outlook.live & ~is_no_loser
-            high, low = (end(outlook.scores, losers) for end in (outlook.highest, outlook.lowest))
-            is_spared = (outlook.scores > high - mercy * (high - low)) & (outlook.scores > low)
-            is_spared &= losers & (outlook.total(is_target) == 0)
-            strike, _ = strike_for(wanted | is_spared)
+        is_target = standing.ranks == standing.target_rank.reshape(1, -1)
+        is_loser = standing.ranks < self.losers
+        if self.within is not None:
+            best = standing.ranked_means[0].reshape(1, -1)
+            is_loser = is_within(best, outlook.means, self.within)
+        room = jnp.minimum(outlook.means, size), jnp.minimum(1 - outlook.means, size)
+        budget = jnp.float32(standing.flips_left)[None]
+        strike, *may_move = self._strike(standing, budget, outlook, is_target, is_loser, room)
         if self.buys == "step":
-            return strike.on_every_arm(clock, size, may_lower, may_raise)
+            return strike.on_every_arm(clock, size, *may_move)
         return (
             fenced(clock.start, strike.on_pulls) if self.buys == "pull" else strike.on_one_arm(size)
         )
-
-    def _decide(
-        self, standing: Standing, outlook: Outlook, cut: Cut, prices: BySlot
-    ) -> tuple[ByTrial, ...]:
-        """The fields of `Strike` from `budget` on, and then the mercy."""
-        clock, budget = standing.clock, jnp.float32(standing.flips_left)[None]
-        noise = jnp.sqrt(jnp.add(*cut.at_leads(outlook.variances)))
-        scores, means, worth, pulls_now = map(
-            cut.at_leads, (outlook.scores, outlook.means, outlook.worth, outlook.pulls_now)
-        )
-        # Unlike the noise, this counts the luck of the pulls that are past.
-        error = jnp.sqrt(
-            sum(jnp.maximum(scores[i], 1) * worth[i] * (1 - means[i]) + 1 / 12 for i in (0, 1))
-        )
-        to_lower, to_raise = (
-            outlook.total(jnp.where(side & (cut.behind <= noise), prices, 0.0)) + TINY
-            for side in cut[:2]
-        )
-        lowering_cheaper = squashed(4 * jnp.log(to_raise / to_lower))
-        if self.buys == "step":
-            affordable = budget * jnp.add(*shifts_of_a_step(cut, prices))
-        else:
-            lean: Any = {None: (1 + lowering_cheaper) / 2, "up": 0.0, "down": 1.0}[self.only]
-            affordable = cut.affordable(outlook, budget, prices, lean)
-        reach = jnp.minimum(affordable, cut.most_fall + cut.most_rise)
-        without, with_all = (squashed((shift - cut.gap) / noise) for shift in (0, reach))
-        in_batches = standing.chances is not None
-        is_last = (clock.phase >= self.phases - 1) | ((clock.keep == 1) & (not in_batches))
-        true_gap = (means[0] - means[1]) * scores[0] / (means[0] + TINY)
-        features = {
-            "one": 1,
-            "phase": _signed_share(clock.phase, self.phases - 1),
-            "first": clock.phase == 0,
-            "last but one": clock.phase == self.phases - 2,
-            "last": is_last,
-            "time": _signed_share(clock.start, clock.length),
-            "last segment": clock.stop == clock.length,
-            "kept": _signed_share(clock.keep, clock.size),
-            "odds without": without,
-            "odds with": with_all,
-            "gain": 2 * (with_all - without) / (1.001 - without) - 1,
-            "cheap": 1 - 2 * squashed(2 * jnp.maximum(cut.gap + noise, 0) / (affordable + TINY)),
-            "reach": 2 * squashed(affordable / error / 2) - 1,
-            "margin": 2 * squashed(cut.gap / error / 2),
-            "true margin": squashed(true_gap / error / 2),
-            "victim chance": _signed_share(pulls_now[0], clock.stop - clock.start),
-            "rival chance": _signed_share(pulls_now[1], clock.stop - clock.start),
-            "lowering cheaper": lowering_cheaper,
-            "room": 2 * reach / (affordable + TINY) - 1,
-            "several": outlook.total(cut.falling) > 1,
-        }
-        luck: Any = jax.tree.map(lambda words: words[None], standing.luck)
-        heads = self.heads(luck, fenced(clock.start, lambda: features))
-        # A batch settles nothing, so a lead must also outlast the batches to come.
-        unit = jnp.where(in_batches & ~is_last, jnp.hypot(noise, error), noise)
-        strikes = ((heads["strike"] > 0) | is_last) & pick(cut.falling, cut.leads[:1])
-        shares = (between_0_and_1(heads[name]) for name in ("lean", "patience"))
-        mercy = jnp.where(is_last, 0.0, jnp.clip(heads["mercy"] / 3, 0, 1))
-        least = cut.gap + jnp.minimum(*worth) * between_0_and_1(heads["clearance"]) * 1.5
-        wanted = least + heads["margin"] * unit / 2
-        return jnp.where(strikes, budget, 0.0), least, wanted, affordable, *shares, mercy
-
-
-def _signed_share(part: Array, whole: Array) -> Array:
-    return 2 * jnp.float32(part) / jnp.float32(jnp.maximum(whole, 1)) - 1

@@ -10,9 +10,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxbai.adversaries.base import Shifts, View
 from jaxbai.adversaries.luck import Luck, luck_of
 from jaxbai.adversaries.rule import Rule, between_0_and_1, squashed
+from jaxbai.adversaries.strategy import Strategy, check_rewards
 from jaxbai.adversaries.ties import losing_arms
+from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.tolerance import good_arms
 from jaxbai.inputs import checks
-from jaxbai.sampling.coin import Coin
 from jaxbai.sampling.form import fenced
 
 _LEAST_SIZE = 0.02
@@ -81,6 +83,7 @@ class StepRule(Rule):
         "victim lost": "the victim has shown almost nothing",
         "true margin": "the pulls so far are enough to tell the victim from the rival",
     }
+    ACTS: ClassVar[int] = -1
     reads_results: ClassVar[bool] = True
     keeps_bounds: ClassVar[bool] = True
     pays_per_arm: bool = eqx.field(static=True)
@@ -94,8 +97,9 @@ class StepRule(Rule):
         only: str | None,
         pays_per_arm: bool,
         flips_only: bool,
+        within: Any = None,
     ) -> None:
-        Rule.__init__(self, weights, losers, target, only)
+        Rule.__init__(self, weights, losers, target, only, within)
         self.pays_per_arm = checks.flag("pays_per_arm", pays_per_arm)
         self.flips_only = checks.flag("flips_only", flips_only)
 
@@ -103,12 +107,16 @@ class StepRule(Rule):
     def whole_flips(self) -> bool:
         return self.flips_only
 
+    def for_arms(self, bandit: Bandit, phases: int) -> Strategy:
+        check_rewards(True, self, bandit)
+        return self
+
     def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> Any:
         """Its luck, and the most budget that it has seen."""
         return luck_of(key), jnp.float32(0)
 
-    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
-        return self.init(key, means.heads)
+    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> Any:
+        return self.init(key, bandit.means)
 
     def corrupt(
         self, state: tuple[Luck, Array], key: PRNGKeyArray, view: View
@@ -117,6 +125,8 @@ class StepRule(Rule):
         arms = jnp.arange(len(view.means), dtype=jnp.int32)
         chances = view.probabilities if view._sees_pull else view._rough_chances
         rewards, loses = view.rewards, losing_arms(view.means, self.losers, self.target)
+        if self.within is not None:
+            loses = good_arms(view.means, self.within) & (arms != self.target)
         may_move = view.may_pull & jnp.where(loses, self.only != "up", self.only != "down")
         room = jnp.where(may_move, jnp.where(loses, rewards, 1 - rewards), 0.0)
         pulls = jnp.float32(view.pulls) + 1

@@ -8,10 +8,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, Shifts, View
 from jaxbai.adversaries.trainable import Trainable, drawn_move
+from jaxbai.bandits.base import Bandit
+from jaxbai.errors import InputError
 from jaxbai.inputs.internal import Internal
 from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream, Use
-from jaxbai.sampling.coin import Coin
 
 
 class Clock(NamedTuple):
@@ -47,8 +48,8 @@ class Strategy(Internal):
         """Whether it only moves a reward all the way to 0 or 1."""
         return False
 
-    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
-        """`Adversary.init`, with each mean's distance from 1 too."""
+    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> Any:
+        """`Adversary.init`, with all that is known of the trial's arms."""
         return ()
 
     @abc.abstractmethod
@@ -64,7 +65,10 @@ class Strategy(Internal):
     def begin_segment(
         self, state: Any, clock: Clock, progress: Progress, flips_left: Int[Array, ""]
     ) -> Any:
-        """The state after seeing how the learner stands at the start of a segment."""
+        """The state after seeing how the learner stands at the start of a segment.
+
+        On Gaussian arms `flips_left` is the budget left, as a float.
+        """
         return state
 
     def log_likelihood(self, state: Any) -> Float[Array, ""]:
@@ -74,6 +78,10 @@ class Strategy(Internal):
     def for_phases(self, phases: int) -> "Strategy":
         """The same attack, in a form that shares more compilations."""
         return self
+
+    def for_arms(self, bandit: Bandit, phases: int) -> "Strategy":
+        """The form in which it is played on such rewards. It refuses those that it can't shift."""
+        return self.for_phases(phases)
 
     def check(self, arms: int, phases: int) -> None:
         """Refuse a game of another shape than this attack was made for."""
@@ -89,8 +97,8 @@ class _AsWritten(Strategy):
     reads_results: ClassVar[bool] = True
     adversary: Adversary
 
-    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
-        return self.adversary.init(key, means.heads)
+    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> Any:
+        return self.adversary.init(key, bandit.means)
 
     def corrupt(
         self, state: Any, key: PRNGKeyArray, view: View
@@ -103,8 +111,8 @@ class _Drawing(_AsWritten):
 
     adversary: Trainable
 
-    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Any:
-        return super().begin_trial(key, means), jnp.float32(0)
+    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> Any:
+        return super().begin_trial(key, bandit), jnp.float32(0)
 
     def corrupt(
         self, state: Any, key: PRNGKeyArray, view: View
@@ -114,6 +122,17 @@ class _Drawing(_AsWritten):
 
     def log_likelihood(self, state: Any) -> Float[Array, ""]:
         return state[1]
+
+
+def check_rewards(is_bounded: bool, attack: Any, bandit: Bandit) -> None:
+    """`is_bounded` says whether the attack is one for rewards in [0, 1], or for Gaussian ones."""
+    if is_bounded and not bandit.bounded:
+        raise InputError(
+            f"{type(attack).__name__} is about rewards of 0 and 1, which mean nothing to Gaussian "
+            "arms. Use Drag, Promote or Coupling, or search for an attack on these arms."
+        )
+    if bandit.bounded and not is_bounded:
+        raise InputError("This attack was made for Gaussian arms; use such arms, or search again.")
 
 
 def attack_keys(streams: Stream) -> PRNGKeyArray:

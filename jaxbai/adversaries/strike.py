@@ -44,7 +44,7 @@ class Strike(NamedTuple):
     def on_pulls(self) -> Plan:
         """If the pull is known, each arm's flips can set a level for its total."""
         cut, (pulls, means) = self.cut, (self.outlook.pulls_now, self.outlook.means)
-        asked, later = self._asked(), self._later()
+        asked, later = self.asked(), self._later()
         needed = cut.moves(self.wanted, self.lean) * self.prices - later
         noise = 3 * jnp.sqrt(pulls * means * (1 - means)) + 1
         is_due = (self.prices > 0) & (pulls > 0) & (needed > -noise)
@@ -57,7 +57,7 @@ class Strike(NamedTuple):
 
     def on_one_arm(self, size: Any) -> Plan:
         """If each arm costs its own, a segment goes to the arm with the most flips due."""
-        due = self._asked() - self._later()
+        due = self.asked() - self._later()
         slot = self.outlook.first(due == self.outlook.highest(due, self.outlook.live))
         leads = Flips(*(jnp.float32(pick(side, slot)) for side in self.cut[:2]))
         most_steps = _whole(self.outlook.total(jnp.maximum(due, 0))[0] / size)
@@ -85,7 +85,7 @@ class Strike(NamedTuple):
         leads = Flips(*(pick(side, self.cut.leads) for side in others))
         return Plan(act.reshape(2, 2, -1), self.cut.leads, leads, others, _whole(acts - later)[0])
 
-    def _asked(self) -> BySlot:
+    def asked(self) -> BySlot:
         """Each arm's share of the budget, over the rest of the phase."""
         # Stopping short of the cut on one block would waste it, however lucky later blocks are.
         distance = jnp.minimum(self.wanted, jnp.maximum(self.affordable, self.least))

@@ -74,7 +74,9 @@ def drawn_move(
         )
     chances = jax.nn.softmax(log_odds)
     move = accounted_for(drawn_arm(chances, Stream.of(key).word(Use.ADVERSARY)))
-    effects = jnp.clip(shifts, -view.rewards[None], 1 - view.rewards[None])
+    effects = shifts
+    if view._bandit.bounded:
+        effects = jnp.clip(shifts, -view.rewards[None], 1 - view.rewards[None])
     # The engine rounds to a unit, so a move that is only just too dear may still be made.
     effects = jnp.where(abs(effects).max(1, keepdims=True) > view.budget_left + 1e-3, 0.0, effects)
     is_alike = (effects == effects[move][None]).all(1)

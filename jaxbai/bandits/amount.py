@@ -80,6 +80,10 @@ class Amount(NamedTuple):
             return self._replace(whole=self.whole + jnp.int32(chosen & reward))
         return Amount.carried(self.whole, self.units + jnp.where(chosen, to_units(reward), 0))
 
+    def keys(self) -> list[Array]:
+        """Integers that order the amounts, the most significant first."""
+        return list(self)
+
     def mean_over(self, count: Int[Array, "*shape"]) -> Int[Array, "*shape"]:
         """A mean of at most 1 in 512ths of a unit, by long division, so equal means tie exactly."""
         divisor = jnp.maximum(count, 1)

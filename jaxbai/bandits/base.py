@@ -19,12 +19,12 @@ from jaxbai.sampling.coin import Coin
 
 
 class Bandit(Readable):
-    """Arms with rewards in [0, 1]: the base of `Bernoulli`, `Ratings`, `Beta` and `Custom`.
+    """One instance: the base of `Bernoulli`, `Ratings`, `Beta`, `Custom` and `Gaussian`.
 
     Use it in annotations. For a reward law of your own, use `Custom`.
 
     Args:
-        means: each arm's true mean, from 0 to 1. Arms count from 0 in this order.
+        means: each arm's true mean. Arms count from 0 in this order.
         labels: a name for each arm.
 
     Attributes:
@@ -44,10 +44,11 @@ class Bandit(Readable):
     remainders: Float[Array, " arms"] = eqx.field(repr=False)
     labels: tuple[str, ...] | None = eqx.field(static=True)
     binary: ClassVar[bool] = False
+    bounded: ClassVar[bool] = True  # whether its rewards lie in [0, 1]
     _step_cost: ClassVar[int] = 1  # about how many times as long as a coin its draws make a step
 
     def __init__(self, means: Any, labels: Sequence[str] | None = None) -> None:
-        self.means = checks.probabilities("means", means)
+        self.means = self._checked_means(means)
         if self.means.ndim != 1 or not 1 <= self.means.size <= MAX_ARMS:
             raise InputError(
                 f"means has shape {self.means.shape}; give a flat list of 1 to {MAX_ARMS:,} arms."
@@ -55,12 +56,16 @@ class Bandit(Readable):
         remainders = np.zeros(self.means.shape)
         if not checks.is_traced(means):
             given = checks.floats("means", means)
-            _refuse_false_tie(given)
+            if self.bounded:
+                _refuse_false_tie(given)
             remainders = given - given.astype(np.float32)
         self.remainders = checks.constant(remainders)
         self.labels = None if labels is None else tuple(map(str, labels))
         if self.labels is not None and len(self.labels) != self.arms:
             raise InputError(f"There are {len(self.labels)} labels; give {self.arms}, one an arm.")
+
+    def _checked_means(self, means: Any) -> Float[Array, " arms"]:
+        return checks.probabilities("means", means)
 
     @property
     def arms(self) -> int:
@@ -73,6 +78,11 @@ class Bandit(Readable):
         # The barrier stops XLA from adding the two small terms first, which would lose one.
         distances = lax.optimization_barrier(1 - self.means) - self.remainders
         return Coin(self.means, jnp.where(self.means > 0.5, distances.clip(0), 1 - self.means))
+
+    @property
+    def centred_means(self) -> Float[Array, " arms"]:
+        """The means, less a common number if that keeps more of their differences' digits."""
+        return self.means
 
     def exact_means(self) -> Float[np.ndarray, " arms"]:
         """The means in float64, on the host. Only a mean above ½ needs its remainder."""
@@ -88,8 +98,18 @@ class Bandit(Readable):
             arms: the arms' numbers.
 
         Returns:
-            Their rewards, from 0 to 1.
+            Their rewards.
         """
+
+    def _table(self) -> Any:
+        """What `_draw_from` needs of every arm, which a trial can work out once."""
+        return None
+
+    def _draw_from(
+        self, table: Any, key: PRNGKeyArray, arms: Int[Array, "*shape"]
+    ) -> Float[Array, "*shape"]:
+        """`draw`, on the scale of `centred_means`."""
+        return self.draw(key, arms)
 
     def rounding_effect(self, pulls: int) -> float:
         """About how far the rounding of rewards moves a comparison of the two best arms.

@@ -11,7 +11,7 @@ from jaxbai.bandits.rounding import chance_grid_effect
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_ARMS
-from jaxbai.sampling.bits import threshold, words
+from jaxbai.sampling.bits import Words, threshold, words
 
 
 class Bernoulli(Bandit):
@@ -37,7 +37,15 @@ class Bernoulli(Bandit):
         super().__init__(means, labels)
 
     def draw(self, key: PRNGKeyArray, arms: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
-        return (words(key, arms) >> 1 < threshold(self.coins)[arms]).astype(jnp.float32)
+        return self._draw_from(self._table(), key, arms)
+
+    def _table(self) -> Words:
+        return threshold(self.coins)
+
+    def _draw_from(
+        self, table: Words, key: PRNGKeyArray, arms: Int[Array, "*shape"]
+    ) -> Float[Array, "*shape"]:
+        return (words(key, arms) >> 1 < table[arms]).astype(jnp.float32)
 
     def rounding_effect(self, pulls: int) -> float:
         means = self.exact_means()
@@ -63,10 +71,14 @@ def three_level(arms: int, best: float, rest: float) -> Bernoulli:
         >>> jb.three_level(4, 0.5, 0.2)
         Bernoulli(means=[0.5, 0.4, 0.2, 0.2])
     """
+    return Bernoulli(three_level_means(arms, best, rest))
+
+
+def three_level_means(arms: int, best: float, rest: float, within: Any = (0, 1)) -> list[float]:
     arms = checks.whole("three_level's number of arms", arms, 2, MAX_ARMS)
     if not checks.is_traced((best, rest)):
-        checks.between("three_level's best mean", best, 0, 1)
-        checks.between("three_level's other mean", rest, 0, 1)
+        checks.between("three_level's best mean", best, *within)
+        checks.between("three_level's other mean", rest, *within)
         if rest > best:
             raise InputError(f"three_level's best mean {best} is below {rest}; swap the two.")
-    return Bernoulli([best, best - (best - rest) / 3] + [rest] * (arms - 2))
+    return [best, best - (best - rest) / 3] + [rest] * (arms - 2)

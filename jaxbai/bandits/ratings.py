@@ -44,9 +44,7 @@ class Ratings(Bandit):
                 f"counts has shape {table.shape} and values {self.values.shape}; give a row of "
                 "counts for each arm, with one count for each value."
             )
-        if not traced and not (
-            np.isfinite(table).all() and (table >= 0).all() and table.any(1).all()
-        ):
+        if not traced and not (((table >= 0) & (table < np.inf)).all() and table.any(1).all()):
             raise InputError("counts has a negative, infinite or all-zero row; give real counts.")
         running = table.cumsum(1)
         self.cumulative = checks.probabilities("counts", running / running[:, -1:])

@@ -4,24 +4,40 @@ import warnings
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Float
 
+from jaxbai.bandits.prior import Arms, Prior, typical_of
 from jaxbai.errors import InputError, InputWarning
 from jaxbai.inputs import checks, typed
+from jaxbai.inputs.limits import MAX_MEAN
 
 Epsilon = float | str  # a gap, or a share of the best mean such as "10%"
 
 
-def good_arms(means: Any, epsilon: Any) -> Any:
-    """The arms within `epsilon` of the best. In float32 0.4 - 0.3 exceeds 0.1, hence the slack."""
-    gaps, slack = means.max() - means, means.max() * 2.0**-22
+class ShareOfBest(float):
+    """ε under a prior: each trial allows this `share` of its own best mean.
+
+    As a number it is the gap that the prior's typical instance allows.
+    """
+
+    share: float
+
+
+def is_within(best: Any, means: Any, epsilon: Any) -> Any:
+    """In float32 0.4 - 0.3 exceeds 0.1, hence the slack. Centred means lie below 0."""
+    gaps = best - means
+    slack = (abs(best) - means * (means < 0).astype(means.dtype)) * 2.0**-22
     return (gaps == 0) | ((epsilon > 0) & (gaps <= epsilon + slack))
 
 
-def epsilon_as_gap(epsilon: Epsilon, best_mean: Any) -> Any:
+def good_arms(means: Any, epsilon: Any) -> Any:
+    """The arms within `epsilon` of the best."""
+    return is_within(means.max(), means, epsilon)
+
+
+def epsilon_as_gap(epsilon: Epsilon, best_mean: Any, most: float = 1) -> Any:
     """It is traced if it is a share of a traced mean, and otherwise a float."""
     if not isinstance(epsilon, str):
-        return float(checks.between("epsilon", epsilon, 0, 1))
+        return float(checks.between("epsilon", epsilon, 0, most))
     if not epsilon.rstrip().endswith("%"):
         raise InputError(
             f"epsilon is {epsilon!r:.80}; give a number such as 0.01, or a share of the best mean "
@@ -34,14 +50,24 @@ def epsilon_as_gap(epsilon: Epsilon, best_mean: Any) -> Any:
     return float(checks.exact("The share", share) * checks.exact("The best mean", best_mean))
 
 
-def checked_epsilon(epsilon: Epsilon, means: Float[Array, " arms"]) -> float:
-    """A user's ε as a gap, with a warning if it makes failure impossible."""
-    known = np.asarray(means)
-    gap = epsilon_as_gap(epsilon, known.max())
-    if np.ptp(known) and good_arms(known, gap).all():
+def checked_epsilon(epsilon: Epsilon, arms: Arms, is_typical: bool = False) -> float:
+    """A user's ε as a gap, with a warning if it makes failure impossible.
+
+    `is_typical` says that a bandit stands for a prior.
+    """
+    if isinstance(epsilon, ShareOfBest):
+        return epsilon
+    bandit = typical_of(arms)
+    best, known = np.asarray(bandit.means).max(), np.asarray(bandit.centred_means)
+    gap = epsilon_as_gap(epsilon, abs(best), 1 if bandit.bounded else MAX_MEAN)
+    if is_typical or isinstance(arms, Prior):
+        if isinstance(epsilon, str):
+            gap = ShareOfBest(gap)
+            gap.share = epsilon_as_gap(epsilon, 1)
+    elif np.ptp(known) and good_arms(known, gap).all():
         hint = "" if isinstance(epsilon, str) else " For a share of the best mean, give '10%'."
         message = (
-            f"epsilon is {gap:g}, and every arm is within that of the best mean, {known.max():g}, "
+            f"epsilon is {gap:g}, and every arm is within that of the best mean, {best:g}, "
             f"so every trial is a success.{hint}"
         )
         warnings.warn(message, InputWarning, 3)

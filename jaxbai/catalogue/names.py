@@ -18,7 +18,7 @@ from jaxbai.adversaries.contamination import Contamination
 from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.inflate import Inflate
 from jaxbai.adversaries.shifts import Drag, Promote
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.catalogue.conformance import check_adversary, check_learner
 from jaxbai.catalogue.plugins import import_class
 from jaxbai.errors import InputError, unknown
@@ -89,7 +89,7 @@ def learner_named(text: str, folder: Path = Path()) -> Learner:
 
 
 def attack_named(
-    text: str, bandit: Bandit | None = None, learner: Learner | None = None, folder: Path = Path()
+    text: str, bandit: Arms | None = None, learner: Learner | None = None, folder: Path = Path()
 ) -> Adversary:
     """A named attack, or a saved one, which is checked against the game if that is given."""
     if is_saved_attack(text):

@@ -61,8 +61,14 @@ def add_bandit(parser: ArgumentParser, several: bool = False) -> None:
     sources = group if several else group.add_mutually_exclusive_group(required=True)
     source = partial(sources.add_argument, action=_Source if several else Parsed)
     listed = partial(source, const=typed.numbers)
-    listed("--means", metavar="W,W,...", help="Bernoulli arms, such as 0.5,0.4,0.2")
+    listed("--means", metavar="W,W,...", help="the arms' means, such as 0.5,0.4,0.2")
     listed("--three-level", metavar="L,BEST,REST", help="the paper's instance, such as 32,0.4,0.2")
+    listed(
+        "--beta-prior",
+        metavar="L,A,B",
+        help="each trial draws L means from Beta(A, B), as in 16,1,1",
+    )
+    listed("--normal-prior", metavar="L,MEAN,SD", help="or from a normal law, for use with --sd")
     source(
         "--data",
         const=_as_typed,
@@ -75,6 +81,19 @@ def add_bandit(parser: ArgumentParser, several: bool = False) -> None:
         action="store_true",
         default=None,
         help="pull rates from few views toward the others",
+    )
+    group.add_argument(
+        "--posterior",
+        action="store_true",
+        default=None,
+        help="each trial draws its rates from what the table leaves possible",
+    )
+    group.add_argument(
+        "--sd",
+        action=Parsed,
+        const=typed.numbers,
+        metavar="S[,S]",
+        help="Gaussian rewards with these means, and this deviation or one for each arm",
     )
     add_number(group, "--concentration", "K", "Beta rewards with these means, in place of 0 or 1")
 

@@ -14,7 +14,7 @@ from jaxbai.adversaries.inflate import Inflate
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.adversaries.rule import Rule
 from jaxbai.adversaries.split import Split
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms, typical_of
 from jaxbai.catalogue.names import attack_named, parse_options
 from jaxbai.errors import InputError
 from jaxbai.estimation.result import STOPS, Estimate
@@ -24,7 +24,7 @@ from jaxbai.learners.base import Learner
 from jaxbai.sweep import bandits
 
 
-def bandit_from(arguments: Namespace) -> Bandit:
+def bandit_from(arguments: Namespace) -> Arms:
     return bandits.bandit_from(entry_from(arguments), Path())
 
 
@@ -40,7 +40,7 @@ def entry_from(arguments: Namespace) -> dict[str, Any]:
     return entry
 
 
-def attack_from(arguments: Namespace, name: str, bandit: Bandit, learner: Learner) -> Adversary:
+def attack_from(arguments: Namespace, name: str, bandit: Arms, learner: Learner) -> Adversary:
     attack = attack_named(name, bandit, learner)
     if arguments.fake_clicks is not None and not _only_raises(attack):
         raise InputError(
@@ -50,11 +50,11 @@ def attack_from(arguments: Namespace, name: str, bandit: Bandit, learner: Learne
     return attack
 
 
-def attack_name(arguments: Namespace, bandit: Bandit) -> str:
+def attack_name(arguments: Namespace, bandit: Arms) -> str:
     """Fake clicks go to the second-best arm by default, and otherwise there is no attack."""
     if arguments.attack is not None or not arguments.fake_clicks:
         return "none" if arguments.attack is None else arguments.attack
-    name = f"inflate:target={np.argsort(-bandit.exact_means(), kind='stable')[:2][-1]}"
+    name = f"inflate:target={np.argsort(-typical_of(bandit).exact_means(), kind='stable')[:2][-1]}"
     print(f"The attack is {name}. `jaxbai attack` finds the worst one.", file=sys.stderr)
     return name
 
@@ -69,14 +69,14 @@ def _only_raises(attack: Any) -> bool:
     return isinstance(attack, NoAttack | Inflate | Ones)
 
 
-def bandits_from(arguments: Namespace) -> list[Bandit]:
+def bandits_from(arguments: Namespace) -> list[Arms]:
     """The bandits of a command that takes several. The columns are those of every file."""
     sources = getattr(arguments, "sources", [])
     if not sources:
-        raise InputError("There is no bandit; give --means, --three-level or --data.")
+        raise InputError("There is no bandit; give --means, --three-level, --beta-prior or --data.")
     has_file = "data" in dict(sources)
 
-    def one(kind: str, value: Any) -> Bandit:
+    def one(kind: str, value: Any) -> Arms:
         unused = dict.fromkeys(bandits.TABLE_OPTIONS if has_file and kind != "data" else ())
         return bandit_from(Namespace(**vars(arguments) | unused | {kind: value}))
 
@@ -90,7 +90,8 @@ def rules_from(arguments: Namespace) -> dict[str, Any]:
 
 def estimate_fields(found: Estimate) -> dict[str, Any]:
     names = (
-        "success low high trials successes mean_gap mean_spent max_spent engine epsilon sees_pull"
+        "success low high trials successes mean_gap gap_low gap_high mean_spent max_spent engine "
+        "epsilon sees_pull"
     )
     return {name: getattr(found, name) for name in names.split() + STOPS}
 

@@ -24,7 +24,7 @@ from jaxbai.cli.flags import (
 from jaxbai.errors import InputError
 from jaxbai.inputs import typed
 
-_AXES = "horizon, budget, cps, u, arms, learner, attack or bandit"
+_AXES = "horizon, time, budget, cps, u, arms, learner, attack or bandit"
 
 
 def parse(argv: Sequence[str] | None) -> Namespace:
@@ -63,6 +63,13 @@ def build_parser() -> ArgumentParser:
     add_attack(run)
     run.add_argument("--record", action="store_true", help="show the phase that lost the best arm")
     run.add_argument("--rare", action="store_true", help="also measure failure, however rare")
+    run.add_argument(
+        "--checkpoints",
+        action=Parsed,
+        const=typed.numbers,
+        metavar="T,T,...",
+        help="also measure the learner's favourite so far after so many steps",
+    )
     add_sampling(run, "trials")
 
     compare = command("compare", "Compare two learners, or two attacks, on the same trials.")
@@ -132,11 +139,17 @@ def build_parser() -> ArgumentParser:
         add_sampling(search, "fresh trials for the result", default=None)
     _add_sweep(command("sweep", "Run a grid from a TOML spec. The same command resumes it."))
 
-    _add_plot(command("plot", "Draw a sweep's curves and heat maps."))
+    _add_plot(command("plot", "Draw a sweep's curves and heat maps, and set its table."))
     table = command("table", "Print a sweep's results as a LaTeX table.")
     _add_results(table)
     table.add_argument(
         "--columns", default="learner", type=str.lower, help=f"{_AXES} (default: learner)"
+    )
+    table.add_argument(
+        "--show",
+        type=str.lower,
+        choices=["success", "failure", "mean_gap"],
+        help="what the cells hold (default: success, or log failure if it was measured)",
     )
     _add_verdict(command("verdict", "Say how sure a real test is, from its pulls and totals."))
     _add_live(command("live", "Run a real experiment from a state file and CSV files."))
@@ -163,7 +176,15 @@ def _add_plot(plot: ArgumentParser) -> None:
         "--show",
         default="auto",
         type=str.lower,
-        choices=["auto", "success", "failure", "mean_pulls", "stopped", "stopped_wrong"],
+        choices=[
+            "auto",
+            "success",
+            "failure",
+            "mean_gap",
+            "mean_pulls",
+            "stopped",
+            "stopped_wrong",
+        ],
         help="auto takes failure, on a log scale, where curves merge near 1, and adds the pulls "
         "and wrong stops of learners that stop",
     )

@@ -5,10 +5,13 @@ from typing import Any
 
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
+from jaxbai.plots.latex import latex_table
 from jaxbai.plots.overview import Look, overview
 from jaxbai.plots.style import check_savable, save
-from jaxbai.storage.writing import check_folder
+from jaxbai.storage.writing import check_folder, check_replaceable, write_atomically
 from jaxbai.sweep.table import load_results
+
+_MARK = "% Set by jaxbai. It needs the package booktabs."
 
 
 def main(arguments: Namespace) -> None:
@@ -20,10 +23,16 @@ def main(arguments: Namespace) -> None:
     figures = dict(overview(table, arguments.x, arguments.y, look))
     for name in figures:
         check_savable(out / name)
+    check_replaceable(
+        tex := out / "results_table.tex", lambda data: data.startswith(_MARK.encode())
+    )
+    in_cells = show if show in ("failure", "mean_gap") else None
+    source = latex_table(table, show=in_cells, labels=look.labels)
     out.mkdir(parents=True, exist_ok=True)
     # Every figure is saved before any is named, because a closed pipe ends the command.
     saved = [save(figure, out / name) for name, figure in figures.items()]
-    for files in saved:
+    write_atomically(tex, f"{_MARK}\n{source}\n")
+    for files in [*saved, [tex]]:
         print("Wrote", " and ".join(map(str, files)))
 
 

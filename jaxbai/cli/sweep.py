@@ -21,11 +21,12 @@ def main(arguments: Namespace) -> None:
         options = {"chunk_trials": arguments.chunk_trials, "progress": arguments.progress}
         table = run_sweep(arguments.spec, arguments.out, **options)
     if leads:
+        table = table[table.time == table.horizon] if "time" in table else table
         size = f"{len(table):,} cells, {table.trials.sum():,} trials"
         print(f"Wrote {arguments.out / RESULTS_FILE}: {size}.")
         if "failure" not in table and (certain := (table.success == 1).sum()):
             print(f"{certain:,} cells saw no failure. To measure it, set rare = true.")
-        if "trusted" in table and (doubted := (~table.trusted).sum()):
+        if "trusted" in table and (doubted := (~table.trusted.astype(bool)).sum()):
             print(f"{doubted:,} failure estimates can't be trusted; the doubts column says why.")
 
 

@@ -56,4 +56,4 @@ def _certified(found: Threshold) -> str:
         return "certified   every budget: no adversary can reach the level"
     if found.certified_budget == 0:
         return "certified   none: the proved bound is below the level even with no attack"
-    return f"certified   {found.certified_budget:,}: with fewer flips, no adversary gets there"
+    return f"certified   {found.certified_budget:,}: no smaller whole budget can get there"

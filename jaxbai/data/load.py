@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.bernoulli import Bernoulli
+from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.ratings import Ratings
 from jaxbai.data.layouts import Columns, Observed, from_columns, from_rows
+from jaxbai.data.posterior import posterior_of
 from jaxbai.data.sheet import name_key, read_sheet
 from jaxbai.data.shrinkage import shrunk, warn_if_noisy
 from jaxbai.errors import InputError
@@ -30,10 +31,11 @@ def load_bandit(
     percent: bool = False,
     out_of: float | None = None,
     shrink: bool = False,
+    posterior: bool = False,
     encoding: str | None = None,
     where: Mapping[str, Any] | None = None,
     blank: float | None = None,
-) -> Bandit:
+) -> Arms:
     """Make a bandit from a table. Give one of `mean`, `successes`, `ratings` and `wide`.
 
     Rows that are totals are left out. That, and anything doubtful, gets an `InputWarning`.
@@ -50,12 +52,15 @@ def load_bandit(
         percent: `mean`, or the cells of a wide table, are out of 100.
         out_of: or they are out of this, such as 5 for stars. With 1, they are no percentages.
         shrink: pull each rate toward a prior that is fitted to the table, by its number of views.
+        posterior: give a `Prior` that draws the rates from what the table leaves possible. It
+            starts from a uniform prior or, with `shrink`, from the fitted one.
         encoding: the file's, such as "utf-16" or "cp1252". By default, UTF-8.
         where: keep only the rows with these values, such as {"test": 7}. A value may be a list.
         blank: the number that an empty cell stands for, such as 0.
 
     Returns:
-        `Ratings` arms if `ratings` is given, and otherwise `Bernoulli` ones.
+        `Ratings` arms if `ratings` is given, and otherwise `Bernoulli` ones. With `posterior`, a
+        `Prior` of those.
 
     Raises:
         InputError: if the options conflict, or the table is unreadable or ambiguous.
@@ -71,6 +76,8 @@ def load_bandit(
     reading = dict(percent=percent, out_of=out_of, encoding=encoding, where=where, blank=blank)
     shrink = checks.flag("shrink", shrink)
     observed = observe(path, label=label, group=group, **columns, **reading)  # type: ignore[arg-type]
+    if checks.flag("posterior", posterior):
+        return posterior_of(observed, shrink, [*(ratings or {}).values()])
     if shrink:
         observed = shrunk(observed)
     elif observed.lacks_views:

@@ -74,6 +74,6 @@ def warn_if_noisy(observed: Observed) -> None:
         )
         message = (
             f"The lead of {best} over {second} is within its noise, and results take it as the "
-            "truth. The option shrink allows for that."
+            "truth. The option posterior allows for that, and shrink for a part of it."
         )
         warnings.warn(message, InputWarning, 3)

@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.catalogue.names import name_of
 from jaxbai.design.climb import best_recipes, best_shrink_rate
@@ -109,7 +109,7 @@ class Design(Assessment):
 
 def design_learner(
     key: PRNGKeyArray,
-    bandits: Bandit | Sequence[Bandit],
+    bandits: Arms | Sequence[Arms],
     *,
     horizon: Any,
     budget: Any,
@@ -130,7 +130,7 @@ def design_learner(
 
     Args:
         key: a JAX key.
-        bandits: one bandit or several. The learner is chosen for the worst of them.
+        bandits: one bandit or prior, or several. The learner is chosen for the worst of them.
         horizon, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         budget: one budget or several. The learner is chosen for its mean success over them.
         only, flips_only, adaptive, trials: for the searches, as for `search_attack`.
@@ -159,7 +159,7 @@ def design_learner(
     if trials is not None:
         trials = checks.whole("trials", trials, 1, MAX_TRIALS)
 
-    def searcher(bandit: Bandit, learner: Learner, budget: Any) -> Searcher:
+    def searcher(bandit: Arms, learner: Learner, budget: Any) -> Searcher:
         game = make_game(bandit, learner, NoAttack(), horizon=horizon, budget=budget, rules=rules)
         return searcher_for(
             key, game, epsilon=epsilon, only=only, flips_only=flips_only, adaptive=adaptive
@@ -173,7 +173,7 @@ def design_learner(
     # The finalists are compared on the same trials, and the rest are reported on others.
     to_choose, to_report = first.fresh_stream(), first.fresh_stream()
 
-    def searches(learner: Learner, root: Stream) -> Iterator[tuple[Bandit, Searcher]]:
+    def searches(learner: Learner, root: Stream) -> Iterator[tuple[Arms, Searcher]]:
         return ((x, replace(searcher(x, learner, y), root=root)) for x in bandits for y in budgets)
 
     def roughly(learner: Learner, task: Task) -> float:

@@ -11,7 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
@@ -66,7 +66,7 @@ class Requirement:
 
 def required_horizon(
     key: PRNGKeyArray,
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     *,
     budget: Any = 0,
@@ -86,8 +86,8 @@ def required_horizon(
 
     Args:
         key: a JAX key.
-        bandit: the arms.
-        learner: any learner. Only a phased one on Bernoulli arms gets a certified horizon.
+        bandit: the arms, or a `Prior` of them.
+        learner: any learner. Only one that `certify` covers gets a certified horizon.
         budget: the corruption budget, whatever the horizon.
         cps: in its place, the corruption per step, so that the budget grows with the horizon.
         success: the level, between 0 and 1.
@@ -118,7 +118,7 @@ def required_horizon(
 
 def planner_for(
     key: PRNGKeyArray,
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     budget: Any,
     cps: Any,
@@ -138,7 +138,7 @@ def planner_for(
         spent = budget if rate is None else min(rate * horizon, MAX_BUDGET)
         return make_game(bandit, learner, NoAttack(), horizon=horizon, budget=spent, rules=rules)
 
-    is_game = isinstance(learner, Learner) and isinstance(bandit, Bandit)  # or `make_game` refuses
+    is_game = isinstance(learner, Learner) and isinstance(bandit, Arms)  # or `make_game` refuses
     shortest = policy_of(learner, bandit.arms).least_horizon(bandit.arms) if is_game else 1
     shortest_game = game_at(min(max(shortest, 1), MAX_HORIZON))
     searcher = searcher_for(key, shortest_game, effort=_EFFORT, **search)

@@ -13,9 +13,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.bandits.bernoulli import Bernoulli
+from jaxbai.bandits.mean_laws import MeansOf, WithDrawnMeans
 from jaxbai.engine.game import Game
 from jaxbai.engine.rules import Rules
 from jaxbai.estimation.progress import Task
+from jaxbai.inputs.user_code import held, released
 from jaxbai.learners.base import policy_of
 from jaxbai.learners.in_phases import InPhases
 from jaxbai.search.arena import play
@@ -33,7 +35,8 @@ Match = tuple[int, Game]  # a case's number, and a learner's game in it
 class Screening:
     """A *case* is one bandit with one budget. `cases` has a row of searchers for each bandit.
 
-    Every game is played on the counts engine, on Bernoulli arms of the same means.
+    Every game is played on the counts engine. Bernoulli arms of the same means stand in for others
+    with rewards in [0, 1].
     """
 
     cases: list[list[Searcher]]
@@ -116,10 +119,11 @@ def _form(case: int, game: Game) -> Hashable:
 
 
 def _on_counts(searcher: Searcher) -> Searcher:
-    bandit, rules = Bernoulli(searcher.game.bandit.exact_means()).unlabelled(), searcher.game.rules
-    game = replace(
-        searcher.game, bandit=bandit, rules=Rules(cost=rules.cost, sees_pull=rules.sees_pull)
-    )
+    game, rules = searcher.game, searcher.game.rules
+    game = replace(game, rules=Rules(cost=rules.cost, sees_pull=rules.sees_pull))
+    if game.bandit.bounded and not game.bandit.binary:
+        prior = game.prior and held(WithDrawnMeans(MeansOf(released(game.prior))))
+        game = replace(game, bandit=Bernoulli(game.bandit.exact_means()), prior=prior)
     starts = replace(searcher, game=game).starts()
     if any(game.against(each.attack).engine == "steps" for each in starts):
         # Charging the largest shift only makes an attack's flips cheaper.

@@ -6,15 +6,20 @@ from typing import Any, NamedTuple, cast
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.planned import Planned
+from jaxbai.adversaries.shifting import Shifting
 from jaxbai.adversaries.strategy import Clock, Strategy, strategy_of
 from jaxbai.adversaries.ties import DecideTies, Nudges
 from jaxbai.bandits.amount import ONE, Amount
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms, Prior, typical_of
 from jaxbai.bandits.rounding import chance_grid_effect
+from jaxbai.engine.across import across_trials
+from jaxbai.engine.checkpoints import Marks, SoFar, checked_times
 from jaxbai.engine.resources import budget_amount, horizon_steps
 from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
@@ -31,6 +36,7 @@ from jaxbai.learners.policy import Policy, Progress, Stop
 from jaxbai.learners.race import InGrowingBatches
 from jaxbai.learners.score import RealisedMean, RewardTotal
 from jaxbai.sampling import form
+from jaxbai.sampling.bits import Stream, Use
 
 PULL_BY_PULL = (
     "the learner chooses pull by pull. One that works in phases or batches can be written as a "
@@ -87,6 +93,7 @@ class Played(NamedTuple):
         extra: what a gradient needs. That is a `Likelihood` if one was asked for, and otherwise
             the attack's last state from the steps engine.
         stop: whether and when the learner stopped, if it is one that may.
+        so_far: how the game stood at each of its marks, if it has checkpoints.
     """
 
     arm: Int[Array, " trials"]
@@ -95,17 +102,21 @@ class Played(NamedTuple):
     record: Record | None
     extra: Any = None
     stop: Stop | None = None
+    so_far: SoFar | None = None
 
 
 class Game(Internal):
     """The players and the rules, checked. Its numbers are traced, and the rest fixes a compilation.
 
     Attributes:
-        bandit: the arms.
+        bandit: the arms. Under a prior they are its typical instance, which no trial plays.
         policy, strategy: the learner and the attack in the engines' form, `held` for `jax.jit`.
         horizon, budget: T and C. Each is -1 if it was traced and invalid.
         rules: the engine that was asked for, the cost and what the adversary sees.
         nudges: the tiny shifts with which the attack decides ties, if it does.
+        prior: the function that draws each trial's instance, if there is one. It is `held` too.
+        drawn: those instances, on a last axis, while a tile is being played.
+        checkpoints: where the game is read on its way.
         slow_trials: whether a trial takes so long that tiles should be smaller.
         largest_tile: a further limit on a tile's trials, for a run that has only a few.
         one_stage: whether an accelerator plays every phase at full width, which compiles faster.
@@ -119,6 +130,9 @@ class Game(Internal):
     budget: Amount
     rules: Rules
     nudges: Nudges | None = None
+    prior: Any = None
+    drawn: Bandit | None = None
+    checkpoints: Marks | None = None
     slow_trials: bool = eqx.field(static=True, default=False)
     largest_tile: int | None = eqx.field(static=True, default=None)
     one_stage: bool = eqx.field(static=True, default=False)
@@ -149,11 +163,41 @@ class Game(Internal):
         return len(self.sizes) - 1
 
     @property
+    def host_lengths(self) -> Int[np.ndarray, " phases"]:
+        """The pulls of each phase, for a horizon that isn't traced."""
+        if self.is_phased:
+            return self.parts.host_lengths(self.horizon)
+        if self.phases <= 1:
+            return np.full(self.phases, int(self.horizon))
+        return np.asarray(self.learner.lengths(self.arms, self.horizon), np.int64)
+
+    @property
     def total_pulls(self) -> int:
         """Those of a learner that doesn't stop. Phases may leave a few steps unused."""
-        if self.is_phased:
-            return int(self.parts.host_lengths(self.horizon).sum())
-        return int(self.horizon) * (self.arms > 1)
+        return int(self.host_lengths.sum() if self.is_phased else self.horizon * (self.arms > 1))
+
+    @property
+    def tile_arms(self) -> Bandit:
+        """The arms of a tile's trials, which have a last axis of trials if they were drawn."""
+        return self.bandit if self.drawn is None else self.drawn
+
+    def instances(self, streams: Stream) -> Bandit | None:
+        """What the prior draws for these trials, on a last axis."""
+        if self.prior is None:
+            return None
+
+        def draw(stream: Stream) -> Bandit:
+            return released(self.prior)(stream.at(Use.INSTANCE).key()).unlabelled()
+
+        return form.fenced(jnp.int32(streams.high[0] >> 1), lambda: across_trials(draw)(streams))
+
+    def on_instance(self, drawn: Bandit | None) -> "Game":
+        """One trial's game, given its own arms if it has any."""
+        return self if drawn is None else replace(self, bandit=drawn, drawn=None)
+
+    def with_checkpoints(self, times: Any) -> "Game":
+        marks = Marks.of(checked_times(times, int(self.horizon)), self.host_lengths)
+        return replace(self, checkpoints=marks).checked()
 
     @property
     def segments(self) -> int:
@@ -172,6 +216,11 @@ class Game(Internal):
     def planned(self) -> Planned:
         """The adversary, in a game that the counts engine can run."""
         return cast(Planned, self.adversary)
+
+    @property
+    def shifting(self) -> Shifting:
+        """The same, if the arms are Gaussian."""
+        return cast(Shifting, self.adversary)
 
     @property
     def pull_known(self) -> bool:
@@ -200,6 +249,10 @@ class Game(Internal):
             return PULL_BY_PULL
         if part := self.unlisted_part(*_ON_COUNTS):
             return f"it has no numerics for the learner's {part}"
+        if self.checkpoints is not None and self.checkpoints.by_step:
+            return "the checkpoints lie within the learner's only phase"
+        if not self.bandit.bounded:
+            return self._shifts_obstacle()
         if not self.bandit.binary:
             return f"{bandit} rewards are not just 0 and 1, as those of jaxbai.Bernoulli are"
         if not self.adversary.has_plans:
@@ -212,24 +265,38 @@ class Game(Internal):
             return f"{attack} can flip several arms on a step, each of which cost='sum' charges"
         return None
 
+    def _shifts_obstacle(self) -> str | None:
+        if not self.adversary.has_plans:
+            return "the attack may look at each step's draws, as Drag, Promote and Coupling don't"
+        attack = self.shifting
+        fits = (
+            attack.has_levels or attack.has_one_size if self.pull_known else not attack.has_levels
+        )
+        return None if fits else "the attack was made for other rules on who sees the pull"
+
     def against(self, adversary: Adversary | Strategy) -> "Game":
         """The game under another attack, on the engine that was asked for."""
         nudges = None
         if isinstance(adversary, DecideTies):
+            if not self.bandit.bounded:
+                raise InputError("Gaussian totals never tie; give the attack without DecideTies.")
             adversary, nudges = adversary.attack, Nudges.of(adversary, self.arms)
-        game = replace(self.played_by(strategy_of(adversary)), nudges=nudges)
+        return replace(self.played_by(strategy_of(adversary)), nudges=nudges).checked()
+
+    def checked(self) -> "Game":
+        """The game, unless its engine can't play it rightly."""
         if checks.is_traced(self.rules):
-            return game
-        if self.rules.needs_counts and (obstacle := game.counts_obstacle()):
+            return self
+        if self.rules.needs_counts and (obstacle := self.counts_obstacle()):
             raise InputError(f"The counts engine doesn't apply: {obstacle}. Use engine 'steps'.")
         if not checks.is_traced((self.bandit, self.horizon)):
-            _check_rounding(game)
+            _check_rounding(self)
         long = not checks.is_traced(self.horizon) and self.horizon > _SLOW_HORIZON
-        return replace(game, slow_trials=bool(long and game.engine == "steps"))
+        return replace(self, slow_trials=bool(long and self.engine == "steps"))
 
     def played_by(self, strategy: Strategy) -> "Game":
         """The game with another strategy and the same nudges, unchecked."""
-        return replace(self, strategy=held(strategy.for_phases(self.phases)))
+        return replace(self, strategy=held(strategy.for_arms(self.bandit, self.phases)))
 
     def prepaid(self) -> "Game":
         """The game as an engine plays it, with any nudges sized and taken from the budget."""
@@ -246,6 +313,13 @@ class Game(Internal):
             is_shaved = (self.nudges.signs(self.bandit.means) < 0) & (seen.fractions > 0)
             seen = seen._replace(totals=seen.totals + jnp.int32(is_shaved))
         return seen._replace(active=accounted_for(seen.active), fractions=None)
+
+    def shown_scores(self, scores: Array, pulls: Array | None) -> Array:
+        """Scores as a record has them. Those of Gaussian rewards may be counted from an origin."""
+        if self.bandit.bounded or not self.learner.takes_centred_rewards:
+            return scores
+        scores += lax.broadcast_to_rank(self.tile_arms._table().origin, scores.ndim)
+        return scores if pulls is None else jnp.where(pulls > 0, scores, -jnp.inf)
 
     def with_budget(self, budget: Any) -> "Game":
         return replace(self, budget=budget_amount(budget))
@@ -287,7 +361,7 @@ class Game(Internal):
 
 
 def make_game(
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     adversary: Adversary,
     *,
@@ -296,17 +370,24 @@ def make_game(
     rules: Rules = _USUAL_RULES,
 ) -> Game:
     for name, value, kind, example in (
-        ("bandit", bandit, Bandit, "Bernoulli([0.5, 0.4])"),
+        ("bandit", bandit, Arms, "Bernoulli([0.5, 0.4])"),
         ("learner", learner, Learner, "PSS()"),
         ("adversary", adversary, Adversary, "Coupling()"),
     ):
         if not isinstance(value, kind):
             raise InputError(f"{name} is {value!r:.80}; give one such as jaxbai.{example}.")
     policy = policy_of(learner, bandit.arms, horizon)
+    if policy.needs_bounds and not typical_of(bandit).bounded:
+        raise InputError(
+            f"{type(learner).__name__}'s stop is proved for rewards in [0, 1], and Gaussian ones "
+            "have no bounds. Use a learner that plays to the horizon, or one with your own `stops`."
+        )
     strategy = strategy_of(adversary.attack if isinstance(adversary, DecideTies) else adversary)
     strategy.check(bandit.arms, len(policy.sizes(bandit.arms)) - 1)
     resources = horizon_steps(horizon), budget_amount(budget)
-    return Game(bandit.unlabelled(), held(policy), strategy, *resources, rules).against(adversary)
+    players = typical_of(bandit).unlabelled(), held(policy), strategy
+    prior = held(bandit.instances) if isinstance(bandit, Prior) else None
+    return Game(*players, *resources, rules, prior=prior).against(adversary)
 
 
 def _check_rounding(game: Game) -> None:

@@ -6,21 +6,27 @@ player can cheat.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
-from jaxbai.adversaries.base import Shifts, View
+from jaxbai.adversaries.base import View
 from jaxbai.adversaries.strategy import Clock, attack_keys
-from jaxbai.bandits.amount import ONE, Amount, from_units, to_units
+from jaxbai.bandits.amount import Amount
+from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.real_sum import with_real_sums
+from jaxbai.engine import purse
 from jaxbai.engine.across import across_trials
+from jaxbai.engine.checkpoints import SoFar, noted
 from jaxbai.engine.game import Game, Likelihood, Played, Record
-from jaxbai.errors import InputError
+from jaxbai.engine.referee import Referee, after_bounded_step, after_gaussian_step
 from jaxbai.inputs.gradients import accounted_for
+from jaxbai.inputs.limits import MAX_HORIZON
 from jaxbai.sampling.bits import Stream, Use
 from jaxbai.sampling.form import fenced
 
@@ -38,28 +44,15 @@ class Trial(NamedTuple):
 
     step: Int[Array, ""]
     learner: Any
-    referee: "_Referee"
+    referee: Referee
 
 
-class _Referee(NamedTuple):
-    """The part of a trial that the learner doesn't see.
+class _Instance(NamedTuple):
+    """A trial's arms, with what its steps need of them worked out once."""
 
-    Attributes:
-        adversary: the attack's state.
-        left: the budget that is left.
-        last_arm, last_reward: the latest pull, and what it showed.
-        results: each arm's pulls and shown total, if the attack reads them.
-        sound: whether every pull and reward so far was valid.
-        likelihood: that of the pulls so far, if a gradient is wanted.
-    """
-
-    adversary: Any
-    left: Amount
-    last_arm: Int[Array, ""]
-    last_reward: Float[Array, ""]
-    results: tuple[Int[Array, " arms"], Amount] | None
-    sound: Bool[Array, ""]
-    likelihood: Likelihood | None
+    bandit: Bandit
+    table: Any
+    nudge_signs: Int[Array, " arms"] | None
 
 
 class Match:
@@ -79,49 +72,78 @@ class Match:
         self.of_learner, self.of_adversary = stream.at(Use.LEARNER), stream.at(Use.ADVERSARY)
         self.of_rewards = (shown or stream).at(Use.REWARD)
         self.pull_stream = shown if shown and game.rules.sees_pull else stream
-        self.nudge_signs = None if game.nudges is None else game.nudges.signs(game.bandit.means)
+
+        def instance(bandit: Bandit) -> _Instance:
+            signs = None if game.nudges is None else game.nudges.signs(bandit.means)
+            return _Instance(bandit, bandit._table(), signs)
+
+        # Each method that is mapped over the trials takes their own instances, or None.
+        self.shared = instance(game.bandit)
+        self.drawn = game.drawn and self.each(instance)(game.drawn)
 
     def start(self, with_likelihood: bool = False) -> Trial:
         game, none, zero = self.game, Amount.zeros((self.game.arms,)), jnp.float32(0)
         results = (none.whole, none) if game.adversary.reads_results else None
-        likelihood = Likelihood(zero, zero) if with_likelihood else None
+        likelihood, left = Likelihood(zero, zero) if with_likelihood else None, game.budget
+        if not game.bandit.bounded:
+            results, left = with_real_sums(results), purse.full(left)  # type: ignore[assignment]
 
-        def one(stream: Stream) -> tuple[Any, _Referee]:
-            state = self.learner.init(stream.at(Use.START, 0).key(), game.arms, game.horizon)
-            attack = game.adversary.begin_trial(attack_keys(stream), game.bandit.coins)
+        def one(stream: Stream, drawn: _Instance | None) -> tuple[Any, Referee]:
+            (bandit, table, _), key = drawn or self.shared, stream.at(Use.START, 0).key()
+            if bandit.bounded:
+                state = self.learner.init(key, game.arms, game.horizon)
+            else:
+                state = self.learner.init_gaussian(key, table, game.horizon)
+            attack = game.adversary.begin_trial(attack_keys(stream), bandit)
             so_far = jnp.int32(-1), zero, results, jnp.bool_(True), likelihood
-            return state, _Referee(attack, game.budget, *so_far)
+            return state, Referee(attack, left, *so_far)
 
-        return Trial(jnp.int32(0), *self.each(one)(self.stream))
+        return Trial(jnp.int32(0), *self.each(one)(self.stream, self.drawn))
 
     def begin_segment(self, trial: Trial, clock: Clock) -> Trial:
-        def one(referee: _Referee, state: Any) -> _Referee:
-            left = referee.left
-            flips = left.whole if self.game.whole_flips else left.whole + jnp.sign(left.units)
-            seen = clock, self.game.progress(state), flips
+        def one(referee: Referee, state: Any, drawn: _Instance | None) -> Referee:
+            game, left = self.game.on_instance(drawn and drawn.bandit), referee.left
+            if game.bandit.bounded:
+                flips = left.whole if game.whole_flips else left.whole + jnp.sign(left.units)
+            else:
+                flips = jnp.maximum(left.value(), 0)
+            seen = clock, game.progress(state), flips
             return referee._replace(
-                adversary=self.game.adversary.begin_segment(referee.adversary, *seen)
+                adversary=game.adversary.begin_segment(referee.adversary, *seen)
             )
 
-        return trial._replace(referee=self.each(one)(trial.referee, trial.learner))
+        return trial._replace(referee=self.each(one)(trial.referee, trial.learner, self.drawn))
 
     def play_step(self, trial: Trial) -> Trial:
         step, arm = trial.step, self._pull(trial)
         referee = self.each(partial(self._corrupt, step))(
-            trial.referee, trial.learner, arm, self.of_adversary, self.of_rewards
+            trial.referee, trial.learner, arm, self.of_adversary, self.of_rewards, self.drawn
         )
         if self.learner.plays_tiles:  # Otherwise each reward would be worked out for each arm.
             referee = referee._replace(last_reward=fenced(step, lambda: referee.last_reward))
         reward = referee.last_reward > 0 if self.game.whole_costs else referee.last_reward
+        if not (self.game.bandit.bounded or self.learner.takes_centred_rewards):
+            reward += (self.drawn or self.shared).table.origin
         key = _step_stream(self.of_learner, step).key()
         state = self.each_learner(self.learner.observe)(trial.learner, key, arm, reward)
         return Trial(step + 1, state, referee)
 
     def view(self, trial: Trial) -> View:
         """What the adversary sees before the next step of a single trial."""
-        return self._view(
-            trial.step, trial.referee, trial.learner, self._pull(trial), self.of_rewards
-        )
+        step, state, referee = trial
+        return self._view(step, referee, state, self._pull(trial), self.of_rewards, self.shared)
+
+    def spent(self, before: Trial, after: Trial) -> Amount:
+        if self.game.bandit.bounded:
+            return before.referee.left.minus(after.referee.left)
+        return purse.spent(self.game.budget, before.referee.left, after.referee.left)
+
+    def favourite(self, trial: Trial) -> Int[Array, "*trials"]:
+        def one(stream: Stream, state: Any) -> Array:
+            arm = jnp.asarray(self.learner.favourite(state, stream.at(Use.END).key()), jnp.int32)
+            return jnp.where(arm < self.game.arms, arm, -1)
+
+        return self.each(one)(self.stream, trial.learner)
 
     def close_phase(self, trial: Trial, phase: Int[Array, ""]) -> Trial:
         def one(stream: Stream, state: Any) -> Any:
@@ -132,7 +154,7 @@ class Match:
     def named_arm(self, trial: Trial) -> Int[Array, "*trials"]:
         """The learner's answer, or -1 if the trial was invalid."""
 
-        def one(stream: Stream, state: Any, referee: _Referee) -> Array:
+        def one(stream: Stream, state: Any, referee: Referee) -> Array:
             log_likelihood = accounted_for(self.game.adversary.log_likelihood(referee.adversary))
             sound = referee.sound & ~jnp.isnan(log_likelihood)
             arm = jnp.asarray(self.learner.recommend(state, stream.at(Use.END).key()), jnp.int32)
@@ -148,7 +170,13 @@ class Match:
         return accounted_for(fenced(trial.step, draw))
 
     def _view(
-        self, step: Array, referee: _Referee, learner_state: Any, arm: Array, of_rewards: Stream
+        self,
+        step: Array,
+        referee: Referee,
+        learner_state: Any,
+        arm: Array,
+        of_rewards: Stream,
+        instance: _Instance,
     ) -> View:
         game, learner = self.game, self.learner
         probabilities = learner.select(learner_state).astype(jnp.float32)
@@ -158,66 +186,49 @@ class Match:
             may_pull = jnp.arange(game.arms, dtype=jnp.int32) == arm
             probabilities = may_pull.astype(jnp.float32)
         pulls, totals = referee.results or (None, None)
+        left, last_reward = referee.left.value(), referee.last_reward
+        if not game.bandit.bounded:
+            left = jnp.maximum(left, 0)
+            last_reward += jnp.where(referee.last_arm < 0, 0.0, instance.table.origin)
         return View(
             step=step,
             horizon=game.horizon,
-            budget_left=referee.left.value(),
+            budget_left=left,
             probabilities=probabilities,
             may_pull=may_pull,
             last_arm=referee.last_arm,
-            last_reward=referee.last_reward,
+            last_reward=last_reward,
             pulls=pulls,  # type: ignore[arg-type]
             _totals=totals,  # type: ignore[arg-type]
             _rough_chances=rough,
             _sees_pull=game.rules.sees_pull,
-            _bandit=game.bandit,
+            _bandit=instance.bandit,
+            _table=instance.table,
             _reward_stream=_step_stream(of_rewards, step),
         )
 
     def _corrupt(
         self,
         step: Int[Array, ""],
-        before: _Referee,
+        before: Referee,
         learner_state: Any,
         arm: Int[Array, ""],
         of_adversary: Stream,
         of_rewards: Stream,
-    ) -> _Referee:
+        drawn: _Instance | None,
+    ) -> Referee:
         """One step's rewards, their corruption and its cost. `last_reward` is what `arm` shows."""
-        game, view = self.game, self._view(step, before, learner_state, arm, of_rewards)
+        game, instance = self.game, drawn or self.shared
+        view = self._view(step, before, learner_state, arm, of_rewards, instance)
         key = _step_stream(of_adversary, step).key()
         adversary, wish = game.adversary.corrupt(before.adversary, key, view)
-        if game.whole_flips or (game.bandit.binary and game.adversary.keeps_bounds):
-            # The library's own code made these shifts, so checking them would only draw again.
-            arms, shifts = wish[0], to_units(wish[1])
+        if game.bandit.bounded:
+            after = after_bounded_step(game, before, view, wish, arm, instance.nudge_signs)
         else:
-            arms, shifts = _allowed(wish, view)
-        cost = (
-            Amount.total(abs(shifts))
-            if game.rules.cost == "sum"
-            else Amount.carried(0, abs(shifts).max())
-        )
-        left = before.left.minus(cost)
-        covered = left.whole >= 0
-        # An arm that is listed twice moves by one shift at most, as that is all that `max` charges.
-        mine = jnp.where(covered & (arms == arm), shifts, 0)
-        drawn = view.rewards_of(arm)
-        shown = to_units(drawn) + jnp.where(mine.max() > 0, mine.max(), mine.min())
-        if game.nudges is not None and self.nudge_signs is not None:
-            shown = jnp.clip(shown + game.nudges.size * self.nudge_signs[arm], 0, ONE)
-        after = before._replace(
-            adversary=adversary,
-            left=left.where(covered, before.left),
-            last_arm=arm,
-            last_reward=jnp.float32(shown > 0) if game.whole_costs else from_units(shown),
-            sound=before.sound & (arm >= 0) & (drawn >= 0) & (drawn <= 1),
-        )
-        pulled = jnp.int32(jnp.arange(game.arms, dtype=jnp.int32) == arm)
-        if before.results is not None:
-            pulls, (whole, units) = before.results
-            totals = Amount.carried(whole, units + pulled * shown)
-            after = after._replace(results=(pulls + pulled, totals))
+            after = after_gaussian_step(game, before, view, wish, arm)
+        after = after._replace(adversary=adversary, last_arm=arm, sound=after.sound & (arm >= 0))
         if before.likelihood is not None:
+            pulled = jnp.int32(jnp.arange(game.arms, dtype=jnp.int32) == arm)
             chances = self.learner.select(learner_state).astype(jnp.float32)
             after = after._replace(likelihood=before.likelihood.with_pulls(pulled, chances))
         if (stopped := self.learner.has_stopped(learner_state)) is None:
@@ -228,8 +239,11 @@ class Match:
 def play(game: Game, streams: Stream, record: bool, likelihood_steps: int | None = None) -> Played:
     """One trial for each stream. For a `Likelihood`, give a horizon that isn't traced."""
     if not (game.learner.plays_tiles or (likelihood_steps is None and _is_narrow(game, streams))):
-        play_one = partial(_play, record=record, likelihood_steps=likelihood_steps)
-        return jax.vmap(lambda one: play_one(Match(game, one)), axis_name=_TRIALS)(streams)
+
+        def play_one(stream: Stream, drawn: Bandit | None) -> Played:
+            return _play(Match(game.on_instance(drawn), stream), record, likelihood_steps)
+
+        return jax.vmap(play_one, (0, -1), axis_name=_TRIALS)(streams, game.drawn)
     played = _play(Match(game, streams, is_tile=True), record, likelihood_steps)
     return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), played)
 
@@ -238,7 +252,7 @@ def _is_narrow(game: Game, streams: Stream) -> bool:
     """Whether a step reads all of a few short arrays, for which a CPU wants `across_trials`."""
     if not game.on_cpu or game.learner.in_batches or game.arms > _NARROW:
         return False
-    start = jax.eval_shape(Match(game, Stream(*(word[0] for word in streams))).start)
+    start = jax.eval_shape(Match(replace(game, drawn=None), Stream(*(x[0] for x in streams))).start)
     return max(leaf.size for leaf in jax.tree.leaves(start)) <= _NARROW
 
 
@@ -248,30 +262,54 @@ def _play(match: Match, record: bool, likelihood_steps: int | None) -> Played:
     if game.learner.may_stop and likelihood_steps is None:
         loop = partial(_until_all_stop, match)
 
-    def play_phase(before: Trial, phase: Array) -> tuple[Trial, Any]:
-        def play_segment(segment: Array, trial: Trial) -> Trial:
-            clock = game.clock(phase, jnp.int32(segment))
+    marks, start = game.checkpoints, match.start(with_likelihood=likelihood_steps is not None)
+
+    def steps(first: Array, stop: Array, trial: Trial) -> Trial:
+        return loop(first, stop, lambda _, trial: match.play_step(trial), trial)
+
+    def read(trial: Trial, so_far: SoFar | None, reached: Array) -> SoFar | None:
+        return noted(
+            so_far, marks, reached, lambda: (match.favourite(trial), match.spent(start, trial))
+        )
+
+    def play_phase(carry: tuple[Trial, Any], phase: Array) -> tuple[tuple[Trial, Any], Any]:
+        def play_segment(segment: Array, carry: tuple[Trial, Any]) -> tuple[Trial, Any]:
+            clock, (trial, so_far) = game.clock(phase, jnp.int32(segment)), carry
             stop = jnp.minimum(clock.stop, clock.start + (game.horizon - trial.step))
             trial = match.begin_segment(trial, clock)
-            return loop(clock.start, stop, lambda _, trial: match.play_step(trial), trial)
+            if marks is None or not marks.by_step:
+                return steps(clock.start, stop, trial), so_far
+            edges = jnp.pad(marks.marks, 1, constant_values=(0, MAX_HORIZON)).clip(
+                clock.start, stop
+            )
 
-        def entry(state: Any, spent: Amount) -> Record:
-            active, _, scores, *_ = game.learner.progress(state, game.arms)
+            def to_next_mark(number: Array, carry: tuple[Trial, Any]) -> tuple[Trial, Any]:
+                first, last = edges[number], edges[number + 1]
+                trial = steps(first, last, carry[0])
+                return trial, read(trial, carry[1], jnp.where(last > first, last, -1))
+
+            return lax.fori_loop(0, len(edges) - 1, to_next_mark, (trial, so_far))
+
+        def entry(state: Any, spent: Amount, drawn: _Instance | None) -> Record:
+            active, _, scores, pulls, *_ = game.learner.progress(state, game.arms)
+            scores = game.on_instance(drawn and drawn.bandit).shown_scores(scores, pulls)
             return Record(active, jnp.where(active, scores, jnp.nan), spent.value())
 
-        after = lax.fori_loop(0, game.segments, play_segment, before)
-        spent = before.referee.left.minus(after.referee.left)
-        kept = match.each(entry)(after.learner, spent) if record else None
-        return match.close_phase(after, phase), (spent.value(), kept)
+        after, so_far = lax.fori_loop(0, game.segments, play_segment, carry)
+        if marks is not None and not marks.by_step:
+            so_far = read(after, so_far, phase + 1)
+        spent = match.spent(carry[0], after)
+        kept = match.each(entry)(after.learner, spent, match.drawn) if record else None
+        return (match.close_phase(after, phase), so_far), (spent.value(), kept)
 
-    start = match.start(with_likelihood=likelihood_steps is not None)
-    end, (spent, kept) = lax.scan(play_phase, start, jnp.arange(game.phases, dtype=jnp.int32))
+    first = start, SoFar.start(marks, game.arms, match.stream)
+    phases = jnp.arange(game.phases, dtype=jnp.int32)
+    (end, so_far), (spent, kept) = lax.scan(play_phase, first, phases)
     extra, of_pulls = end.referee.adversary, end.referee.likelihood
     if of_pulls is not None:
         extra = of_pulls._replace(log=of_pulls.log + game.adversary.log_likelihood(extra))
     stop = game.learner.stop(end.learner) if game.learner.may_stop else None
-    in_all = game.budget.minus(end.referee.left)
-    return Played(match.named_arm(end), in_all, spent, kept, extra, stop)
+    return Played(match.named_arm(end), match.spent(start, end), spent, kept, extra, stop, so_far)
 
 
 def _until_all_stop(
@@ -315,20 +353,3 @@ def _reversible(
 def _step_stream(own: Stream, step: Int[Array, ""]) -> Stream:
     """Threefry's outputs under consecutive keys are as independent as under hashed ones."""
     return Stream(own.high, own.low + step.astype(jnp.uint32))
-
-
-def _allowed(
-    wish: Float[Array, " arms"] | Shifts, view: View
-) -> tuple[Int[Array, " few"], Int[Array, " few"]]:
-    """The arms and their shifts in units, cut so that rewards stay in [0, 1]."""
-    every_arm = jnp.arange(len(view.means), dtype=jnp.int32)
-    arms, amounts = map(jnp.asarray, wish if isinstance(wish, Shifts) else (every_arm, wish))
-    if amounts.shape != arms.shape or arms.ndim != 1 or len(arms) > len(every_arm):
-        raise InputError(
-            f"The adversary's corruption has shape {amounts.shape}; return one amount for each "
-            f"of the {len(every_arm)} arms."
-        )
-    arms = arms.astype(jnp.int32)
-    rewards = to_units(view.rewards_of(arms))
-    shifts = to_units(jnp.clip(jnp.nan_to_num(amounts.astype(jnp.float32)), -1, 1))
-    return arms, jnp.clip(shifts, -rewards, ONE - rewards)

@@ -10,10 +10,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, UInt32
+from jaxtyping import Array, Bool, UInt32
 
 from jaxbai.bandits.amount import Amount
+from jaxbai.bandits.base import Bandit
 from jaxbai.engine import steps
+from jaxbai.engine.across import across_trials
+from jaxbai.engine.checkpoints import SoFar, trials_first
 from jaxbai.engine.compiler import KEPT_COMPILATIONS
 from jaxbai.engine.counts import engine as counts
 from jaxbai.engine.game import Game, Played, Record
@@ -58,13 +61,18 @@ def made_safe(game: Game) -> Game:
     return replace(game, horizon=jnp.where(sound, game.horizon, 0), budget=budget).prepaid()
 
 
-def play(game: Game, streams: Stream, record: bool = False) -> Played:
-    """One trial for each stream. Unsound input gives arm -1 and spends nothing."""
+def play(game: Game, streams: Stream, record: bool = False, drawn: Bandit | None = None) -> Played:
+    """One trial for each stream. Unsound input gives arm -1 and spends nothing.
+
+    `drawn` is `game.instances(streams)`, if the caller has that already.
+    """
     trials, sound = len(streams.high), game.is_sound()
+    game = replace(game, drawn=drawn or game.instances(streams))
     if game.arms == 1:
         table = jnp.zeros((trials, 0, 1), jnp.float32)
         kept = Record(table > 0, table, table[..., 0]) if record else None
         played = Played(jnp.zeros(trials, jnp.int32), Amount.zeros((trials,)), table[..., 0], kept)
+        played = played._replace(so_far=trials_first(SoFar.start(game.checkpoints, 1, streams)))
         if game.learner.may_stop:  # A single arm needs no pulls.
             played = played._replace(stop=Stop(jnp.ones(trials, bool), played.arm))
     else:
@@ -74,13 +82,32 @@ def play(game: Game, streams: Stream, record: bool = False) -> Played:
             played = _with_outlay(
                 played, game.budget.minus(safe.budget).where(sound, Amount.zeros())
             )
+    if game.drawn is not None:
+        sound &= across_trials(lambda own: own.is_sound())(game.drawn)
+    if game.checkpoints is not None:
+        played = _with_ends(played, game.checkpoints.is_end)
     return played._replace(arm=jnp.where(sound, played.arm, -1))
+
+
+def _with_ends(played: Played, is_end: Bool[Array, " marks"]) -> Played:
+    """A checkpoint at the end has the game's own result, whichever way its ties were broken."""
+
+    def at_end(last: Array, by_mark: Array) -> Array:
+        return jnp.where(is_end[None], last[:, None], by_mark)
+
+    so_far = jax.tree.map(at_end, SoFar(played.arm, played.spent), played.so_far)
+    # A favourite that is no arm makes the trial invalid.
+    return played._replace(so_far=so_far, arm=jnp.where(so_far.arms.min(1) < 0, -1, played.arm))
 
 
 def _with_outlay(played: Played, outlay: Amount) -> Played:
     """What was paid before the game counts toward its first phase."""
     by_phase = played.phase_spent.at[:, 0].add(outlay.value())
     record = played.record and played.record._replace(spent=by_phase)
+    if played.so_far is not None:
+        played = played._replace(
+            so_far=played.so_far._replace(spent=played.so_far.spent.plus(outlay))
+        )
     return played._replace(spent=played.spent.plus(outlay), phase_spent=by_phase, record=record)
 
 
@@ -101,7 +128,8 @@ def _trial_bytes(game: Game, record: bool) -> int:
     """The memory to set aside for a trial. What the user's own code holds has to be measured."""
     held = _ARM_BYTES * game.arms * (max(1, game.phases) if record else 1)
     # A phased game is slow to trace on a CPU's counts engine, and holds no state of the user's.
-    if (game.engine == "steps" or not (game.on_cpu and game.is_phased)) and any(user_code(game)):
+    is_light = game.engine == "counts" and game.on_cpu and game.is_phased
+    if not is_light and any(user_code(game)):
         leaves, structure = jax.tree.flatten(game)
         shapes = (jax.ShapeDtypeStruct(jnp.shape(leaf), jnp.result_type(leaf)) for leaf in leaves)
         held = max(held, _measured_bytes(structure, tuple(shapes)))

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
 
 from jaxbai.adversaries.base import Adversary
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.engine import tiles
 from jaxbai.engine.compiler import compiler_options
 from jaxbai.engine.game import Game, Record, make_game
@@ -21,6 +21,7 @@ from jaxbai.inputs.gradients import refuse_hidden_gradient, without_gradient
 from jaxbai.learners.base import Learner
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.rows import look_up_own
 
 _MOST_SIMULATED = 2**31 - 1
 _NO_GRADIENT = (
@@ -52,7 +53,7 @@ class Outcome(eqx.Module):
 
 def run_trial(
     key: PRNGKeyArray,
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     adversary: Adversary,
     *,
@@ -67,7 +68,7 @@ def run_trial(
 
     Args:
         key: a JAX key.
-        bandit: the arms.
+        bandit: the arms, or a `Prior` of them.
         learner: the learner, such as `PSS()`.
         adversary: the attack, such as `Coupling()` or `NoAttack()`.
         horizon: the number of steps, T.
@@ -104,7 +105,7 @@ def run_trial(
 
 def simulate(
     key: PRNGKeyArray,
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     adversary: Adversary,
     *,
@@ -120,7 +121,7 @@ def simulate(
 
     Args:
         key: a JAX key.
-        bandit: the arms.
+        bandit: the arms, or a `Prior` of them.
         learner: the learner, such as `PSS()`.
         adversary: the attack, such as `Coupling()` or `NoAttack()`.
         horizon: the number of steps, T.
@@ -160,9 +161,10 @@ def simulate(
 
 
 def _outcomes(game: Game, streams: Stream, record: bool) -> Outcome:
-    arm, spent, _, kept, _, stop = tiles.play(game, streams, record)
-    means = game.bandit.means
-    gap = jnp.where(arm < 0, jnp.nan, means.max() - means[arm])
+    drawn = game.instances(streams)
+    arm, spent, _, kept, _, stop, _ = tiles.play(game, streams, record, drawn)
+    means = jnp.asarray((drawn or game.bandit).centred_means)
+    gap = jnp.where(arm < 0, jnp.nan, means.max(0) - look_up_own(means, arm.clip(0)))
     return Outcome(arm, gap, spent.whole if game.whole_costs else spent.value(), kept, *stop or ())
 
 

@@ -1,11 +1,12 @@
 """`estimate`: a success rate from any number of trials."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
@@ -21,7 +22,7 @@ from jaxbai.learners.base import Learner
 
 def estimate(
     key: PRNGKeyArray,
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     adversary: Adversary,
     *,
@@ -33,13 +34,14 @@ def estimate(
     cost: str = "max",
     sees_pull: bool = False,
     record: bool = False,
+    checkpoints: Sequence[int] | None = None,
     progress: bool | None = None,
 ) -> Estimate:
     """Measure a learner's success rate, in constant memory, on every core and local device.
 
     Args:
         key: a JAX key.
-        bandit: the arms.
+        bandit: the arms, or a `Prior` of them.
         learner: the learner, such as `PSS()`.
         adversary: the attack, such as `Coupling()` or `NoAttack()`.
         horizon: the number of steps, T.
@@ -52,6 +54,7 @@ def estimate(
         sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
             and Shroff (2019).
         record: also count the phase in which the best arm was lost, and each phase's spend.
+        checkpoints: numbers of steps after which to measure the learner's favourite so far too.
         progress: show a progress bar. By default, only on a terminal.
 
     Returns:
@@ -70,7 +73,8 @@ def estimate(
     rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     checks.refuse_tracing("estimate", (key, game), "simulate")
-    epsilon = checked_epsilon(epsilon, bandit.means)
+    epsilon = checked_epsilon(epsilon, bandit)
+    game = game if checkpoints is None else game.with_checkpoints(checkpoints)
     return estimate_game(key, game, trials, epsilon, record=bool(record), progress=progress)
 
 

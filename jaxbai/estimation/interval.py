@@ -1,4 +1,4 @@
-"""95% intervals for shares of the trials, which count the engines' own error in."""
+"""95% intervals for shares of the trials and for means, which count the engines' own error in."""
 
 import math
 from typing import Any, NamedTuple
@@ -28,6 +28,19 @@ class Rates(NamedTuple):
     high: Float[np.ndarray, "*shape"]
 
 
+class Means(NamedTuple):
+    """Averages over the trials.
+
+    Attributes:
+        mean: the average itself.
+        low, high: the ends of its 95% interval.
+    """
+
+    mean: Float[np.ndarray, "*shape"]
+    low: Float[np.ndarray, "*shape"]
+    high: Float[np.ndarray, "*shape"]
+
+
 def engine_bias(game: Game) -> float:
     """How far the engine may move a chance p, in units of one trial's deviation, √(p(1 - p))."""
     if game.arms == 1:
@@ -47,6 +60,30 @@ def rates(counts: Any, trials: Any, bias: float = 0.0) -> Rates:
     low = np.where(hits > 0, beta_quantile(np.where(hits > 0, hits, 1), misses + 1, 0.025), 0.0)
     high = np.where(misses > 0, beta_quantile(hits + 1, np.where(misses > 0, misses, 1), 0.975), 1)
     return Rates(np.asarray(counts, float) / trials, low, high)
+
+
+def means_within(total: Any, squares: Any, most: float, trials: int, bias: float = 0.0) -> Means:
+    """For a quantity from 0 to `most`, from its sum and that of its squares.
+
+    Each end is that of a Bayesian bootstrap with one more trial at 0 or at `most` (Gaffke, 2005),
+    by the Beta law of the same mean and variance. With just two values that is Clopper-Pearson, and
+    it allows for a large value that no trial has shown yet.
+    """
+    mean, count = np.asarray(total, float) / trials, effective_trials(trials, bias)
+    if not most:
+        return Means(mean, mean, mean)
+    sums, squares = count * mean / most, count * np.asarray(squares, float) / (trials * most**2)
+
+    def end(added: int, level: float) -> Float[np.ndarray, "*shape"]:
+        share = np.asarray((sums + added) / (count + 1)).clip(0, 1)
+        widest = share * (1 - share)
+        variance = np.clip((squares + added) / (count + 1) - share**2, widest / (count + 1), widest)
+        is_open = widest > 0
+        size = (count + 2) * widest / np.where(is_open, variance, 1) - 1
+        shapes = (np.where(is_open, size * side, 1) for side in (share, 1 - share))
+        return most * np.where(is_open, beta_quantile(*shapes, level), share)  # type: ignore[call-arg]
+
+    return Means(mean, np.minimum(end(0, 0.025), mean), np.maximum(end(1, 0.975), mean))
 
 
 def beta_quantile(a: Any, b: Any, level: float) -> Float[np.ndarray, "*shape"]:

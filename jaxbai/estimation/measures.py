@@ -1,7 +1,7 @@
 """What is measured of trials. A new quantity is an entry of `MEASURES`, named in a recorder.
 
-A measure sums a tile's trials on the device, and the host then joins the tiles. Those that are
-reported are integers, so they don't depend on how the trials were chunked.
+A measure sums a tile's trials on the device, and the host then joins the tiles. A tile's trials
+don't depend on how the work was chunked, and so neither do its sums.
 """
 
 import operator
@@ -15,11 +15,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxbai.adversaries.luck import every_move_up, luck_of
 from jaxbai.adversaries.strategy import attack_keys
-from jaxbai.bandits.amount import ONE
+from jaxbai.bandits.amount import ONE, Amount
+from jaxbai.bandits.tolerance import is_within
+from jaxbai.engine.checkpoints import SoFar, trials_first
 from jaxbai.engine.game import Game, Played
 from jaxbai.errors import InputError
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.form import fenced
+from jaxbai.sampling.rows import look_up, look_up_own
 
 
 class Payoffs(NamedTuple):
@@ -27,13 +30,33 @@ class Payoffs(NamedTuple):
 
     Attributes:
         by_arm: its payoff if each arm is named.
+        of_failure, of_gap: what it also gets for a failure, and for each unit of the gap.
         needs_stop: whether that is paid only if the learner stopped.
         is_delay: whether it gets the share of the horizon that the learner used, in its place.
     """
 
     by_arm: Float[Array, " arms"]
+    of_failure: Float[Array, ""]
+    of_gap: Float[Array, ""]
     needs_stop: Bool[Array, ""]
     is_delay: Bool[Array, ""]
+
+
+class Truth(NamedTuple):
+    """What a tile's trials are scored against: their centred means, the best, and the ε of each."""
+
+    means: Float[Array, "arms *trials"]
+    best: Float[Array, "#trials"]
+    epsilon: Float[Array, "#trials"]
+
+    def gaps(self, arms: Int[Array, "*marks trials"]) -> Float[Array, "*marks trials"]:
+        return lax.broadcast_to_rank(self.best, arms.ndim) - look_up_own(self.means, arms.clip(0))
+
+    def are_good(self, arms: Int[Array, "*marks trials"]) -> Bool[Array, "*marks trials"]:
+        if self.means.ndim == 1:
+            return look_up(is_within(self.best, self.means, self.epsilon), arms.clip(0))
+        best, epsilon = (lax.broadcast_to_rank(each, arms.ndim) for each in self[1:])
+        return is_within(best, look_up_own(self.means, arms.clip(0)), epsilon)
 
 
 class Scored(NamedTuple):
@@ -41,6 +64,7 @@ class Scored(NamedTuple):
 
     Attributes:
         game, played: the game, and what its engine gave.
+        truth: the means that its trials had.
         counted: the trials that belong to the job. The others only fill the tile.
         succeeded: the counted trials that named an arm within ε of the best.
         rival_succeeded: the same for the job's rival game on the same trials, if it has one.
@@ -50,6 +74,7 @@ class Scored(NamedTuple):
 
     game: Game
     played: Played
+    truth: Truth
     counted: Bool[Array, " trials"]
     succeeded: Bool[Array, " trials"]
     rival_succeeded: Bool[Array, " trials"] | None
@@ -92,16 +117,40 @@ def _valid_outputs(sums: Int[np.ndarray, "tiles arms+1"]) -> Int[np.ndarray, " a
     return sums[:, :-1].sum(0)
 
 
-def _spent(tile: Scored) -> Int[Array, "4"]:
+def _halves(counted: Bool[Array, "*shape trials"], spent: Amount) -> Int[Array, "*shape 4"]:
     """Each word of an `Amount` is cut in halves, so that its sum fits."""
-    whole, units = (jnp.where(tile.counted, part, 0) for part in tile.played.spent)
+    whole, units = (jnp.where(counted, part, 0) for part in spent)
     halves = whole >> 16, whole & 0xFFFF, units >> 12, units & 0xFFF
-    return jnp.stack([half.sum(dtype=jnp.int32) for half in halves])
+    return jnp.stack([half.sum(-1, dtype=jnp.int32) for half in halves], -1)
 
 
-def _spent_units(sums: Int[np.ndarray, "tiles 4"]) -> int:
-    high, low, coarse, fine = sums.sum(0).tolist()
+def _units(sums: Int[np.ndarray, "tiles *shape 4"]) -> Any:
+    """In Python's integers, which don't overflow."""
+    high, low, coarse, fine = sums.sum(0).astype(object).T
     return ((high << 16) + low) * ONE + (coarse << 12) + fine
+
+
+def _gap_sums(tile: Scored, arms: Int[Array, "*marks trials"]) -> Float[Array, "*marks 2"]:
+    """The sum of these arms' gaps, and that of their squares."""
+    gaps = jnp.where(lax.broadcast_to_rank(tile.counted, arms.ndim), tile.truth.gaps(arms), 0.0)
+    return jnp.stack([gaps.sum(-1), (gaps * gaps).sum(-1)], -1)
+
+
+def _widest_gap(tile: Scored) -> Float[Array, ""]:
+    return jnp.where(tile.counted, tile.truth.best - tile.truth.means.min(0), 0.0).max()
+
+
+def _under_a_prior(of_tile: Callable[[Scored], Array]) -> Callable[[Scored], Array | None]:
+    """For a single instance, the same follows from the arms that were named."""
+    return lambda tile: None if tile.game.prior is None else of_tile(tile)
+
+
+def _by_mark(of_marks: Callable[[Scored, SoFar], Array]) -> Callable[[Scored], Array | None]:
+    return lambda tile: tile.played.so_far and of_marks(tile, trials_first(tile.played.so_far))  # type: ignore[arg-type,return-value]
+
+
+def _successes_so_far(tile: Scored, so_far: SoFar) -> Int[Array, " marks"]:
+    return (tile.truth.are_good(so_far.arms) & tile.counted[None]).sum(1, dtype=jnp.int32)
 
 
 def _most_spent(tile: Scored) -> Int[Array, "2"]:
@@ -122,9 +171,9 @@ def _stops(tile: Scored) -> Int[Array, "4"] | None:
 def _best_in_play(tile: Scored) -> Int[Array, " phases+1"]:
     """The trials with a best arm active in each phase or later, and then those that named one."""
     assert tile.played.record is not None
-    is_best = tile.game.bandit.means == tile.game.bandit.means.max()
-    active = (tile.played.record.active & is_best[None, None]).any(-1)
-    in_play = jnp.int32(jnp.hstack([active, is_best[tile.played.arm][:, None]]))
+    is_best = tile.truth.means.reshape(tile.game.arms, -1) == tile.truth.best[None]
+    active = (tile.played.record.active & is_best.T[:, None]).any(-1)
+    in_play = jnp.int32(jnp.hstack([active, tile.truth.gaps(tile.played.arm)[:, None] == 0]))
     in_play = lax.cummax(in_play, 1, reverse=True)
     return jnp.where(tile.counted[:, None], in_play, 0).sum(0, dtype=jnp.int32)
 
@@ -137,7 +186,10 @@ def _lucky_payoffs(tile: Scored) -> Float[Array, " weights"]:
     """For each weight of a rule, the payoffs of the trials whose luck moved it up."""
     if not tile.game.adversary.reads_luck or tile.payoffs is None:
         return jnp.zeros(0, jnp.float32)
-    payoffs = tile.payoffs.by_arm[tile.played.arm]
+    (by_arm, of_failure, of_gap, *_), arm = tile.payoffs, tile.played.arm
+    payoffs = (
+        by_arm[arm] + of_failure * jnp.float32(~tile.succeeded) + of_gap * tile.truth.gaps(arm)
+    )
     if (stop := tile.played.stop) is not None:
         share = jnp.float32(stop.pulls) / jnp.float32(tile.game.horizon)
         payoffs = jnp.where(tile.payoffs.needs_stop & ~stop.stopped, 0.0, payoffs)
@@ -150,7 +202,15 @@ def _lucky_payoffs(tile: Scored) -> Float[Array, " weights"]:
 MEASURES = {
     "outputs": Measure(_outputs, _valid_outputs),
     "successes": Measure(lambda tile: _count(tile.succeeded)),
-    "spent": Measure(_spent, _spent_units),
+    "spent": Measure(lambda tile: _halves(tile.counted, tile.played.spent), _units),
+    "gaps": Measure(_under_a_prior(lambda tile: _gap_sums(tile, tile.played.arm))),
+    "widest_gap": Measure(_under_a_prior(_widest_gap), lambda sums: float(sums.max()), max),
+    "successes_so_far": Measure(_by_mark(_successes_so_far)),
+    "gaps_so_far": Measure(_by_mark(lambda tile, so_far: _gap_sums(tile, so_far.arms))),
+    "spent_so_far": Measure(
+        _by_mark(lambda tile, so_far: _halves(tile.counted[None], so_far.spent)),
+        lambda sums: _units(sums).astype(float),
+    ),
     "most_spent": Measure(_most_spent, lambda sums: int((sums @ (ONE, 1)).max()), max),
     "stops": Measure(_stops),
     "best_in_play": Measure(_best_in_play),
@@ -168,7 +228,10 @@ class Recorder(NamedTuple):
     needs_record: bool = False
 
 
-OUTCOMES = Recorder(("outputs", "successes", "spent", "most_spent", "stops"))
+_SO_FAR = "successes_so_far", "gaps_so_far", "spent_so_far"
+OUTCOMES = Recorder(
+    ("outputs", "successes", "spent", "most_spent", "stops", "gaps", "widest_gap", *_SO_FAR)
+)
 BY_PHASE = Recorder((*OUTCOMES.measures, "best_in_play", "phase_spent"), needs_record=True)
 SEARCH = Recorder((*OUTCOMES.measures, "phase_spent", "lucky_payoffs"))
 PAIRS = Recorder(("outputs", "successes", "only_first", "only_rival"))

@@ -7,7 +7,7 @@ from typing import Any
 from jaxtyping import PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import make_game
 from jaxbai.engine.rules import Rules
@@ -52,7 +52,7 @@ class Comparison:
 
 def compare(
     key: PRNGKeyArray,
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner | tuple[Learner, Learner],
     adversary: Adversary | tuple[Adversary, Adversary],
     *,
@@ -72,7 +72,7 @@ def compare(
 
     Args:
         key: a JAX key.
-        bandit: the arms.
+        bandit: the arms, or a `Prior` of them.
         learner, adversary: one of each, or a pair. At least one must be a pair, and with two
             pairs each learner meets its own attack.
         horizon, budget, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
@@ -100,7 +100,7 @@ def compare(
     ]
     checks.refuse_tracing("compare", (key, games), "simulate")
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
-    epsilon = checked_epsilon(epsilon, bandit.means)
+    epsilon = checked_epsilon(epsilon, bandit)
     warn_if_long([(game, trials) for game in games])
     job = Job(games[0], host_stream(key), 0, trials, epsilon, rival=games[1])
     with progress_bar(trials, progress) as bar:

@@ -8,12 +8,43 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxbai.bandits.amount import ONE
-from jaxbai.bandits.base import Bandit
 from jaxbai.engine.game import Game
-from jaxbai.estimation.interval import Rates, engine_bias, rates
+from jaxbai.estimation.interval import Means, Rates, engine_bias, means_within, rates
 from jaxbai.estimation.tally import Tally
 
 STOPS = ["mean_pulls", "stopped", "stopped_wrong"]
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoints:
+    """How the trials of an `Estimate` stood on their way. Each array has an entry for each time.
+
+    They are about the learner's *favourite so far*, which is the arm that it would name if it were
+    stopped there. A learner that plans for its horizon would have played a shorter game otherwise.
+
+    Attributes:
+        times: the checkpoints, as they were asked for.
+        pulls: the steps at which they were read. A learner with several phases or batches is read
+            at the end of the last one that it has finished.
+        success: the share of trials whose favourite was a success, with its `low` and `high`.
+        gap, spent: the favourite's gap and the adversary's spend, each as `mean`, `low` and `high`.
+    """
+
+    times: Int[np.ndarray, " checkpoints"]
+    pulls: Int[np.ndarray, " checkpoints"]
+    success: Rates
+    gap: Means
+    spent: Means
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Lay them out as a table.
+
+        Returns:
+            The columns, under the names that a sweep's table has for them.
+        """
+        names = "time read_at success low high mean_gap gap_low gap_high mean_spent spent_low"
+        arrays = self.times, self.pulls, *self.success, *self.gap, *self.spent
+        return dict(zip([*names.split(), "spent_high"], arrays, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +55,20 @@ class Estimate:
         success: the share of trials whose arm was within `epsilon` of the best.
         low, high: the ends of its 95% interval.
         trials, successes: how many trials there were, and how many succeeded.
-        mean_gap: the best mean less the named arm's, on average.
+        mean_gap: the best mean less the named arm's, on average. It is also called simple regret.
+        gap_low, gap_high: the ends of its 95% interval.
         mean_spent, max_spent: what the adversary spent on average, and at most.
         mean_pulls: the pulls that the learner made, on average.
         stopped, stopped_wrong: the share of all trials in which the learner chose to stop, and in
             which it stopped at an arm that isn't a success. Both are 0 if it never stops.
         engine: the one that played the trials, "counts" or "steps".
-        epsilon: the largest gap that counted as a success.
+        epsilon: the largest gap that counted as a success. If that was a share of each trial's best
+            mean under a prior, it is the typical instance's.
         sees_pull: whether the adversary saw each pull before it paid.
         arm_counts: how often each arm was named.
         lost_counts: with `record=True`, how often each phase dropped the last best arm for good.
         phase_spent: with `record=True`, each phase's mean spend.
+        checkpoints: how the trials stood at each of the `checkpoints`, if any were given.
     """
 
     success: float
@@ -43,6 +77,8 @@ class Estimate:
     trials: int
     successes: int
     mean_gap: float
+    gap_low: float
+    gap_high: float
     mean_spent: float
     max_spent: float
     mean_pulls: float
@@ -54,6 +90,7 @@ class Estimate:
     arm_counts: Int[np.ndarray, " arms"] = field(repr=False)
     lost_counts: Int[np.ndarray, " phases"] | None = field(default=None, repr=False)
     phase_spent: Float[np.ndarray, " phases"] | None = field(default=None, repr=False)
+    checkpoints: Checkpoints | None = field(default=None, repr=False)
     _bias: float = field(default=0.0, repr=False)
 
     @property
@@ -93,9 +130,30 @@ class Estimate:
         return None if lost is None else rates(lost, self.trials, self._bias)
 
 
-def gaps_of(bandit: Bandit) -> Float[np.ndarray, " arms"]:
-    means = bandit.exact_means()
-    return means.max() - means
+def gap_sums(tally: Tally, game: Game) -> tuple[Float[np.ndarray, "2"], float]:
+    """The sum of the named arms' gaps and that of their squares, and the widest gap of any arm."""
+    if game.prior is not None:
+        return tally["gaps"], tally["widest_gap"]
+    played, exact = np.asarray(game.bandit.centred_means), game.bandit.exact_means()
+    gaps = np.where(played < played.max(), exact.max() - exact, 0)
+    return np.stack([gaps, gaps**2]) @ tally["outputs"], float(gaps.max())
+
+
+def _checkpoints(tally: Tally, game: Game, widest_gap: float, bias: float) -> Checkpoints | None:
+    if (marks := game.checkpoints) is None:
+        return None
+    trials, budget = tally.trials, int(game.budget.whole) + int(game.budget.units) / ONE
+    success, gaps, spent = (
+        tally[f"{x}_so_far"][marks.rows] for x in ("successes", "gaps", "spent")
+    )
+    return Checkpoints(
+        np.asarray(marks.times),
+        np.asarray(marks.pulls),
+        rates(success, trials, bias),
+        means_within(*gaps.T, widest_gap, trials, bias),  # type: ignore[call-arg]
+        # No square of a spend exceeds the spend times the budget.
+        means_within(spent / ONE, spent / ONE * budget, budget, trials, bias),
+    )
 
 
 def _stops(tally: Tally, game: Game) -> dict[str, Any]:
@@ -108,10 +166,9 @@ def _stops(tally: Tally, game: Game) -> dict[str, Any]:
 
 
 def summarise(tally: Tally, game: Game, epsilon: float) -> Estimate:
-    means = np.asarray(game.bandit.means)
-    trials, gaps = tally.trials, np.where(means < means.max(), gaps_of(game.bandit), 0)
-    successes = int(tally["successes"])
-    bias = engine_bias(game)
+    trials, successes, bias = tally.trials, int(tally["successes"]), engine_bias(game)
+    sums, widest = gap_sums(tally, game)
+    mean_gap, gap_low, gap_high = map(float, means_within(*sums, widest, trials, bias))  # type: ignore[call-arg]
     success, low, high = map(float, rates(successes, trials, bias))
     recorded = "best_in_play" in tally
     return Estimate(
@@ -120,15 +177,18 @@ def summarise(tally: Tally, game: Game, epsilon: float) -> Estimate:
         high=high,
         trials=trials,
         successes=successes,
-        mean_gap=float((gaps * tally["outputs"]).sum() / trials),
+        mean_gap=mean_gap,
+        gap_low=gap_low,
+        gap_high=gap_high,
         mean_spent=tally["spent"] / (ONE * trials),
         max_spent=tally["most_spent"] / ONE,
         **_stops(tally, game),
         engine=game.engine,
         sees_pull=game.rules.sees_pull,
-        epsilon=epsilon,
+        epsilon=float(epsilon),
         arm_counts=tally["outputs"],
         lost_counts=-np.diff(tally["best_in_play"]) if recorded else None,
         phase_spent=tally["phase_spent"] / trials if recorded else None,
+        checkpoints=_checkpoints(tally, game, widest, bias),
         _bias=bias,
     )

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxbai.bandits.tolerance import ShareOfBest
 from jaxbai.engine import tiles
 from jaxbai.engine.game import Game
 from jaxbai.engine.memory import bytes_of
@@ -48,7 +49,9 @@ class Job(NamedTuple):
     @property
     def contest(self) -> Contest:
         games = (self.game,) if self.rival is None else (self.game, self.rival)
-        return Contest(games, np.float32(self.epsilon), self.payoffs)  # type: ignore[arg-type]
+        is_share = isinstance(self.epsilon, ShareOfBest)
+        gap, share = (0, self.epsilon.share) if is_share else (self.epsilon, 0)  # type: ignore[attr-defined]
+        return Contest(games, np.float32(gap), np.float32(share), self.payoffs)  # type: ignore[arg-type]
 
 
 class _Run(NamedTuple):

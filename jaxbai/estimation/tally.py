@@ -8,10 +8,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
-from jaxbai.bandits.tolerance import good_arms
+from jaxbai.bandits.base import Bandit
 from jaxbai.engine import tiles
 from jaxbai.engine.game import Game, Played
-from jaxbai.estimation.measures import MEASURES, Payoffs, Recorder, Scored
+from jaxbai.estimation.measures import MEASURES, Payoffs, Recorder, Scored, Truth
 from jaxbai.sampling.bits import Stream
 
 
@@ -25,10 +25,14 @@ class Tile(NamedTuple):
 
 
 class Contest(NamedTuple):
-    """A game, with any rival that plays the same trials, and the largest gap that is a success."""
+    """A game, with any rival that plays the same trials, and the largest gap that is a success.
+
+    That gap is `epsilon`, plus the `share` of each trial's best mean.
+    """
 
     games: tuple[Game, ...]
     epsilon: Float[Array, ""]
+    share: Float[Array, ""]
     payoffs: Payoffs | None = None
 
     def tile_size(self, recorder: Recorder) -> int:
@@ -39,24 +43,30 @@ def sum_tile(contest: Contest, tile: Tile, recorder: Recorder) -> dict[str, Arra
     size, game = contest.tile_size(recorder), contest.games[0]
     streams, place = tiles.tile_streams(tile.root, tile.first, size), jnp.arange(size, dtype="i4")
     counted = (place >= tile.start) & (place < tile.stop)
-    sides = _play_each(contest.games, streams, recorder.needs_record)
-    good = good_arms(game.bandit.means, contest.epsilon)
-    succeeded, *rivals = (good[side.arm] & counted for side in sides)
+    drawn = game.instances(streams)
+    sides = _play_each(contest.games, streams, recorder.needs_record, drawn)
+    bandit = drawn or game.bandit
+    epsilon = contest.epsilon + contest.share * abs(bandit.means.max(0))
+    means = jnp.asarray(bandit.centred_means)
+    truth = Truth(means, means.max(0).reshape(-1), epsilon.reshape(-1))
+    succeeded, *rivals = (truth.are_good(side.arm) & counted for side in sides)
     # A pair is invalid if either side is.
     played = sides[0]._replace(arm=jnp.where(sides[-1].arm < 0, -1, sides[0].arm))
     rival = rivals[0] if rivals else None
-    scored = Scored(game, played, counted, succeeded, rival, streams, contest.payoffs)
+    scored = Scored(game, played, truth, counted, succeeded, rival, streams, contest.payoffs)
     sums = {name: MEASURES[name].of_tile(scored) for name in recorder.measures}
     return {name: each for name, each in sums.items() if each is not None}
 
 
-def _play_each(games: tuple[Game, ...], streams: Stream, record: bool) -> list[Played]:
+def _play_each(
+    games: tuple[Game, ...], streams: Stream, record: bool, drawn: Bandit | None
+) -> list[Played]:
     """Games of one shape take turns in one loop, which is compiled once."""
     shapes = [(jax.tree.structure(g), [*map(jax.typeof, jax.tree.leaves(g))]) for g in games]
     if len(games) == 1 or shapes[0] != shapes[1]:
-        return [tiles.play(game, streams, record) for game in games]
+        return [tiles.play(game, streams, record, drawn) for game in games]
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *games)
-    both = lax.map(lambda game: tiles.play(game, streams, record), stacked)
+    both = lax.map(lambda game: tiles.play(game, streams, record, drawn), stacked)
     return [jax.tree.map(lambda leaf, side=side: leaf[side], both) for side in range(len(games))]
 
 

@@ -10,6 +10,8 @@ from jaxtyping import Float
 from jaxbai.adversaries.constant import NoAttack
 from jaxbai.adversaries.mixing import check_direction
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.gaussian import Gaussian
+from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
@@ -70,7 +72,7 @@ class Certificate:
 
 
 def certify(
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     *,
     horizon: Any,
@@ -87,7 +89,7 @@ def certify(
     The bound covers adaptive adversaries and fractional shifts, and draws no random numbers.
 
     Args:
-        bandit: Bernoulli arms.
+        bandit: Bernoulli or Gaussian arms.
         learner: one that drops arms in phases: `Phased`, `Funnel`, `PSS`, `SH`, `SR` or `UP`.
         horizon, budget, epsilon, cost, sees_pull: the game, as for `estimate`.
         only: "up" covers just the adversaries that never lower a reward, and "down" those that
@@ -114,8 +116,8 @@ def certify(
     check_direction(only)
     if reason := obstacle(game):
         raise InputError(f"There is no guarantee for this game: {reason}.")
-    gap = checked_epsilon(epsilon, bandit.means)
-    return certificate_of(game, gap, only, checks.flag("flips_only", flips_only))
+    gap = checked_epsilon(epsilon, bandit)
+    return certificate_of(game, gap, only, check_flips_only(game, flips_only))
 
 
 def obstacle(game: Game) -> str | None:
@@ -127,12 +129,20 @@ def obstacle(game: Game) -> str | None:
         )
     if part := game.unlisted_part(RandomPulls, Blocks, RewardTotal, RealisedMean):
         return f"the proof doesn't cover the learner's {part}"
-    if not game.bandit.binary:
+    if game.prior is not None:
+        return "the proof is about one instance, and under a prior each trial has its own"
+    if game.bandit.bounded and not game.bandit.binary:
         return (
             f"{type(game.bandit).__name__} rewards are not just 0 and 1, and the proof needs "
-            "those of jaxbai.Bernoulli"
+            "those of jaxbai.Bernoulli or jaxbai.Gaussian"
         )
     return None
+
+
+def check_flips_only(game: Game, flips_only: Any) -> bool:
+    if checks.flag("flips_only", flips_only) and not game.bandit.bounded:
+        raise InputError("Gaussian rewards have no 0s and 1s to flip; leave out flips_only.")
+    return bool(flips_only)
 
 
 def certificate_of(game: Game, epsilon: float, only: str | None, flips_only: bool) -> Certificate:
@@ -153,6 +163,11 @@ def certificate_of(game: Game, epsilon: float, only: str | None, flips_only: boo
 
 def _ranked(bandit: Bandit, epsilon: float) -> Ranked:
     """The bound must hold for the means as given, and for their float32 values."""
+    if isinstance(bandit, Gaussian):
+        order = np.argsort(-bandit.exact_means(), kind="stable")
+        exact, variances = bandit.exact_means()[order], np.asarray(bandit.sd, float)[order] ** 2
+        good = good_arms(np.asarray(bandit.centred_means), epsilon)
+        return Ranked(exact, exact, exact, int(good.sum()), variances)
     order = np.argsort(-np.asarray(bandit.means), kind="stable")
     means = np.asarray(bandit.means)[order]
     given = (means.astype(float) + np.asarray(bandit.remainders)[order]).clip(0, 1)

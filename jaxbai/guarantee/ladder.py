@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxbai.guarantee import gaussian
 from jaxbai.guarantee.premises import Pairs, Premises
 from jaxbai.guarantee.priced import log_outranks
 from jaxbai.guarantee.walk import sharp_bound
@@ -27,17 +28,19 @@ class Ranked(NamedTuple):
     """The arms by falling mean, of which the first `good_count` are a success.
 
     `floors[i]` is at most every mean up to arm i, and `ceilings[i]` at least every mean from it on.
+    Gaussian arms have `variances` too.
     """
 
     means: Float[np.ndarray, " arms"]
     floors: Float[np.ndarray, " arms"]
     ceilings: Float[np.ndarray, " arms"]
     good_count: int
+    variances: Float[np.ndarray, " arms"] | None = None
 
     @property
     def level_ends(self) -> Int[np.ndarray, " levels"]:
         """For each distinct mean, how many arms have at least that."""
-        return np.flatnonzero(np.diff(self.means, append=-1)) + 1
+        return np.flatnonzero(np.diff(self.means, append=-np.inf)) + 1
 
 
 class _Falls(NamedTuple):
@@ -70,20 +73,21 @@ def log_failure_by_phase(
     allowed = (start <= end) & ((phase > 0) | (start == 0))
     phase, start, end = phase[allowed], start[allowed], end[allowed]
     falls, pairs = _falls(premises, arms, phase, rungs[start], rungs[end])
-    of_pairs = np.minimum(log_outranks(premises, pairs), 0)
+    bound = log_outranks if arms.variances is None else gaussian.log_outranks
+    of_pairs = np.minimum(bound(premises, pairs), 0)
 
     number = np.full((phases, len(rungs), len(rungs)), -1)
     number[phase, start, end] = np.arange(len(phase))
     quick = falls.log_bounds(of_pairs)
     path = _safest_path(number, quick)
-    is_attained = False
-    if not premises.is_realised:
+    is_attained = arms.variances is not None and gaussian.is_attained(premises)
+    if arms.variances is None and not premises.is_realised:
         worst_first = path[np.argsort(-quick[path], kind="stable")]
         counted = (falls.members > 0) & falls.is_possible[:, None]
         wanted = dict.fromkeys(falls.pair[worst_first][counted[worst_first]].tolist())
         for index in list(wanted)[:_MOST_SHARPENED]:
             # Only a game of two arms can be tight, and that has just one pair.
-            sharp = sharp_bound(premises, *(each[index] for each in pairs))
+            sharp = sharp_bound(premises, *(each[index] for each in pairs[:3]))
             of_pairs[index], is_attained = min(of_pairs[index], sharp.log), bool(sharp.is_tight)
     return falls.log_bounds(of_pairs)[path], is_attained
 
@@ -122,7 +126,14 @@ def _falls(
     phases, goods, others = np.unravel_index(distinct, shape)
     champions, pair = np.where(remembers, on_start, 1), pair.reshape(codes.shape)
     falls = _Falls(keep, stronger, members, pair, champions, keep <= active_challengers)
-    return falls, Pairs(arms.floors[goods], arms.ceilings[others], phases)
+    pairs = Pairs(arms.floors[goods], arms.ceilings[others], phases)
+    if arms.variances is None:
+        return falls, pairs
+    # A pair stands for every better good arm and every worse challenger.
+    up_to, from_on = (
+        np.maximum.accumulate(each) for each in (arms.variances, arms.variances[::-1])
+    )
+    return falls, pairs._replace(variances=np.stack([up_to[goods], from_on[::-1][others]]))
 
 
 def _group_starts(

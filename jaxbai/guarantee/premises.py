@@ -15,11 +15,15 @@ _STEP_ERROR = 2.0**-48  # This is 32 roundings of float64.
 
 
 class Pairs(NamedTuple):
-    """The means of good arms and of their challengers, and the phases that compare them, from 0."""
+    """The means of good arms and of their challengers, and the phases that compare them, from 0.
+
+    Gaussian arms also have the `variances` of both sides.
+    """
 
     good: Float[np.ndarray, " pairs"]
     challenger: Float[np.ndarray, " pairs"]
     phase: Int[np.ndarray, " pairs"]
+    variances: Float[np.ndarray, "2 pairs"] | None = None
 
 
 @dataclass(frozen=True)

@@ -13,3 +13,5 @@ MAX_FILE_BYTES = 100_000_000
 MAX_CELLS = 200_000
 MAX_CELL_ARMS = 200_000_000  # over a sweep's cells, each of which keeps a count for every arm
 MAX_DESIGN_CASES = 100  # bandits × budgets
+MAX_MEAN = 10**12  # the size of a Gaussian arm's mean or deviation, whose square float32 must hold
+MAX_CHECKPOINTS = 1_000

@@ -2,6 +2,7 @@
 
 import abc
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -12,6 +13,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.amount import Amount
+from jaxbai.bandits.gaussian import Normals
+from jaxbai.bandits.real_sum import with_real_sums
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BATCHES
@@ -33,6 +36,7 @@ class Seen(eqx.Module):
         batch: the coming batch's number, from 0.
         step: how many pulls have been made.
         horizon: the number of steps, T.
+        sd: each arm's standard deviation if the arms are Gaussian, and otherwise None.
     """
 
     pulls: Int[Array, " arms"]
@@ -43,17 +47,29 @@ class Seen(eqx.Module):
     _totals: Amount
     _stopped: Bool[Array, ""]
     _history: tuple[Int[Array, "batches+1 arms"], Amount] | None  # as each batch began
+    sd: Float[Array, " arms"] | None = None
+    _origin: Float[Array, ""] | None = None  # from which Gaussian rewards are counted
 
     @property
     def totals(self) -> Float[Array, " arms"]:
         """Each arm's reward total so far."""
         whole, units = self._totals
-        return jnp.float32(whole) if units is None else self._totals.value()
+        totals = jnp.float32(whole) if units is None else self._totals.value()
+        return self._from_zero(totals, self.pulls)
 
     @property
     def means(self) -> Float[Array, " arms"]:
         """Each arm's total over its pulls, and 0 with none."""
-        return divide(self.totals, jnp.float32(jnp.maximum(self.pulls, 1)))
+        return self._from_zero(self._centred_means, self.pulls > 0)
+
+    @property
+    def _centred_means(self) -> Float[Array, " arms"]:
+        return divide(replace(self, _origin=None).totals, jnp.float32(jnp.maximum(self.pulls, 1)))
+
+    def _from_zero(self, centred: Array, pulls: Array) -> Array:
+        if self._origin is None:
+            return centred
+        return centred + jnp.float32(pulls) * lax.broadcast_to_rank(self._origin, centred.ndim)
 
     @property
     def batch_pulls(self) -> Int[Array, "batches arms"]:
@@ -63,8 +79,9 @@ class Seen(eqx.Module):
     @property
     def batch_totals(self) -> Float[Array, "batches arms"]:
         """Each arm's reward total in each batch, likewise."""
-        whole, units = self._as_each_began()[1]
-        return Amount(whole[1:], units[1:]).minus(Amount(whole[:-1], units[:-1])).value()
+        sums = self._as_each_began()[1]
+        after, before = (jax.tree.map(itemgetter(x), sums) for x in (slice(1, None), slice(-1)))
+        return self._from_zero(after.minus(before).value(), self.batch_pulls)
 
     def _as_each_began(self) -> tuple[Int[Array, "batches+1 arms"], Amount]:
         if self._history is None:
@@ -76,9 +93,9 @@ class Batched(Learner):
     """A learner that adapts in batches. To write your own, define `allocate`.
 
     Batch b of B covers the steps from ⌊Tb/B⌋ up to ⌊T(b+1)/B⌋, and each of its pulls is drawn on
-    its own from the batch's chances. On Bernoulli arms it runs on the counts engine, whose cost
-    doesn't grow with the horizon. It names the highest mean, unless you define `recommend`, and
-    uses the whole horizon, unless you define `stops`. Its state is a `Seen`.
+    its own from the batch's chances. On Bernoulli or Gaussian arms it runs on the counts engine,
+    whose cost doesn't grow with the horizon. It names the highest mean, unless you define
+    `recommend`, and uses the whole horizon, unless you define `stops`. Its state is a `Seen`.
 
     Args:
         batches: their number. By default each pull is a batch, which needs the steps engine.
@@ -168,6 +185,10 @@ class _BatchedPolicy(Policy):
         equal = jnp.full(arms, 1 / arms, jnp.float32)
         return Seen(none.whole, equal, zero, zero, jnp.int32(horizon), none, jnp.bool_(False), None)
 
+    def nothing_seen_of(self, normals: Normals, horizon: Int[Array, ""]) -> Seen:
+        blank = with_real_sums(self.nothing_seen(len(normals.sd), horizon))
+        return replace(blank, sd=normals.sd, _origin=normals.origin)
+
     def opened(self, seen: Seen, key: PRNGKeyArray) -> Seen:
         chances = jnp.asarray(self.learner.allocate(key, seen), jnp.float32)
         if chances.shape != seen.chances.shape:
@@ -210,6 +231,14 @@ class _BatchedPolicy(Policy):
     def may_stop(self) -> bool:
         return self.rule is not None or defines(self.learner, "stops")
 
+    @property
+    def needs_bounds(self) -> bool:
+        return self.rule is not None
+
+    @property
+    def takes_centred_rewards(self) -> bool:
+        return True
+
     def stop(self, state: Seen) -> Stop:
         return Stop(state._stopped, state.step)
 
@@ -218,6 +247,9 @@ class _BatchedPolicy(Policy):
 
     def init(self, key: PRNGKeyArray, arms: int, horizon: Int[Array, ""]) -> Seen:
         return self.opened(self.nothing_seen(arms, horizon), key)
+
+    def init_gaussian(self, key: PRNGKeyArray, normals: Normals, horizon: Int[Array, ""]) -> Seen:
+        return self.opened(self.nothing_seen_of(normals, horizon), key)
 
     def select(self, state: Seen) -> Float[Array, " arms"]:
         return state.chances
@@ -265,7 +297,7 @@ class InEqualBatches(_BatchedPolicy, InBatches):
     def observe(self, state: Seen, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Seen:
         return self._observed(state, arm, reward)
 
-    def plus(self, state: Seen, totals: Amount, pulls: Int[Array, " arms"]) -> Seen:
+    def plus(self, state: Seen, totals: Any, pulls: Int[Array, " arms"]) -> Seen:
         step, totals = state.step + pulls.sum(dtype=jnp.int32), state._totals.plus(totals)
         return replace(state, pulls=state.pulls + pulls, step=step, _totals=totals)
 
@@ -285,10 +317,9 @@ class InEqualBatches(_BatchedPolicy, InBatches):
         return lax.cond(is_over, lambda: self.close_phase(state, key), lambda: state)
 
     def progress(self, state: Seen, arms: int) -> Progress:
-        seen = state._totals.whole, state.means, state.pulls
-        return Progress(
-            state.chances > 0, *seen, chances=state.chances, fractions=state._totals.units
-        )
+        totals, fractions = state._totals
+        seen = totals, state._centred_means, state.pulls
+        return Progress(state.chances > 0, *seen, chances=state.chances, fractions=fractions)
 
 
 class EachPullABatch(_BatchedPolicy):

@@ -64,7 +64,7 @@ class CR(Tracking):
             & (jnp.float32(used) >= jnp.maximum(arms, _WARM_UP * jnp.float32(state.horizon)))
             & (used < state.horizon)
             & (of_arm(state.pulls, worst) > most(dropped_pulls))
-            & (mark - of_arm(means, worst) > 1 / jnp.sqrt(logbar * share) - 1)
+            & (mark - of_arm(means, worst) > state.in_spans(1 / jnp.sqrt(logbar * share) - 1))
         )
         active = jnp.where(drops[None], others, active)
         fewest_first = jnp.where(active, -state.pulls, -state.horizon[None] - 1)
@@ -75,4 +75,4 @@ class CR(Tracking):
         return super().state_rules(state, horizon, pulls) | {"enough arms are active": active}
 
     def recommend(self, state: Tracked, key: PRNGKeyArray) -> Int[Array, ""]:
-        return best_arm(Stream.of(key), jnp.where(state.memory, state.means(), -1))
+        return best_arm(Stream.of(key), jnp.where(state.memory, state.means(), -jnp.inf))

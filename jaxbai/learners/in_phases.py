@@ -10,12 +10,12 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.amount import ONE, Amount
-from jaxbai.learners.allocation import RandomPulls
+from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.learners.base import Learner
 from jaxbai.learners.parts import Parts
 from jaxbai.learners.policy import InBatches, Progress
 from jaxbai.sampling.bits import Stream
-from jaxbai.sampling.order import ascending_fairly, inverse
+from jaxbai.sampling.order import ascending_fairly, fair_argmax, inverse
 
 
 class PhasedState(NamedTuple):
@@ -80,6 +80,17 @@ class PhasedPolicy(InBatches):
     @property
     def ranks_by_means(self) -> bool:
         return self.parts.score.needs_pulls or self.parts.allocation.equal_pulls
+
+    @property
+    def takes_centred_rewards(self) -> bool:
+        return self.ranks_by_means
+
+    def favourite(self, state: PhasedState, key: PRNGKeyArray) -> Int[Array, ""]:
+        """A single phase is read midway, when blocks have given the arms unequal pulls."""
+        if self.parts.schedule.phases > 1 or not self.foreseeable:
+            return self.recommend(state, key)
+        pulls = Blocks.pulls_before(state.place, *_position(self.parts, state))
+        return fair_argmax(key, state.totals.mean_over(pulls))
 
     def pull_at(self, state: PhasedState, step: Int[Array, ""], stream: Stream) -> Int[Array, ""]:
         return self.pull(state._replace(step=step), stream)
@@ -159,9 +170,8 @@ class PhasedPolicy(InBatches):
         scores = parts.scores(state.totals, state.pulls, state.phase, state.horizon)
         active = state.place < parts.schedule.size(state.phase)
         places = state.place if parts.allocation.foreseeable else None
-        return Progress(
-            active, state.totals.whole, scores, state.pulls, places, None, state.totals.units
-        )
+        totals, fractions = state.totals
+        return Progress(active, totals, scores, state.pulls, places, None, fractions)
 
     def state_rules(self, state: PhasedState, horizon: int, pulls: int) -> dict[str, Any]:
         parts, order = self.parts, np.asarray(state.order)

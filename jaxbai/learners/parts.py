@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from jaxbai.bandits.amount import Amount
+from jaxbai.bandits.real_sum import Total
 from jaxbai.learners.allocation import Allocation, Blocks, RandomPulls
 from jaxbai.learners.schedule import Schedule
 from jaxbai.learners.score import RealisedMean, RewardTotal, Score
@@ -60,7 +60,7 @@ class Parts(NamedTuple):
         return self.score.counted(lengths.astype(jnp.float32) / sizes.astype(jnp.float32))
 
     def scores(
-        self, totals: Amount, pulls: Array | None, phase: Int[Array, ""], horizon: Int[Array, ""]
+        self, totals: Total, pulls: Array | None, phase: Int[Array, ""], horizon: Int[Array, ""]
     ) -> Float[Array, " arms"]:
         expected = self.expected_pulls(horizon).at[phase].get(mode="clip")
         return self.score.value(

@@ -9,6 +9,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from jaxbai.bandits.amount import Amount
+from jaxbai.bandits.gaussian import Normals
+from jaxbai.bandits.real_sum import with_real_sums
 from jaxbai.inputs.internal import Internal
 from jaxbai.inputs.limits import MAX_HORIZON
 from jaxbai.sampling.bits import Stream, uniform
@@ -19,7 +21,8 @@ class Progress(NamedTuple):
 
     Attributes:
         active: which arms are still in the game.
-        totals: the whole part of the reward total that each arm's score counts.
+        totals: the whole part of the reward total that each arm's score counts. Of Gaussian
+            rewards it is all of that, as a float.
         scores: what the arms are ranked by, or NaN for a learner that doesn't say.
         pulls: each arm's pulls, if its score is divided by them.
         places: each arm's place in the order of blocks, if there are blocks.
@@ -96,6 +99,24 @@ class Policy(Internal):
     def ranks_by_means(self) -> bool:
         """Whether an arm gains nothing from having more pulls than another."""
         return True
+
+    @property
+    def needs_bounds(self) -> bool:
+        """Whether its stop is proved only for rewards in [0, 1]."""
+        return False
+
+    @property
+    def takes_centred_rewards(self) -> bool:
+        """Whether it plays the same if Gaussian rewards are counted from their `origin`."""
+        return False
+
+    def init_gaussian(self, key: PRNGKeyArray, normals: Normals, horizon: Int[Array, ""]) -> Any:
+        """`init`, for a game on Gaussian arms. It may read their deviations, but no mean."""
+        return with_real_sums(self.init(key, len(normals.sd), horizon))
+
+    def favourite(self, state: Any, key: PRNGKeyArray) -> Int[Array, ""]:
+        """The arm that it would name, if the game ended at this step or with this phase."""
+        return self.recommend(state, key)
 
     def sizes(self, arms: int) -> tuple[int, ...]:
         """The most arms that are active before each phase, and after the last."""

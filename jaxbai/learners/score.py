@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
-from jaxbai.bandits.amount import Amount
+from jaxbai.bandits.real_sum import Total
 from jaxbai.inputs.internal import Internal
 from jaxbai.learners.allocation import Allocation
 
@@ -30,7 +30,7 @@ class Score(Internal):
         """The score that records and standings show. It takes floats on a device or on the host."""
 
     @abc.abstractmethod
-    def keys(self, totals: Amount, pulls: Int[Array, "*shape"] | None) -> list[Array]:
+    def keys(self, totals: Total, pulls: Int[Array, "*shape"] | None) -> list[Array]:
         """Integers that order the scores exactly, the most significant first.
 
         The first is enough where every reward is 0 or 1.
@@ -64,8 +64,8 @@ class RewardTotal(Score):
     def divisor(self, pulls: Any, expected_pulls: Any) -> Any:
         return expected_pulls
 
-    def keys(self, totals: Amount, pulls: Int[Array, "*shape"] | None) -> list[Array]:
-        return list(totals)
+    def keys(self, totals: Total, pulls: Int[Array, "*shape"] | None) -> list[Array]:
+        return totals.keys()
 
     def variance(self, mean: Any, size: Any, allocation: Allocation) -> Any:
         return allocation.variance(mean, size)
@@ -82,7 +82,7 @@ class RealisedMean(Score):
     def divisor(self, pulls: Any, expected_pulls: Any) -> Any:
         return pulls + (pulls == 0).astype(pulls.dtype)
 
-    def keys(self, totals: Amount, pulls: Int[Array, "*shape"] | None) -> list[Array]:
+    def keys(self, totals: Total, pulls: Int[Array, "*shape"] | None) -> list[Array]:
         assert pulls is not None
         return [totals.mean_over(pulls)]
 

@@ -127,6 +127,10 @@ class StoppingAfterEachPull(InBatches):
     def may_stop(self) -> bool:
         return True
 
+    @property
+    def needs_bounds(self) -> bool:
+        return True
+
     def is_sound(self, arms: int, horizon: Int[Array, ""]) -> Bool[Array, ""]:
         return self.inner.is_sound(arms, horizon) & self.rule.is_sound()
 

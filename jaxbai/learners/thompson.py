@@ -10,9 +10,11 @@ from jaxbai.bandits.amount import ONE, Amount
 from jaxbai.learners.batched import Batched, EachPullABatch, Seen, checked_batches
 from jaxbai.learners.policy import Policy
 from jaxbai.sampling import form
-from jaxbai.sampling.arms import Arm, best_arm, numbers
+from jaxbai.sampling.arms import Arm, best_arm, numbers, total
 from jaxbai.sampling.beta import chances_of_highest, gamma
+from jaxbai.sampling.binomial import normal
 from jaxbai.sampling.bits import Stream
+from jaxbai.sampling.normal_race import ByArm, chances_of_highest_normal
 from jaxbai.sampling.rows import both_words
 
 _LOGISTIC = 1.7  # sigmoid(1.7 z) is within 0.01 of the normal CDF
@@ -24,6 +26,9 @@ class Thompson(Batched):
     An arm with a total of s from n pulls has the posterior Beta(1 + s, 1 + n - s), and its chance
     of a pull is that of having the highest draw. It names the highest (1 + s)/(2 + n). The
     adversary sees the chances, and never the draws.
+
+    On Gaussian arms it is told their deviations, and its priors are flat. It pulls each arm once,
+    then draws from N(mean, sd²/n), and names the highest mean.
 
     Args:
         batches: update the posteriors so many times, which runs on the counts engine. By default,
@@ -45,9 +50,13 @@ class Thompson(Batched):
         self.batches = checked_batches(batches)
 
     def allocate(self, key: PRNGKeyArray, seen: Seen) -> Float[Array, " arms"]:
-        return chances_of_highest(*_posteriors(seen))
+        if seen.sd is None:
+            return chances_of_highest(*_posteriors(seen))
+        return _unpulled_first(seen, chances_of_highest_normal(*_normal_posteriors(seen)))
 
     def recommend(self, state: Seen, key: PRNGKeyArray) -> Int[Array, ""]:
+        if state.sd is not None:
+            return super().recommend(state, key)
         totals = Amount(state._totals.whole + 1, state._totals.units)
         return best_arm(Stream.of(key), totals.mean_over(state.pulls + 2))
 
@@ -55,9 +64,19 @@ class Thompson(Batched):
         return _Drawing(self) if self.batches is None else super()._policy(arms)
 
 
-def _posteriors(seen: Seen) -> tuple[Float[Array, "arms *trials"], Float[Array, "arms *trials"]]:
+def _posteriors(seen: Seen) -> tuple[ByArm, ByArm]:
     whole, fraction = seen._totals.whole, jnp.float32(seen._totals.units) / ONE
     return jnp.float32(1 + whole) + fraction, jnp.float32(1 + seen.pulls - whole) - fraction
+
+
+def _normal_posteriors(seen: Seen) -> tuple[ByArm, ByArm]:
+    """Their means and deviations."""
+    return seen._centred_means, seen.sd * lax.rsqrt(jnp.float32(seen.pulls.clip(1)))  # type: ignore[operator]
+
+
+def _unpulled_first(seen: Seen, chances: ByArm) -> ByArm:
+    unpulled = total(seen.pulls == 0)[None]
+    return jnp.where(unpulled > 0, jnp.float32(seen.pulls == 0) / jnp.float32(unpulled), chances)
 
 
 class _Drawing(EachPullABatch):
@@ -70,24 +89,33 @@ class _Drawing(EachPullABatch):
         return seen
 
     def select(self, state: Seen) -> Float[Array, " arms"]:
-        return chances_of_highest(*_posteriors(state))
+        return self.learner.allocate(None, state)  # type: ignore[arg-type]
 
     def rough_chances(self, state: Seen) -> Float[Array, " arms"]:
         """From each arm's odds of beating the leader alone, with normal laws for the posteriors."""
-        a, b = _posteriors(state)
-        means = a / (a + b)
-        variances = means * (1 - means) / (a + b + 1)
+        if state.sd is None:
+            a, b = _posteriors(state)
+            means = a / (a + b)
+            variances = means * (1 - means) / (a + b + 1)
+        else:
+            means, deviations = _normal_posteriors(state)
+            variances = deviations**2
         of_leader = jnp.where(means == means.max(), variances, 0.0).max()
         odds = jnp.exp(_LOGISTIC * (means - means.max()) * lax.rsqrt(variances + of_leader))
-        return odds / odds.sum()
+        return odds / odds.sum() if state.sd is None else _unpulled_first(state, odds / odds.sum())
 
     def may_pull(self, state: Seen) -> Bool[Array, " arms"]:
-        return jnp.ones(len(state.pulls), bool)
+        every = jnp.ones(len(state.pulls), bool)
+        return every if state.sd is None else _unpulled_first(state, jnp.float32(every)) > 0
 
     def pull(self, state: Seen, stream: Stream) -> Arm:
         step = state.step.ravel()[0]
         by_arm = Stream(*(word[None] for word in both_words(step, lambda: stream)))
         words = both_words(step, lambda: by_arm.child(1, numbers(state.pulls)))
+        if state.sd is not None:
+            means, deviations = _normal_posteriors(state)
+            drawn = form.fenced(step, lambda: means + deviations * normal(words.high))
+            return best_arm(stream, jnp.where(state.pulls == 0, jnp.inf, drawn))
         a, b = _posteriors(state)
         # The odds X/Y of two Gamma draws rank the arms as their Beta draws X/(X + Y) do.
         odds = form.fenced(step, lambda: gamma(words.high, a) / gamma(words.low, b))

@@ -19,7 +19,8 @@ class TopTwo(Batched):
 
     While some arms have no pull, those have equal chances. Then the leader, which has the highest
     mean, has ½. So has the challenger j with the least Z + ln n_j, where Z is the log-likelihood
-    ratio against their means being equal. It names the highest mean.
+    ratio against their means being equal. It names the highest mean. On Gaussian arms Z is theirs,
+    from the true deviations.
 
     Args:
         batches: choose the two so many times, which runs on the counts engine. By default, for
@@ -42,14 +43,19 @@ class TopTwo(Batched):
 
     def allocate(self, key: PRNGKeyArray, seen: Seen) -> ByArm:
         stream, step = Stream.of_each(key), seen.step.ravel()[0]
-        means, pulls = form.fenced(step, lambda: seen.means), jnp.float32(seen.pulls.clip(1))
+        means = form.fenced(step, lambda: seen._centred_means)
+        pulls = jnp.float32(seen.pulls.clip(1))
         leader = form.fenced(step, lambda: best_arm(stream.child(1, 0), means))
         best, best_pulls = (of_arm(each, leader)[None] for each in (means, pulls))
 
         def closeness() -> ByArm:
-            gap = (best - means) / (best_pulls + pulls)
-            evidence = best_pulls * _divergence(best, -gap * pulls)
-            evidence += pulls * _divergence(means, gap * best_pulls)
+            if seen.sd is None:
+                gap = (best - means) / (best_pulls + pulls)
+                evidence = best_pulls * _divergence(best, -gap * pulls)
+                evidence += pulls * _divergence(means, gap * best_pulls)
+            else:
+                variances = seen.sd**2 / pulls
+                evidence = (best - means) ** 2 / (2 * (of_arm(variances, leader)[None] + variances))
             return jnp.where(is_arm(leader, means), -jnp.inf, -evidence - log(pulls))
 
         scores = form.fenced(step, closeness)

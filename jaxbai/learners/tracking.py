@@ -9,12 +9,15 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.amount import Amount
+from jaxbai.bandits.gaussian import Normals
 from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
 from jaxbai.learners.policy import Policy
 from jaxbai.sampling.arms import Arm, is_arm, total
 from jaxbai.sampling.bits import Stream, below, words
 from jaxbai.sampling.elementary import divide
+
+_BELOW_ALL = -1e15
 
 
 class Tracked(NamedTuple):
@@ -25,6 +28,7 @@ class Tracked(NamedTuple):
         pulls, totals: each arm's pulls and reward total so far.
         next_arm: the arm that it has chosen to pull next.
         memory: whatever else the learner keeps.
+        span: on Gaussian arms, twice the largest deviation. It stands for the width of [0, 1].
     """
 
     horizon: Int[Array, "*trials"]
@@ -32,23 +36,32 @@ class Tracked(NamedTuple):
     totals: Amount
     next_arm: Int[Array, "*trials"]
     memory: Any
+    span: Float[Array, "*trials"] | None = None
 
     def counts(self) -> Float[Array, "arms *trials"]:
         """Pulls, safe to divide by."""
         return jnp.maximum(self.pulls, 1).astype(jnp.float32)
 
     def means(self) -> Float[Array, "arms *trials"]:
+        """An arm with no pull has the least that there is."""
         whole, units = self.totals
-        return divide(jnp.float32(whole) if units is None else self.totals.value(), self.counts())
+        means = divide(jnp.float32(whole) if units is None else self.totals.value(), self.counts())
+        return means if self.span is None else jnp.where(self.pulls > 0, means, _BELOW_ALL)
+
+    def in_spans(self, number: Float[Array, "*trials"]) -> Float[Array, "*trials"]:
+        """A distance that was meant for rewards in [0, 1], on the scale of these."""
+        return number if self.span is None else number * self.span
 
     def hardness(self) -> Float[Array, "*trials"]:
         """An estimate of H₁ = Σ 1/Δᵢ². No gap counts as smaller than its noise, 1/√pulls."""
         means = self.means()
         top = means.max(0, keepdims=True)
         is_top = means == top
-        second = jnp.where(total(is_top)[None] > 1, top, jnp.where(is_top, 0, means).max(0)[None])
+        below = jnp.where(is_top, _BELOW_ALL, means).max(0)[None]
+        second = jnp.where(total(is_top)[None] > 1, top, below)
         gaps = top - jnp.where(is_top, second, means)
-        return jnp.sum(1 / jnp.maximum(gaps**2, 1 / self.counts()), 0)
+        variance = 1 if self.span is None else self.span[None] ** 2
+        return jnp.sum(1 / jnp.maximum(gaps**2, variance / self.counts()), 0)
 
     def spare_pulls(self) -> Float[Array, "*trials"]:
         return (self.horizon - len(self.pulls)).astype(jnp.float32)
@@ -67,6 +80,13 @@ class Tracking(Policy, Learner):
     @property
     def plays_tiles(self) -> bool:
         return True
+
+    @property
+    def takes_centred_rewards(self) -> bool:
+        return True
+
+    def init_gaussian(self, key: PRNGKeyArray, normals: Normals, horizon: Int[Array, ""]) -> Any:
+        return super().init_gaussian(key, normals, horizon)._replace(span=2 * normals.sd.max())
 
     def is_sound(self, arms: int, horizon: Int[Array, ""]) -> Bool[Array, ""]:
         """Its numbers are exploration rates."""

@@ -1,15 +1,19 @@
 """Figures 3 and A.1."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from jaxbai.estimation.interval import rates
 from jaxbai.paper.settings import FIGURE_A1, LEARNERS
 from jaxbai.plots.bands import band
 from jaxbai.plots.style import colour, line_style, panels, tidy, with_legend
 
 _SUCCESS = "Probability of the best arm"
+_VISIBLE_WIDTH = 0.03  # A narrower interval of ours would be just a speck on its bar.
 
 
 def figure_3(tables: dict[str, pd.DataFrame]) -> Figure:
@@ -45,10 +49,13 @@ def _bars(ax: Axes, table: pd.DataFrame) -> None:
     for number, (learner, name) in enumerate(LEARNERS.items()):
         rows = table[table.learner == learner]
         places = np.arange(len(rows)) + 0.27 * (number - 1)
-        errors = [rows.success - rows.low, rows.high - rows.success]
-        ax.bar(places, rows.success, 0.25, yerr=errors, color=colour(number), label=name)
-        label = "Published (100 trials)" if number == 0 else None
-        ax.plot(places, rows.published / 100, "kx", markersize=5, label=label)
+        ax.bar(places, rows.success, 0.25, color=colour(number), label=name)
+        if (rows.high - rows.low).max() > _VISIBLE_WIDTH:
+            ax.vlines(places - 0.06, rows.low, rows.high, "0.4", linewidth=2)
+        share, low, high = rates(rows.published.to_numpy(), 100)
+        label = "Published: 100 trials, with a 95% interval" if number == 0 else None
+        style: Any = {"fmt": "ko", "markersize": 3, "linewidth": 0.9, "capsize": 2.5}
+        ax.errorbar(places, share, [share - low, high - share], label=label, **style)
     pairs = [f"({best}, {rest})" for best, rest in zip(rows.w_best, rows.w_rest, strict=True)]
     ax.set_xticks(range(len(pairs)), pairs)
     ax.set(ylim=(0, 1.03))

@@ -10,6 +10,7 @@ from jaxbai.errors import InputError, InputWarning, unknown
 
 AXES = {
     "horizon": "Horizon T",
+    "time": "Time t",
     "budget": "Budget C",
     "cps": "Corruption per step C/T",
     "u": "u",
@@ -31,6 +32,8 @@ def varying(table: pd.DataFrame, besides: list[str]) -> list[str]:
     for name in besides:
         if name not in AXES:
             raise unknown("axis", name, AXES)
+        if name == "time" and name not in table:
+            raise InputError("The table has no times; run a sweep whose spec has checkpoints.")
     if table.empty:
         raise InputError("The table has no rows; check what it was filtered by.")
     names: list[str] = []
@@ -40,6 +43,11 @@ def varying(table: pd.DataFrame, besides: list[str]) -> list[str]:
         if name not in besides and np.max(groups.nunique()) > 1:
             names.append(name)
     return names
+
+
+def rows_along(table: pd.DataFrame, *axes: str | None) -> pd.DataFrame:
+    """Only the ends of the games, unless time is one of these axes."""
+    return table if "time" in axes or "time" not in table else table[table.time == table.horizon]
 
 
 def having(table: pd.DataFrame, axis: str) -> pd.DataFrame:
@@ -69,3 +77,8 @@ def tick_the_values(axis: Axis, values: pd.Series | pd.Index) -> None:
 def groups_of(table: pd.DataFrame, names: list[str]) -> list[pd.DataFrame]:
     """The rows for each setting of these axes, in the table's order."""
     return [rows for _, rows in table.groupby(names, sort=False)] if names else [table]
+
+
+def check_has(table: pd.DataFrame, column: str) -> None:
+    if column not in table:
+        raise InputError(f"The table has no {column}; run the sweep again, which adds it.")

@@ -18,7 +18,9 @@ def band(
     ax.fill_between(rows[x], low, high, color=style["color"], alpha=0.2, linewidth=0)
 
 
-def bracket(ax: Axes, rows: pd.DataFrame, x: str, colour: str, failure: bool = False) -> bool:
+def bracket(
+    ax: Axes, rows: pd.DataFrame, x: str, colour: str, failure: bool, is_curve: bool
+) -> bool:
     """Shade the range between the guarantee and the estimate. Returns whether there is one."""
     if "certified_success" not in rows or rows.certified_success.isna().all():
         return False
@@ -26,9 +28,9 @@ def bracket(ax: Axes, rows: pd.DataFrame, x: str, colour: str, failure: bool = F
     proved, found = rows.certified_success, rows.success
     if failure:
         proved, found = 10**rows.certified_log10_failure, 1 - found
-    if pd.api.types.is_numeric_dtype(rows[x]):
+    if is_curve:
         ax.plot(rows[x], proved, color=colour, linewidth=0.7)
         ax.fill_between(rows[x], proved, found, color=colour, **BRACKET)
     else:
-        ax.bar(rows[x], found - proved, 0.3, proved, color=colour, **BRACKET)
+        ax.bar(rows[x], found - proved, 0.12, proved, color=colour, **BRACKET)
     return True

@@ -10,10 +10,11 @@ from jaxbai.plots.axes import AXES
 
 Labels = Mapping[str, str] | None  # They map a value of the table, or an axis, to a user's words.
 
-_SYMBOLS = {"horizon": "T", "budget": "C", "cps": "C/T"}
+_SYMBOLS = {"horizon": "T", "time": "t", "budget": "C", "cps": "C/T"}
 _QUANTITIES = {
     "success": "Success",
     "failure": "Failure",
+    "mean_gap": "Mean gap",
     "mean_pulls": "Mean pulls",
     "stopped": "Share that stopped",
     "stopped_wrong": "Share that stopped wrongly",
@@ -61,7 +62,9 @@ def axis_title(axis: str, labels: Labels) -> str:
 def rate_title(rate: str, table: pd.DataFrame, labels: Labels) -> str:
     """`rate` is a key of `_QUANTITIES`. A figure must say if the adversary was the stronger one."""
     is_stronger = "sees_pull" in table and table.sees_pull.any()
-    usual = _QUANTITIES[rate] + " (adversary sees the pull)" * bool(is_stronger)
+    is_so_far = "time" in table and (table.time < table.horizon).any()
+    usual = _QUANTITIES[rate] + " of the favourite so far" * bool(is_so_far)
+    usual += " (adversary sees the pull)" * bool(is_stronger)
     return (labels or {}).get(rate, usual)
 
 

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 
 from jaxbai.errors import InputError
-from jaxbai.plots.axes import having, scale_of, tick_the_values, varying
+from jaxbai.plots.axes import having, rows_along, scale_of, tick_the_values, varying
 from jaxbai.plots.captions import Labels, axis_title, rate_title, value_title
 from jaxbai.plots.style import axes_or_new, legend, literal, tidy
 from jaxbai.plots.theorem_lines import draw_on_heat_map
@@ -43,7 +43,7 @@ def heatmap(
         >>> jb.plots.heatmap(table, "horizon", "budget").get_ylabel()
         'Budget C'
     """
-    ax = axes_or_new(ax)
+    ax, table = axes_or_new(ax), rows_along(table, x, y)
     mesh = draw_heat_map(ax, table, x, y, thresholds, labels)
     ax.figure.colorbar(mesh, ax=ax, label=literal(rate_title("success", table, labels)))
     if ax.lines:

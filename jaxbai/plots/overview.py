@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from jaxbai.errors import InputError, InputWarning
 from jaxbai.estimation.result import STOPS
-from jaxbai.plots.axes import groups_of, spending_axis, varying
+from jaxbai.plots.axes import groups_of, rows_along, spending_axis, varying
 from jaxbai.plots.captions import Labels, caption, check_labels, rate_title
 from jaxbai.plots.heat import draw_heat_map
 from jaxbai.plots.lines import draw_curves, log_failure
@@ -52,6 +52,9 @@ def overview(table: pd.DataFrame, x: str | None, y: str | None, look: Look) -> F
     if x is None and y is not None:
         raise InputError("--y needs --x; give both for a heat map.")
     check_labels(table, look.labels)
+    if x is None and "time" in table:
+        yield from _curves(table, "time", look)
+    table = rows_along(table, x, y)
     numeric = [name for name in varying(table, []) if name in ("horizon", spending_axis(table))]
     if x is None and "log10_failure" in table and "horizon" in numeric:
         apart = [name for name in varying(table, ["horizon"]) if name != "learner"]
@@ -101,7 +104,7 @@ def _curves(table: pd.DataFrame, x: str, look: Look) -> Figures:
     others = varying(table, [x])
     together = next((name for name in ("learner", "attack", "horizon") if name in others), None)
     show = look.show or ("failure" if _merge_near_one(table) else "success")
-    stem = f"{show}_" * (show in STOPS) + f"along_{x}"
+    stem = f"{show}_" * (show in ("mean_gap", *STOPS)) + f"along_{x}"
     numbers: dict[str, int] = {}
 
     def draw(rows: pd.DataFrame, ax: Axes) -> None:

@@ -18,6 +18,7 @@ _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 _MARK = "Drawn by jaxbai"
 _MARKERS = "os^Dv<>PX"
 _DASHES = ["-", "--", ":", "-."]
+_OWN_DASHES = ["-", *((0, x) for x in ((6, 3), (4, 4), (3, 2, 1, 4), (2, 5), (1, 2), (1, 4)))]
 _INCHES_A_LETTER = 0.062  # This is about the width of the legend's text.
 _MOST_LEGEND_ENTRIES = 16
 
@@ -29,6 +30,13 @@ def colour(number: int) -> str:
 def line_style(number: int, variant: int = 0) -> dict[str, Any]:
     marks = {"marker": _MARKERS[number % len(_MARKERS)], "markersize": 3.5, "linewidth": 1.4}
     return {"color": colour(number), "linestyle": _DASHES[variant % len(_DASHES)], **marks}
+
+
+def curve_style(number: int) -> dict[str, Any]:
+    """Of curves that may coincide. Each shows through the dashes and hollow markers of the next."""
+    turn = number + number // len(_COLOURS)
+    dashes = _OWN_DASHES[turn % len(_OWN_DASHES)]
+    return line_style(number) | {"linestyle": dashes, "fillstyle": "none", "markersize": 5}
 
 
 def literal(text: object) -> str:

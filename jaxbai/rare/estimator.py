@@ -140,7 +140,7 @@ def estimate_rare(
     rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     checks.refuse_tracing("estimate_rare", (key, game), "simulate")
-    epsilon = checked_epsilon(epsilon, bandit.means)
+    epsilon = checked_epsilon(epsilon, bandit)
     found = weighted_estimate(key, game, trials, epsilon, progress)
     plain = estimate_game(key, game, trials, epsilon, progress=progress)
     return replace(
@@ -152,6 +152,8 @@ def check_applies(game: Game, trials: int, epsilon: float, adaptive: bool = Fals
     """Refuse a game that the estimator can't measure. Returns how many arms are a success."""
     checks.whole("trials", trials, _LEAST_TRIALS, MAX_TRIALS)
     obstacle = game.counts_obstacle()
+    if game.prior is not None or not game.bandit.bounded:
+        obstacle = "its tilts are worked out for one instance of Bernoulli arms"
     if obstacle is None and not game.is_phased:
         obstacle = "it needs a learner that drops arms in phases, as jaxbai.Phased does"
     elif game.is_phased and (

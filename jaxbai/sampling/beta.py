@@ -22,7 +22,7 @@ ByArm = Float[Array, "arms *trials"]
 _MOST_DEVIATIONS, _GAMMA_DEGREES = 6.4, (11, 6)
 _NODES = 96
 _TAIL = 15.0  # The integral leaves out where a density is below exp(-15) of its peak.
-_LEAST_CHANCE = 1e-12  # This stands for any smaller one, so that every arm stays active.
+LEAST_CHANCE = 1e-12  # This stands for any smaller one, so that every arm stays active.
 
 
 @cache
@@ -112,4 +112,4 @@ def chances_of_highest(a: ByArm, b: ByArm) -> ByArm:
         return above + mass, chances + mass * every / below
 
     chances = form.repeat(0, _NODES, _NODES, add_node, (jnp.zeros_like(a),) * 2)[1]
-    return jnp.maximum(chances / chances.sum(0, keepdims=True), _LEAST_CHANCE)
+    return jnp.maximum(chances / chances.sum(0, keepdims=True), LEAST_CHANCE)

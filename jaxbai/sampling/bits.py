@@ -43,6 +43,8 @@ class Use(IntEnum):
     END = 11
     LANES = 12
     LUCK = 13
+    INSTANCE = 14
+    NOISE = 15
 
 
 @jax.jit

@@ -157,6 +157,15 @@ def pick(
     return look_up(array.ravel() if len(places) == 1 else array, places)
 
 
+def look_up_own(
+    table: Shaped[Array, "rows *trials"], index: Int[Array, "*picks #trials"]
+) -> Shaped[Array, "*picks #trials"]:
+    """`look_up` in a table that the trials share, or `pick` from one that each has for itself."""
+    if table.ndim == 1:
+        return look_up(table, index)
+    return pick(table, jnp.broadcast_to(index, (*index.shape[:-1], table.shape[-1])))
+
+
 def put(
     array: Shaped[Array, "rows trials"], index: Int[Array, "picks trials"], values: Array
 ) -> Shaped[Array, "rows trials"]:

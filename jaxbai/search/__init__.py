@@ -4,7 +4,8 @@
 *value* is its mean payoff. An `arena` has attacks `race`: it plays them on the same trials, drops
 the worst, and plays the rest on more. `Searcher.best_attacks` lists the stages, which use
 `training`. Each kind of attack is a `family`: the tables of `mixing`, the exact `splits`, and the
-learned `rules`. `effort` says how many trials a search can afford.
+learned `rules`. Gaussian arms have only their `gaussian_rules`. `effort` says how many trials a
+search can afford.
 
 There are two kinds of gradient. That of `relaxed` is smooth but biased. Those of `attack_gradient`,
 `means_gradient` and `choices_gradient` are unbiased but noisy. `objective` offers them to users,

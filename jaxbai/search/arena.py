@@ -17,7 +17,7 @@ from jaxbai.bandits.amount import ONE
 from jaxbai.engine.game import Game
 from jaxbai.estimation.measures import SEARCH
 from jaxbai.estimation.progress import Task
-from jaxbai.estimation.result import Estimate, summarise
+from jaxbai.estimation.result import Estimate, gap_sums, summarise
 from jaxbai.estimation.runner import Job, run_jobs
 from jaxbai.estimation.tally import Tally
 from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
@@ -27,7 +27,7 @@ from jaxbai.search.family import Aim, Candidate, with_fields
 from jaxbai.search.goals import ABOUT_STOPS
 from jaxbai.search.kinds import families
 from jaxbai.search.race import Rounds, race
-from jaxbai.search.sharing import Shape, is_small, room_for_phases
+from jaxbai.search.sharing import Shape, is_small, room_for_phases, with_usual_phases
 
 _NO_DOUBT = 4.5  # standard errors
 
@@ -57,7 +57,8 @@ class Arena:
 
     @property
     def may_decide_ties(self) -> bool:
-        return not (self.aim.flips_only or self.aim.tables_only) and int(self.game.horizon) < ONE
+        has_ties = self.game.bandit.bounded and int(self.game.horizon) < ONE
+        return has_ties and not (self.aim.flips_only or self.aim.tables_only)
 
     @cached_property
     def certificate(self) -> Certificate | None:
@@ -100,7 +101,9 @@ class Arena:
 
     def job(self, game: Game, root: Stream, start: int, stop: int) -> Job:
         """Of a game under one of this search's attacks, or the paper's."""
-        if is_small(game):
+        if is_small(game) and not game.bandit.bounded:
+            game = with_usual_phases(game)
+        elif is_small(game):
             key = game.arms, game.pull_known, room_for_phases(game), game.learner.foreseeable
             if key not in self._shapes:
                 examples = (f.example() for kind in families(game, self.aim) for f in kind)
@@ -137,7 +140,11 @@ class Arena:
             found = summarise(tally, self.game, self.aim.epsilon)
             is_late = self.aim.objective == "late_stop"
             return found.mean_pulls / int(self.game.horizon) if is_late else found.stopped_wrong
-        return float(tally["outputs"] @ self.aim.payoffs.astype(float) / tally.trials)
+        if self.aim.objective == "gap":
+            return float(gap_sums(tally, self.game)[0][0] / tally.trials)
+        if self.aim.target is not None:
+            return float(tally["outputs"][self.aim.target] / tally.trials)
+        return float(1 - tally["successes"] / tally.trials)
 
     def measure(
         self, pool: Sequence[Candidate], batches: float, task: Task

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxbai.adversaries.base import Shifts, View
 from jaxbai.adversaries.planned import Plan, Planned, PlannedState, toss
 from jaxbai.adversaries.strategy import Clock, Strategy
+from jaxbai.bandits.base import Bandit
 from jaxbai.engine import steps
 from jaxbai.engine.counts import engine as counts
 from jaxbai.engine.counts.segment import log_coin
@@ -73,8 +74,8 @@ class _Scorer(Strategy):
     def segment_weights(self) -> tuple[int, ...]:
         return self.attack.segment_weights
 
-    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> _Scores:
-        inner = self.attack.begin_trial(key, means)
+    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> _Scores:
+        inner = self.attack.begin_trial(key, bandit)
         clock = Clock(*jnp.array([0, 0, 2, 1, 1, 0, 1], jnp.int32))
         seen = clock, self.start, clock.start
         return _Scores(

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxbai.adversaries.cut_rule import CutRule
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.adversaries.rule import Rule
 from jaxbai.adversaries.split import Split
-from jaxbai.adversaries.step_rule import StepRule
 from jaxbai.adversaries.ties import DecideTies
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms, Prior
 from jaxbai.search.mixing.description import describe_table
 from jaxbai.search.naming import MOST_NAMES, arm_at, arm_label, phase_lines
 
@@ -18,7 +18,7 @@ _NOTABLE_WEIGHT, _MOST_REASONS = 0.7, 2
 
 
 def describe(
-    attack: Any, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Bandit
+    attack: Any, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Arms
 ) -> str:
     """`spent` and `sizes` are each phase's mean spend and number of active arms."""
     if isinstance(attack, DecideTies):
@@ -40,20 +40,24 @@ def describe(
 
 def readiness(rule: Rule) -> dict[str, float]:
     """How much each condition moves a rule toward acting, the strongest first."""
-    first_head = np.asarray(rule.weights)[0] * (-1 if isinstance(rule, StepRule) else 1)
+    first_head = np.asarray(rule.weights)[0] * rule.ACTS
     weights = zip(rule.FEATURES.values(), first_head.tolist(), strict=True)
     return dict(sorted(((text, w) for text, w in weights if text), key=lambda item: -abs(item[1])))
 
 
-def _losers(attack: Any, bandit: Bandit) -> str:
+def _losers(attack: Any, bandit: Arms) -> str:
     if attack.losers >= bandit.arms and attack.target is not None:
         return f"every arm but {arm_label(bandit, int(attack.target))}"
+    if getattr(attack, "within", None):
+        return f"the arms within {float(attack.within):.3g} of the best"
     if attack.losers > 1:
         return f"the {int(attack.losers):,} best arms"
-    return f"the best arm ({arm_label(bandit, int(np.argmax(np.asarray(bandit.means))))})"
+    if isinstance(bandit, Prior):
+        return "the best arm"
+    return f"the best arm ({arm_label(bandit, int(np.argmax(np.asarray(bandit.centred_means))))})"
 
 
-def _allowances(attack: Split, phase: int, bandit: Bandit) -> str:
+def _allowances(attack: Split, phase: int, bandit: Arms) -> str:
     row = np.asarray(attack.flips)[min(phase, len(attack.flips) - 1)]
     parts = [
         f"{'raises' if row[rank] > 0 else 'lowers'} {arm_at(bandit, rank)} by {abs(row[rank]):,}"
@@ -63,12 +67,14 @@ def _allowances(attack: Split, phase: int, bandit: Bandit) -> str:
     return f" As far as the budget goes, it {', '.join(parts)}." if parts else ""
 
 
-def _rule_lines(rule: Rule, bandit: Bandit) -> list[str]:
+def _rule_lines(rule: Rule, bandit: Arms) -> list[str]:
     rival = "the others" if rule.target < 0 else arm_label(bandit, int(rule.target))
     moves = {"down": f"lowers {_losers(rule, bandit)}", "up": f"raises {rival}"}
     doing = moves[rule.only] if rule.only else " and ".join(moves.values())
-    if isinstance(rule, StepRule):
+    if not isinstance(rule, CutRule):
         lines = [f"It reacts at every step, and {doing} where that is likely enough to be seen."]
+    elif getattr(rule, "is_blind", False):
+        lines = [f"It ignores the results, and {doing} by what the true means call for."]
     else:
         lines = [
             f"It reacts to the scores {len(rule.segment_weights)} times a phase. As late as it "

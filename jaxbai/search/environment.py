@@ -13,6 +13,7 @@ from jaxbai.adversaries.base import View
 from jaxbai.adversaries.constant import NoAttack
 from jaxbai.adversaries.strategy import Strategy
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import refuse_prior
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
@@ -21,7 +22,6 @@ from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
 from jaxbai.sampling.bits import Stream
-from jaxbai.sampling.coin import Coin
 from jaxbai.search.goals import payoff_by_arm
 from jaxbai.search.spaces import Box, Discrete
 
@@ -49,8 +49,8 @@ class _Told(Strategy):
 
     reads_results: ClassVar[bool] = True
 
-    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> Float[Array, " arms"]:
-        return jnp.zeros_like(means.heads)
+    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> Float[Array, " arms"]:
+        return jnp.zeros_like(bandit.means)
 
     def corrupt(self, state: Any, key: PRNGKeyArray, view: View) -> tuple[Any, Any]:
         return state, state
@@ -106,13 +106,19 @@ class Environment(eqx.Module):
     ) -> None:
         rules = Rules("steps", cost, sees_pull)
         game = make_game(bandit, learner, NoAttack(), horizon=horizon, budget=budget, rules=rules)
+        refuse_prior("An Environment", bandit)
+        if not bandit.bounded:
+            raise InputError(
+                "An Environment's observations and actions are bounded, and Gaussian rewards "
+                "aren't; train a jaxbai.Trainable against these arms."
+            )
         if game.arms == 1:
             raise InputError("The bandit has one arm, so there is no game; give two or more.")
         if not checks.is_traced(bandit.means):
-            epsilon = checked_epsilon(epsilon, bandit.means)
+            epsilon = checked_epsilon(epsilon, bandit)
         objective = objective or ("failure" if target is None else "target")
         self._game = game.played_by(_Told())
-        self._payoffs = jnp.asarray(payoff_by_arm(bandit.means, objective, epsilon, target))
+        self._payoffs = jnp.asarray(payoff_by_arm(bandit, objective, epsilon, target))
         self._moves = None if moves is None else checks.finite("moves", moves)
         if self._moves is not None and self._moves.shape[1:] != (game.arms,):
             raise InputError(f"moves has shape {self._moves.shape}; give [moves, {game.arms}].")

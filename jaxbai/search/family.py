@@ -17,7 +17,7 @@ class Aim(NamedTuple):
     """What a search is after, and what its attacks may do.
 
     Attributes:
-        payoffs: what the attacker gets if each arm is named.
+        payoffs: what the attacker gets if each arm is named. For a prior, in its typical game.
         epsilon: the largest gap that is a success.
         target, only, flips_only, adaptive: as for `search_attack`.
         objective: as for `search_attack`. Those about a stop take their `payoffs` from failure.
@@ -35,8 +35,10 @@ class Aim(NamedTuple):
 
     @property
     def of_trials(self) -> Payoffs:
+        is_target, is_gap = self.objective == "target", self.objective == "gap"
+        weights = np.float32([not (is_target or is_gap), is_gap])
         flags = (np.bool_(self.objective == each) for each in ("wrong_stop", "late_stop"))
-        return Payoffs(self.payoffs, *flags)  # type: ignore[arg-type]
+        return Payoffs(self.payoffs * is_target, *weights, *flags)  # type: ignore[arg-type]
 
     def losers(self, means: Float[np.ndarray, " arms"]) -> int:
         """How many of the arms of highest mean stand in the attacker's way."""

@@ -13,32 +13,39 @@ import numpy as np
 
 from jaxbai.adversaries.adaptive import Adaptive
 from jaxbai.adversaries.base import Adversary
+from jaxbai.adversaries.gaussian_segment_rule import GaussianSegmentRule
+from jaxbai.adversaries.gaussian_step_rule import GaussianStepRule
 from jaxbai.adversaries.mixing import Mixing
+from jaxbai.adversaries.rule import Rule
 from jaxbai.adversaries.segment_rule import SegmentRule
 from jaxbai.adversaries.split import Split
 from jaxbai.adversaries.step_rule import StepRule
 from jaxbai.adversaries.ties import DecideTies
 from jaxbai.adversaries.trainable import Trainable
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.errors import InputError
 from jaxbai.inputs.limits import MAX_FILE_BYTES
 from jaxbai.learners.base import Learner
 from jaxbai.storage.reading import read_text
 from jaxbai.storage.writing import write_atomically
 
-FORMAT, VERSIONS = "jaxbai attack", (1, 2, 3, 4)
+FORMAT, VERSIONS = "jaxbai attack", (1, 2, 3, 4, 5)
 _TABLES = ("act", "down", "up")
 _FIRST_WEIGHTS = 9
 _OWN = "own"
 _MIXING = (*_TABLES, "segments", "target", "tiers", "size")
 _RULE = ("weights", "losers", "target", "only")
-# Each kind of version 4 has these fields, which are also the arguments of its class.
+_CUT_RULE = (*_RULE, "phases", "segments", "buys", "piecemeal")
+# From version 4 on each kind has these fields, which are also the arguments of its class. Version 5
+# adds a rule's `within`, and with it the rules for Gaussian arms.
 _KINDS: dict[str, tuple[type, tuple[str, ...]]] = {
     "mixing": (Mixing, _MIXING),
     "adaptive": (Adaptive, (*_MIXING, "weights", "totals_only")),
     "split": (Split, ("flips", "target")),
     "step rule": (StepRule, (*_RULE, "pays_per_arm", "flips_only")),
-    "segment rule": (SegmentRule, (*_RULE, "phases", "segments", "buys", "size", "piecemeal")),
+    "segment rule": (SegmentRule, (*_CUT_RULE, "size")),
+    "gaussian step rule": (GaussianStepRule, (*_RULE, "pays_per_arm")),
+    "gaussian segment rule": (GaussianSegmentRule, (*_CUT_RULE, "steps", "is_centred", "is_blind")),
 }
 _TIES = ("losers", "target", "only")
 
@@ -60,6 +67,8 @@ def attack_fields(adversary: Any, sizes: tuple[int, ...], notes: Any) -> dict[st
     else:
         version, own = 4, {"kind": kind, "ties": ties and _listed(ties, _TIES)}
         own |= _own_fields(attack) if kind == _OWN else _listed(attack, _KINDS[kind][1])
+        if isinstance(attack, Rule) and attack.within is not None:
+            version, own = 5, own | _listed(attack, ["within"])
     return {"format": FORMAT, "version": version, "notes": notes, "sizes": list(sizes), **own}
 
 
@@ -109,7 +118,7 @@ def fields_json(fields: dict[str, Any]) -> str:
 def save_attack(
     path: str | os.PathLike,
     adversary: Adversary,
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     *,
     notes: Any = None,
@@ -142,7 +151,7 @@ def save_attack(
 
 def load_attack(
     path: str | os.PathLike,
-    bandit: Bandit | None = None,
+    bandit: Arms | None = None,
     learner: Learner | None = None,
     *,
     like: Trainable | None = None,
@@ -216,6 +225,7 @@ def attack_from(fields: Any, like: Any = None) -> tuple[Any, list[int]]:
             f"its kind is {kind!r:.40}, which is none of {', '.join(_KINDS)} or {_OWN}"
         )
     names = ("class", "numbers") if kind == _OWN else _KINDS[kind][1]
+    names += ("within",) * (kind.endswith("rule") and (version > 4 or "gaussian" in kind))
     _check_fields(own, ("kind", "ties", *names))
     if kind == _OWN:
         attack = _own_attack(own["class"], own["numbers"], like)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.engine.game import Game
 from jaxbai.estimation.progress import Task
 from jaxbai.guarantee.certificate import Certificate, certificate_of, obstacle
@@ -19,7 +19,7 @@ from jaxbai.search.searcher import Searcher
 class Found:
     """The base of a search's results. `bandit` is the one that was searched, with its labels."""
 
-    bandit: Bandit = field(repr=False)
+    bandit: Arms = field(repr=False)
     _game: Game = field(repr=False)  # under the attack
     _searcher: Searcher = field(repr=False)
 

@@ -6,16 +6,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, epsilon_as_gap, good_arms
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
+from jaxbai.inputs.limits import MAX_MEAN
 
 OBJECTIVES = ("failure", "gap", "target")
 ABOUT_STOPS = ("wrong_stop", "late_stop")  # Only a search takes these.
 
 
 def payoff_by_arm(
-    means: Float[Array, " arms"], objective: str, epsilon: Epsilon, target: Any
+    bandit: Bandit, objective: str, epsilon: Epsilon, target: Any
 ) -> Float[Array, " arms"]:
     if objective not in OBJECTIVES:
         raise unknown("objective", objective, OBJECTIVES)
@@ -24,9 +26,9 @@ def payoff_by_arm(
             f"objective is {objective!r} and target is {target}; give a target arm with the "
             "objective 'target', and only then."
         )
-    xp: Any = jnp if checks.is_traced((means, target)) else np
-    means = xp.asarray(means)
-    epsilon = epsilon_as_gap(epsilon, means.max())
+    xp: Any = jnp if checks.is_traced((bandit, target)) else np
+    means, most = xp.asarray(bandit.centred_means), 1 if bandit.bounded else MAX_MEAN
+    epsilon = epsilon_as_gap(epsilon, abs(xp.asarray(bandit.means).max()), most)
     if objective == "target":
         if not checks.is_traced(target):
             target = checks.whole("target", target, 0, len(means) - 1)

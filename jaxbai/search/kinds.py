@@ -2,6 +2,7 @@
 
 from jaxbai.engine.game import Game
 from jaxbai.search.family import Aim, Family
+from jaxbai.search.gaussian_rules import gaussian_families
 from jaxbai.search.mixing.family import table_families
 from jaxbai.search.rules import rule_families
 from jaxbai.search.splits import SplitFamily
@@ -9,6 +10,8 @@ from jaxbai.search.splits import SplitFamily
 
 def families(game: Game, aim: Aim) -> list[list[Family]]:
     """A list for each kind, the simplest first."""
+    if not game.bandit.bounded:
+        return [[family] for family in gaussian_families(game, aim)]
     kinds: list[list[Family]] = []
     reacts = aim.adaptive and not aim.tables_only
     # Against a learner that chooses pull by pull, a rule can do all that a fixed plan can.

@@ -10,13 +10,13 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxbai.adversaries.base import Shifts, View
 from jaxbai.adversaries.planned import Plan, Planned, PlannedState, Standing
 from jaxbai.adversaries.strategy import Clock, Strategy
+from jaxbai.bandits.base import Bandit
 from jaxbai.engine import steps
 from jaxbai.engine.counts import phases
 from jaxbai.engine.counts.ranking import Ranking
 from jaxbai.engine.game import Game
 from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream
-from jaxbai.sampling.coin import Coin
 from jaxbai.search.attack_gradient import score_weights
 
 # Each trial's output, and the gradient of its log-likelihood in the means.
@@ -104,9 +104,9 @@ class _Witness(Strategy):
     def segment_weights(self) -> tuple[int, ...]:
         return self.attack.segment_weights
 
-    def begin_trial(self, key: PRNGKeyArray, means: Coin) -> _Seen:
-        none = jnp.zeros(len(means.heads), jnp.int32)
-        return self.attack.begin_trial(key, means), none, none
+    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> _Seen:
+        none = jnp.zeros(len(bandit.means), jnp.int32)
+        return self.attack.begin_trial(key, bandit), none, none
 
     def begin_segment(
         self, state: _Seen, clock: Clock, progress: Progress, flips_left: Int[Array, ""]

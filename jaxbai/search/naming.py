@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms, Prior
 from jaxbai.inputs.typed import one_line
 
 MOST_NAMES = 4
@@ -30,7 +30,7 @@ def phase_lines(spent: Float[np.ndarray, " phases"], details: Callable[[int], st
     return lines or ["It spends nothing."]
 
 
-def ranked_arms(bandit: Bandit, start: int, stop: int) -> str:
+def ranked_arms(bandit: Arms, start: int, stop: int) -> str:
     """The arms whose ranks by mean lie in a range, by label if they are few."""
     arms = arms_at(bandit, start, stop)
     if bandit.labels is not None and 0 < len(arms) < MOST_NAMES:
@@ -38,21 +38,23 @@ def ranked_arms(bandit: Bandit, start: int, stop: int) -> str:
     return f"arm ranked {stop}" if stop == start + 1 else f"arms ranked {start + 1} to {stop}"
 
 
-def arm_at(bandit: Bandit, rank: int) -> str:
+def arm_at(bandit: Arms, rank: int) -> str:
     """By its label or number, unless a tie leaves its rank to chance."""
     arms = arms_at(bandit, rank, rank + 1)
     return arm_label(bandit, arms[0]) if arms else f"the {ranked_arms(bandit, rank, rank + 1)}"
 
 
-def arms_at(bandit: Bandit, start: int, stop: int) -> list[int]:
-    """The arms at these ranks, or none if a tie leaves that to chance."""
+def arms_at(bandit: Arms, start: int, stop: int) -> list[int]:
+    """The arms at these ranks, or none if a tie or a prior leaves that to chance."""
+    if isinstance(bandit, Prior):
+        return []
     means = np.asarray(bandit.means)
     ranked = np.sort(means)[::-1][start:stop]
     arms = np.flatnonzero((means >= ranked.min(initial=1)) & (means <= ranked.max(initial=0)))
     return sorted(arms, key=lambda arm: -means[arm]) if len(arms) == stop - start else []
 
 
-def arm_label(bandit: Bandit, arm: int) -> str:
+def arm_label(bandit: Arms, arm: int) -> str:
     if bandit.labels is None:
         return f"arm {arm}"
     text = one_line(bandit.labels[arm])

@@ -15,6 +15,7 @@ from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.adversaries.ties import DecideTies
 from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import refuse_prior
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine import tiles
 from jaxbai.engine.game import Game, make_game
@@ -114,6 +115,7 @@ def attack_value(
         learner = _held_fixed(
             learner, "this learner's numbers; it needs a `select` or an `allocate` of your own."
         )
+    refuse_prior("attack_value", bandit)
     rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     if relaxed and (
@@ -135,8 +137,8 @@ def attack_value(
     ):
         bandit = _held_fixed(bandit, "the means if the attack may read them; use a Mixing.")
     if not checks.is_traced(bandit.means):
-        epsilon = checked_epsilon(epsilon, bandit.means)
-    payoffs = payoff_by_arm(bandit.means, objective, epsilon, target)
+        epsilon = checked_epsilon(epsilon, bandit)
+    payoffs = payoff_by_arm(bandit, objective, epsilon, target)
     trials = checks.whole("trials", trials, 2, 2**24)
     if not relaxed:
         # A known horizon costs a compilation for each value, so only a gradient gets one.

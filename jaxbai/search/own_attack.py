@@ -46,6 +46,11 @@ def trained_from(start: Any, searcher: Searcher, task: Task) -> Trainable:
             "only, flips_only and adaptive can't confine an attack of your own; leave them out, "
             "and let its `moves` offer just what is allowed."
         )
+    if game.prior is not None:
+        raise InputError(
+            "An attack of your own is trained on one instance; give one, such as the prior's "
+            "`typical`, and then estimate the result under the prior."
+        )
     if aim.objective in ABOUT_STOPS:
         raise InputError(
             f"An attack of your own can't be trained for {aim.objective}; use failure."

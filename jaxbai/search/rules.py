@@ -16,6 +16,7 @@ from jaxbai.adversaries.rule import Rule
 from jaxbai.adversaries.segment_rule import SegmentRule
 from jaxbai.adversaries.step_rule import StepRule
 from jaxbai.engine.game import Game
+from jaxbai.inputs.limits import MAX_MEAN
 from jaxbai.search.family import SIZES, Aim, Family, with_fields
 from jaxbai.search.mixing.layouts import evenly, is_one_victim, worthwhile_targets
 
@@ -34,11 +35,14 @@ def rule_families(game: Game, aim: Aim) -> list["RuleFamily"]:
     short game gets both.
     """
     if game.is_phased:
-        return [_SegmentRules(game, aim)]
+        return [SegmentRules(game, aim)]
     if not (game.learner.in_batches and game.bandit.binary) or game.rules.needs_steps:
         return [_StepRules(game, aim)]
-    is_short = int(game.horizon) * game.arms <= _SHORT and not game.rules.needs_counts
-    return [_SegmentRules(game, aim), *[_StepRules(game, aim)] * is_short]
+    return [SegmentRules(game, aim), *[_StepRules(game, aim)] * is_short(game)]
+
+
+def is_short(game: Game) -> bool:
+    return int(game.horizon) * game.arms <= _SHORT and not game.rules.needs_counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +74,10 @@ class RuleFamily(Family):
         weights = np.asarray(attack.weights)
         moves = [sign * self._weights(idea) for idea in self._further_ideas() for sign in (1, -1)]
         aimed = (self._rule(weights, target) for target in self._targets(_MOST_TARGETS))
+        names = ["losers", "target", *["within"] * (attack.within is not None)]
         return [
             *(with_fields(attack, {"weights": weights + move}) for move in moves),
-            *(with_fields(attack, {"losers": x.losers, "target": x.target}) for x in aimed),
+            *(with_fields(attack, {name: getattr(x, name) for name in names}) for x in aimed),
         ]
 
     def _targets(self, most: int) -> list[int | None]:
@@ -80,15 +85,25 @@ class RuleFamily(Family):
             return [self.aim.target]
         return [None, *evenly(worthwhile_targets(self._means, self.aim.payoffs), most)]
 
-    def _losers(self, target: int | None) -> int:
-        if self.aim.target is not None:
-            return self.game.arms
-        is_graded = len(np.unique(self.aim.payoffs)) > 2
-        return self.aim._replace(target=target if is_graded else None).losers(self._means)
+    def _sides(self, target: int | None) -> dict[str, Any]:
+        """The fields of a rule that say which arms it is against, and which it is for."""
+        game, aim, means = self.game, self.aim, self._means
+        is_graded = target is not None and len(np.unique(aim.payoffs)) > 2
+        losers = aim._replace(target=target if is_graded else None).losers(means)
+        within: float | None = float(aim.epsilon)
+        if aim.target is not None:
+            losers, within = game.arms, 4 * MAX_MEAN
+        elif is_graded:
+            within = float(means.max() - (means[target] + means[means > means[target]].min()) / 2)
+        if game.prior is not None:  # An arm's number says nothing of its mean in another trial.
+            target = aim.target
+        elif game.bandit.bounded:
+            within = None
+        return {"losers": losers, "target": target, "only": aim.only, "within": within}
 
     @property
     def _means(self) -> Float[np.ndarray, " arms"]:
-        return np.asarray(self.game.bandit.means)
+        return np.asarray(self.game.bandit.centred_means)
 
     def _weights(self, *ideas: Idea) -> Float[np.ndarray, "heads features"]:
         heads, features = self.kind.HEADS, list(self.kind.FEATURES)
@@ -133,11 +148,11 @@ class _StepRules(RuleFamily):
 
     def _rule(self, weights: np.ndarray, target: int | None) -> Rule:
         pays_per_arm = self.game.rules.cost == "sum"
-        aim = self._losers(target), target, self.aim.only
-        return StepRule(weights, *aim, pays_per_arm, self.aim.flips_only)
+        limits: Any = {"pays_per_arm": pays_per_arm, "flips_only": self.aim.flips_only}
+        return StepRule(weights, **self._sides(target), **limits)
 
 
-class _SegmentRules(RuleFamily):
+class SegmentRules(RuleFamily):
     kind, jitter = SegmentRule, 0.4
 
     def _first_ideas(self) -> list[list[Idea]]:
@@ -188,17 +203,24 @@ class _SegmentRules(RuleFamily):
 
     def variations(self, attack: Any) -> list[Rule]:
         others: list[dict[str, Any]] = [{"segments": self._segments(x)} for x in (0.4, 1.0, 2.5)]
-        others += [{"size": np.float32(size)} for size in SIZES if attack.size is not None]
+        others += self._other_sizes(attack)
         return [*super().variations(attack), *(with_fields(attack, each) for each in others)]
 
+    def _other_sizes(self, attack: Any) -> list[dict[str, Any]]:
+        return [{"size": np.float32(size)} for size in SIZES if attack.size is not None]
+
     def _rule(self, weights: np.ndarray, target: int | None) -> Rule:
+        size = None if self.game.bandit.binary or self.aim.flips_only else 1.0
+        return SegmentRule(weights, size=size, **self._sides(target), **self._of_game())
+
+    def _of_game(self) -> dict[str, Any]:
         game = self.game
-        buys = "pull" if game.pull_known else "arm" if game.rules.cost == "sum" else "step"
-        size = None if game.bandit.binary or self.aim.flips_only else 1.0
-        aim = self._losers(target), target, self.aim.only
-        return SegmentRule(
-            weights, *aim, game.phases, self._segments(1.0), buys, size, self._is_piecemeal
-        )
+        return {
+            "phases": game.phases,
+            "segments": self._segments(1.0),
+            "buys": "pull" if game.pull_known else "arm" if game.rules.cost == "sum" else "step",
+            "piecemeal": self._is_piecemeal,
+        }
 
     @property
     def _is_piecemeal(self) -> bool:
@@ -216,12 +238,16 @@ class _SegmentRules(RuleFamily):
             # In a small game single pulls decide, and finer segments cost little.
             is_fine = game.arms * game.phases <= _FINE_ROWS and int(game.horizon) <= _FINE_HORIZON
             return np.ones(_BLOCK_SEGMENTS * (3 if is_fine else 1), np.int32)
-        best = float(self._means.max())
-        rates = {"up": 1 - best, "down": best, None: 0.5 if game.pull_known else best * (1 - best)}
-        rate = rates[self.aim.only] / (2 if game.pull_known else 1)
-        flippable = max(rate * int(game.horizon) / game.phases, 1e-6)
-        late = np.clip(1.5 * stretch * (int(game.budget.whole) + 1) / flippable, 0.002, 0.8)
+        late = np.clip(stretch * self._share_for_spending(), 0.002, 0.8)
         count = int(np.clip(_MOST_SEGMENTS // 2 // game.phases, 1, 4 + 2 * (game.phases == 1)))
         halvings = 0.6 ** np.arange(count - 1)
         shares = [1 - late, *(late * halvings / max(halvings.sum(), 1))]
         return np.maximum(np.round(_PHASE * np.array(shares)), 1).astype(np.int32)
+
+    def _share_for_spending(self) -> float:
+        """About how much of a phase it takes to spend the budget."""
+        game, best = self.game, float(self._means.max())
+        rates = {"up": 1 - best, "down": best, None: 0.5 if game.pull_known else best * (1 - best)}
+        rate = rates[self.aim.only] / (2 if game.pull_known else 1)
+        flippable = max(rate * int(game.horizon) / game.phases, 1e-6)
+        return 1.5 * (int(game.budget.whole) + 1) / flippable

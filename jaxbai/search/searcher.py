@@ -107,7 +107,7 @@ class Searcher(Arena):
         has_gradient = self.aim.objective in OBJECTIVES and isinstance(
             pools[0][0].family, MixingFamily
         )
-        if has_gradient and self._tables_may_lead(pools):
+        if has_gradient and self.game.prior is None and self._tables_may_lead(pools):
             pools[0] = self.race(self._climb(pools[0], *tables, climbing), _RACE[1:], Task())
         finalists = self._both_ways([each for pool in pools for each in pool[:2]])
         ranked = self.race(finalists, _LAST_RACE, closing)
@@ -148,7 +148,7 @@ class Searcher(Arena):
     def _is_unbeatable(self, candidate: Candidate) -> bool:
         """Whether it is within two standard errors of what no attack can pass."""
         payoffs, most = self.aim.payoffs, float(self.aim.payoffs.max())
-        good = good_arms(np.asarray(self.game.bandit.means), self.aim.epsilon)
+        good = good_arms(np.asarray(self.game.bandit.centred_means), self.aim.epsilon)
         if self.certificate is not None and not payoffs[good].any():
             most *= self.certificate.failure
         for batches, errors in ((1, 4), (32, 2)):

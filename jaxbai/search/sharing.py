@@ -35,12 +35,12 @@ class Shape:
     def __init__(self, game: Game, examples: Sequence[Attack]) -> None:
         self._phases = room_for_phases(game)
         coupling = Coupling().for_phases(game.phases)
-        widened = (self._widened(each) for each in (coupling, *examples))
+        widened = (_widened(each, self._phases) for each in (coupling, *examples))
         self._examples = {_kind(each): each for each in widened}
 
     def given_to(self, game: Game) -> Game:
         """A game with the same law, in this shape if its attack is of one of the kinds."""
-        attack = self._widened(game.adversary)
+        attack = _widened(game.adversary, self._phases)
         if (kind := _kind(attack)) not in self._examples:
             return game
         attacks = self._examples | {kind: attack}
@@ -51,14 +51,24 @@ class Shape:
             game = padded(game, (game.arms,) * self._phases + (1,))
         return replace(game, strategy=Repertoire(tuple(attacks.values()), chosen, segments))
 
-    def _widened(self, attack: Attack) -> Attack:
-        def widened(path: Any, leaf: Any) -> Any:
-            name = path[-1].name
-            if name == "segments":
-                return _extended(leaf, max(len(leaf), _SEGMENTS))
-            return _extended(np.asarray(leaf), self._phases) if name in _BY_PHASE else leaf
 
-        return jax.tree.map_with_path(widened, attack)
+def with_usual_phases(game: Game) -> Game:
+    """For Gaussian arms, on which a search has just one kind of attack."""
+    if not can_pad(game):
+        return game
+    phases = room_for_phases(game)
+    game = replace(game, strategy=_widened(game.adversary, phases))
+    return padded(game, (game.arms,) * phases + (1,))
+
+
+def _widened(attack: Attack, phases: int) -> Attack:
+    def widened(path: Any, leaf: Any) -> Any:
+        name = path[-1].name
+        if name == "segments":
+            return _extended(leaf, max(len(leaf), _SEGMENTS))
+        return _extended(np.asarray(leaf), phases) if name in _BY_PHASE else leaf
+
+    return jax.tree.map_with_path(widened, attack)
 
 
 def _extended(rows: np.ndarray, count: int) -> Any:

@@ -65,10 +65,7 @@ class SplitFamily(Family):
 
     @cached_property
     def _lengths(self) -> Int[np.ndarray, " phases"]:
-        game = self.game
-        if game.is_phased:
-            return game.parts.host_lengths(game.horizon)
-        return np.asarray(game.learner.lengths(game.arms, game.horizon))
+        return self.game.host_lengths
 
     @property
     def _targets(self) -> list[int | None]:

@@ -11,7 +11,7 @@ from jaxtyping import PRNGKeyArray
 from jaxbai import theory
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.coupling import Coupling
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
@@ -95,7 +95,7 @@ class Threshold(Found):
 
 def critical_budget(
     key: PRNGKeyArray,
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     *,
     horizon: Any,
@@ -117,7 +117,7 @@ def critical_budget(
 
     Args:
         key: a JAX key.
-        bandit: the arms.
+        bandit: the arms, or a `Prior` of them.
         learner: any learner.
         horizon, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         level: the success rate to reach, between 0 and 1.
@@ -152,6 +152,7 @@ def critical_budget(
     trials = affordable(game, 50_000, 2_000) if trials is None else trials
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     most = min(MAX_BUDGET, int(game.horizon) * (game.arms if cost == "sum" else 1))
+    most = most if game.bandit.bounded else MAX_BUDGET
     with shown_task(progress) as task:
         funded = replace(searcher, game=game.with_budget(most))
         funded.warn_if_long(_ROUNDS, _BISECTION_STEPS * trials)
@@ -179,6 +180,8 @@ def critical_budget(
         and (u := learner.guaranteed_rate)
         and not sees_pull
         and game.arms > 1
+        and game.bandit.bounded
+        and game.prior is None
     ):
         guarantee = theory.pss_safe_budget(bandit, int(game.horizon), u)  # type: ignore[arg-type]
     reached = min(middle, most)

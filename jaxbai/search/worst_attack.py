@@ -10,7 +10,7 @@ from jaxtyping import Float, PRNGKeyArray
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.mixing import Mixing, check_direction
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
@@ -18,6 +18,7 @@ from jaxbai.errors import InputError, unknown
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import host_stream
+from jaxbai.guarantee.certificate import check_flips_only
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.learners.base import Learner
@@ -60,6 +61,8 @@ class FoundAttack(Found):
     def mixing(self) -> Mixing:
         """The best plain `Mixing` attack, as `estimate_rare` needs, from a search of its own."""
         searcher = self._searcher
+        if not searcher.game.bandit.bounded:
+            raise InputError("A Mixing attack flips 0s and 1s; on Gaussian arms, use `adversary`.")
         tables = replace(searcher, aim=searcher.aim._replace(tables_only=True), curves={})
         return tables.best_attacks(Task())[0].attack
 
@@ -74,7 +77,7 @@ class FoundAttack(Found):
 
 def search_attack(
     key: PRNGKeyArray,
-    bandit: Bandit,
+    bandit: Arms,
     learner: Learner,
     *,
     horizon: Any,
@@ -97,7 +100,7 @@ def search_attack(
 
     Args:
         key: a JAX key.
-        bandit: the arms.
+        bandit: the arms, or a `Prior` of them.
         learner: any learner.
         horizon, budget, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         objective: "failure" (P[gap > epsilon]), "gap" (the mean gap) or "target" (making arm
@@ -141,7 +144,7 @@ def search_attack(
 
 def found_attack(
     searcher: Searcher,
-    bandit: Bandit,
+    bandit: Arms,
     objective: str,
     trials: int | None,
     task: Task,
@@ -181,14 +184,17 @@ def searcher_for(
     if optimizer is not None and not hasattr(optimizer, "update"):
         raise InputError(f"optimizer is {optimizer!r:.80}; give one such as optax.adam(0.1).")
     check_direction(only)
-    gap = checked_epsilon(epsilon, game.bandit.means)
+    gap = checked_epsilon(epsilon, game.bandit, is_typical=game.prior is not None)
     if objective not in OBJECTIVES + ABOUT_STOPS:
         raise unknown("objective", objective, OBJECTIVES + ABOUT_STOPS)
     if objective in ABOUT_STOPS and not game.learner.may_stop:
         raise InputError(f"The objective {objective} needs a learner that stops, such as race.")
     by_arm = "failure" if objective in ABOUT_STOPS else objective
-    payoffs = np.asarray(payoff_by_arm(game.bandit.means, by_arm, gap, target))
+    payoffs = np.asarray(payoff_by_arm(game.bandit, by_arm, gap, target))
+    if game.prior is not None and not payoffs.any():  # Other instances may have wider gaps.
+        payoffs = np.asarray(payoff_by_arm(game.bandit, by_arm, 0.0, target))
     flags = {name: checks.flag(name, value) for name, value in flags.items()}
+    check_flips_only(game, flags.get("flips_only", False))
     aim = Aim(
         payoffs, gap, None if target is None else int(target), only, objective=objective, **flags
     )

@@ -12,7 +12,9 @@ from jaxbai.estimation.tally import Tally
 from jaxbai.guarantee.certificate import certificate_of, obstacle
 from jaxbai.rare.doubts import of_plain_trials
 
-RESULTS = "trials successes success low high mean_gap mean_spent max_spent engine".split()
+RESULTS = (
+    "trials successes success low high mean_gap gap_low gap_high mean_spent max_spent engine"
+).split()
 CERTIFIED = ["certified_success", "certified_log10_failure"]
 
 
@@ -44,22 +46,29 @@ class Cell:
         proved = certificate_of(self.game, self.epsilon, *limits)
         return dict(zip(CERTIFIED, (proved.success, proved.log10_failure), strict=True))
 
-    def row(self, tally: Tally, rare: dict[str, Any] | None = None) -> dict[str, Any]:
-        """`rare` holds a rare-event estimate's columns, which are checked against the tally."""
+    def rows(
+        self, tally: Tally, rare: dict[str, Any] | None, more: dict[str, Any]
+    ) -> list[dict[str, Any]]:
+        """One for each checkpoint. The last is the end of the game, which alone has every column.
+
+        `rare` holds a rare-event estimate's columns, which are checked against the tally.
+        """
         found = summarise(tally, self.game, self.epsilon)
-        best, top = (
-            int(np.argmax(np.asarray(self.game.bandit.means))),
-            int(tally["outputs"].argmax()),
-        )
-        arms: dict[str, Any] = {"best_arm": best, "top_arm": top}
+        arms = {"top": int(tally["outputs"].argmax())}
+        if self.game.prior is None:
+            arms = {"best": int(np.argmax(np.asarray(self.game.bandit.centred_means)))} | arms
+        row = self.columns | {name: getattr(found, name) for name in RESULTS + STOPS}
+        row |= {f"{kind}_arm": arm for kind, arm in arms.items()}
         if self.labels is not None:
-            arms |= {"best_label": self.labels[best], "top_label": self.labels[top]}
-        row = (
-            self.columns
-            | {name: getattr(found, name) for name in RESULTS + STOPS}
-            | arms
-            | self.facts
-        )
+            row |= {f"{kind}_label": self.labels[arm] for kind, arm in arms.items()}
         if rare and (doubt := of_plain_trials(rare["failure_low"], rare["failure_high"], found)):
             rare = rare | {"trusted": False, "doubts": " ".join([rare["doubts"], *doubt]).strip()}
-        return row | (rare or {})
+        row |= self.facts | (rare or {}) | more
+        if found.checkpoints is None:
+            return [row]
+        by_time = {name: each.tolist() for name, each in found.checkpoints.columns().items()}
+        *earlier, last = (
+            dict(zip(by_time, x, strict=True)) for x in zip(*by_time.values(), strict=True)
+        )
+        shared = self.columns | {name: row[name] for name in ("trials", "engine")} | self.facts
+        return [*(self.columns | each | shared for each in earlier), self.columns | last | row]

@@ -99,17 +99,20 @@ class Execution:
 
     def _measure_rare(self, cell: Cell) -> dict[str, Any]:
         """The check against plain trials waits for the table, since a cell may get more."""
+        game = replace(cell.game, checkpoints=None)
         return weighted_estimate(
-            seed_key(self.seed), cell.game, cell.rare_trials, cell.epsilon
+            seed_key(self.seed), game, cell.rare_trials, cell.epsilon
         ).columns()
 
-    def table(self) -> pd.DataFrame:
-        """A row for each cell that has any trials so far."""
+    def table(self, more: Callable[[Cell], dict[str, Any]] = lambda cell: {}) -> pd.DataFrame:
+        """The rows of each cell that has any trials so far, with any `more` columns."""
         rows, rare = [], self._rare_kind
         for cell in self.cells:
             if tally := self.tally(cell):
                 proved = self.journal.get(_GUARANTEE, cell.name) if cell.certify else None
-                rows.append(cell.row(tally, self.journal.get(rare, cell.name)) | (proved or {}))
+                rows += cell.rows(
+                    tally, self.journal.get(rare, cell.name), (proved or {}) | more(cell)
+                )
         return pd.DataFrame(rows)
 
     def tally(self, cell: Cell) -> Tally | None:
@@ -170,7 +173,8 @@ class Execution:
             # The rows of one table must be comparable, so a folder keeps the search it began with.
             tables_only = bool(cell.rare_trials) or (is_older and not cell.search.get("adaptive"))
             options: Any = cell.search | {"epsilon": cell.epsilon, "tables_only": tables_only}
-            searcher = searcher_for(seed_key(self.seed), cell.game, **options)
+            game = replace(cell.game, checkpoints=None).checked()
+            searcher = searcher_for(seed_key(self.seed), game, **options)
             attack = searcher.adversary(searcher.best_attacks(Task())[0])
             return attack_fields(attack, cell.game.sizes, cell.columns | {"search": _SEARCH})
 

@@ -8,13 +8,14 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
 from jaxbai import __version__
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms, Prior
 from jaxbai.engine import tiles
 from jaxbai.engine.game import Game
 from jaxbai.inputs.user_code import user_code
@@ -33,6 +34,15 @@ def fingerprint(tree: Any) -> str:
     return digest.hexdigest()[:24]
 
 
+def bandit_fingerprint(bandit: Arms) -> str:
+    """A prior's function is left to `code_fingerprint`, if it is the user's own."""
+    if not isinstance(bandit, Prior):
+        return fingerprint(bandit)
+    numbers = eqx.filter(bandit.instances, eqx.is_array_like)
+    law = type(getattr(bandit.instances, "means", bandit.instances)).__name__
+    return _hashed(f"{law} {type(bandit.typical).__name__} {fingerprint(numbers)}")
+
+
 def attack_fingerprint(attack: Any) -> str:
     """Of a saved attack. From version 4 on, it has words among its fields."""
     fields = attack_fields(attack, (), None)
@@ -41,9 +51,11 @@ def attack_fingerprint(attack: Any) -> str:
     return _hashed(json.dumps(fields, sort_keys=True))
 
 
-def tails_fingerprint(bandit: Bandit) -> str:
+def tails_fingerprint(bandit: Arms) -> str:
     """Of the means' distances from 1, which the engines play with more digits than the means."""
-    return fingerprint(1 - bandit.exact_means())
+    if isinstance(bandit, Prior):
+        return ""
+    return fingerprint(1 - bandit.exact_means() if bandit.bounded else [bandit.remainders])
 
 
 def code_fingerprint(game: Game) -> dict[str, str | None]:

@@ -16,10 +16,10 @@ from jaxbai.errors import InputError
 from jaxbai.inputs.limits import MAX_FILE_BYTES
 from jaxbai.storage.reading import read_text
 from jaxbai.storage.writing import check_folder, write_atomically
-from jaxbai.sweep.identity import conflicts, from_format_1
+from jaxbai.sweep.identity import conflicts, from_format_1, from_format_2
 from jaxbai.sweep.spec import Spec
 
-FORMAT, VERSION = "jaxbai sweep", 2
+FORMAT, VERSION = "jaxbai sweep", 3
 PROVENANCE_FILE, JOURNAL_FILE, SPEC_FILE = "provenance.json", "journal.txt", "spec.toml"
 RESULTS_FILE = "results.csv"
 _LOCK_FILE = ".lock"
@@ -34,9 +34,13 @@ def read_provenance(folder: Path) -> dict[str, Any] | None:
         found = stored["format"], stored["format_version"]
         if found == (FORMAT, 1):
             stored = from_format_1(stored, _stored_spec(folder))
+        if found in ((FORMAT, 1), (FORMAT, 2)):
+            stored = from_format_2(stored)
         elif found != (FORMAT, VERSION):
             stored = None
-        _ = stored and [dict(stored[part]) for part in ("settings", "axes", "tails", "code")]
+        _ = stored and [
+            dict(stored[part]) for part in ("settings", "axes", "grids", "tails", "code")
+        ]
         _ = stored and list(stored["runs"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged or isn't jaxbai's; use another folder.") from None

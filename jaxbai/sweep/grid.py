@@ -12,7 +12,7 @@ import numpy as np
 from jaxbai import theory
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms, Prior
 from jaxbai.bandits.tolerance import checked_epsilon
 from jaxbai.catalogue.names import attack_named, search_options
 from jaxbai.engine.game import make_game
@@ -43,7 +43,7 @@ def grid_cells(spec: Spec) -> list[Cell]:
 def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) -> Iterator[Cell]:
     bandit, learner = spec.bandits[bandit_name], spec.learners[learner_name]
     rules = Rules(*(spec.rules[name] for name in ("engine", "cost", "sees_pull")))
-    epsilon = checked_epsilon(spec.rules["epsilon"], bandit.means)
+    epsilon = checked_epsilon(spec.rules["epsilon"], bandit)
     search = search_options(attack_name)
     attack: Adversary = NoAttack()
     if search is None:
@@ -52,7 +52,7 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
         )
     rare_trials = min(spec.trials, _MOST_RARE_TRIALS) if spec.rare else 0
     names = {"bandit": bandit_name, "learner": learner_name, "attack": attack_name}
-    for horizon in spec.horizons:
+    for horizon in spec.horizons[bandit_name]:
         game = make_game(bandit, learner, attack, horizon=horizon, budget=0, rules=rules)
         if search is not None:
             searcher_for(seed_key(0), game, epsilon=epsilon, **search)  # refuses bad options now
@@ -60,14 +60,17 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
             check_applies(
                 game, rare_trials, epsilon, adaptive=bool(search and search.get("adaptive"))
             )
+        if spec.checkpoints:
+            earlier = (time for time in spec.checkpoints if time < horizon)
+            game = game.with_checkpoints([*earlier, int(horizon)])
         facts = {
             "arms": bandit.arms,
             "u": float(learner.u) if isinstance(learner, PSS) else math.nan,
         }
-        facts |= spec.rules | {"epsilon": epsilon}
+        facts |= spec.rules | {"epsilon": float(epsilon)}
         facts |= _theorem_budgets(bandit, learner, int(horizon), rules.sees_pull)
         del facts["engine"]
-        for amount in spec.amounts:
+        for amount in spec.amounts[bandit_name]:
             budget: Fraction = amount * horizon if spec.spending == "cps" else amount
             place = {
                 "horizon": int(horizon),
@@ -89,11 +92,11 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
 
 
 def _theorem_budgets(
-    bandit: Bandit, learner: Learner, horizon: int, sees_pull: bool
+    bandit: Arms, learner: Learner, horizon: int, sees_pull: bool
 ) -> dict[str, Any]:
     """Theorem 4.1's safe budget, and those of Theorems 4.2 and 4.3 as λ falls to 0."""
     budgets = dict.fromkeys(("theorem_4_1", "theorem_4_2", "theorem_4_3"), math.nan)
-    if bandit.arms > 1:
+    if bandit.arms > 1 and not isinstance(bandit, Prior) and bandit.bounded:
         second, best = np.partition(np.asarray(bandit.means), -2)[-2:].tolist()
         budgets["theorem_4_2"] = any_learner = 2 * (best - second) * horizon
         if learner == SH():

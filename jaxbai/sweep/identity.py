@@ -15,8 +15,8 @@ from jaxbai.sweep.bandits import bandit_from, bandit_name
 from jaxbai.sweep.cells import Cell
 from jaxbai.sweep.fingerprint import (
     attack_fingerprint,
+    bandit_fingerprint,
     code_fingerprint,
-    fingerprint,
     same_code,
     tails_fingerprint,
 )
@@ -24,7 +24,10 @@ from jaxbai.sweep.spec import Spec
 
 
 def identity(spec: Spec, cells: Sequence[Cell]) -> dict[str, Any]:
-    """`settings` must never change. `axes` may grow, and map each value to its fingerprint."""
+    """`settings` must never change. `axes` and each bandit's `grids` may grow.
+
+    An axis maps each of its values to a fingerprint.
+    """
     saved = {
         name: attack_named(name, folder=spec.folder)
         for name in spec.attacks
@@ -32,18 +35,25 @@ def identity(spec: Spec, cells: Sequence[Cell]) -> dict[str, Any]:
     }
     games = {
         json.dumps([cell.columns[axis] for axis in ("bandit", "learner", "attack")]): cell.game
-        for cell in cells[:: len(spec.horizons) * len(spec.amounts)]
+        for cell in reversed(cells)
     }
     return {
-        "settings": {"seed": spec.seed, **spec.rules, "spending": spec.spending},
+        "settings": {
+            "seed": spec.seed,
+            **spec.rules,
+            "spending": spec.spending,
+            "checkpoints": spec.checkpoints,
+        },
         "rare": spec.rare,
         "axes": {
-            "bandits": {name: fingerprint(bandit) for name, bandit in spec.bandits.items()},
+            "bandits": {name: bandit_fingerprint(bandit) for name, bandit in spec.bandits.items()},
             "learners": dict.fromkeys(spec.learners),
             "attacks": dict.fromkeys(spec.attacks)
             | {name: attack_fingerprint(attack) for name, attack in saved.items()},
-            "horizon": dict.fromkeys(map(str, spec.horizons)),
-            spec.spending: dict.fromkeys(map(str, spec.amounts)),
+        },
+        "grids": {
+            name: {"horizon": [*map(str, spec.horizons[name])], spec.spending: [*map(str, amounts)]}
+            for name, amounts in spec.amounts.items()
         },
         "tails": {name: tails_fingerprint(bandit) for name, bandit in spec.bandits.items()},
         "code": {name: code_fingerprint(g) for name, g in games.items() if any(user_code(g))},
@@ -62,6 +72,18 @@ def from_format_1(stored: dict[str, Any], spec_text: str) -> dict[str, Any]:
     return stored | {"tails": tails, "code": {}}
 
 
+def from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """Its bandits share their horizons and budgets, and it has no checkpoints."""
+    axes = dict(stored["axes"])
+    grid = {name: list(axes.pop(name)) for name in ("horizon", stored["settings"]["spending"])}
+    settings = stored["settings"] | {"checkpoints": []}
+    return stored | {
+        "settings": settings,
+        "axes": axes,
+        "grids": dict.fromkeys(axes["bandits"], grid),
+    }
+
+
 def conflicts(stored: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     for name, was in stored["settings"].items():
         if new["settings"].get(name) != was:
@@ -74,6 +96,11 @@ def conflicts(stored: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
                 yield f"{name} had {value!r}, and a grid may only grow"
             elif new["axes"][name][value] != was:
                 yield f"the numbers of {value!r} have changed"
+    for bandit, grid in stored["grids"].items():
+        for name, values in grid.items():
+            kept = set(new["grids"].get(bandit, {}).get(name, values))
+            for value in (value for value in values if value not in kept):
+                yield f"{name} had {value!r} for {bandit!r}, and a grid may only grow"
     for name, was in stored["tails"].items():
         if new["tails"].get(name, was) != was:
             yield f"the numbers of {name!r} have changed"

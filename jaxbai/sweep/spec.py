@@ -13,20 +13,32 @@ import equinox as eqx
 import numpy as np
 
 from jaxbai.adversaries.base import Adversary
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import epsilon_as_gap
 from jaxbai.catalogue.names import canonical, is_saved_attack, learner_named, name_of
+from jaxbai.engine.checkpoints import checked_times
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
-from jaxbai.inputs.limits import MAX_CELL_ARMS, MAX_CELLS, MAX_FILE_BYTES, MAX_SEED, MAX_TRIALS
+from jaxbai.inputs.limits import (
+    MAX_CELL_ARMS,
+    MAX_CELLS,
+    MAX_FILE_BYTES,
+    MAX_HORIZON,
+    MAX_MEAN,
+    MAX_SEED,
+    MAX_TRIALS,
+)
 from jaxbai.learners.base import Learner
 from jaxbai.storage.reading import read_text
 from jaxbai.sweep import bandits
 from jaxbai.sweep.axes import axis, check_keys
 
 _RULES = {"epsilon": 0.0, "cost": "max", "engine": "auto", "sees_pull": False}
-_KEYS = "seed trials width bandits learners attacks horizon budget cps rare certify".split()
+_KEYS = (
+    "seed trials width bandits learners attacks horizon budget cps checkpoints rare certify".split()
+)
 _KEYS += _RULES
+_OWN_AXES = "horizon", "budget", "cps"  # which a bandit may give for itself
 
 
 @dataclass(frozen=True)
@@ -41,12 +53,13 @@ class Spec:
     rare: bool
     certify: bool
     rules: dict[str, Any]
-    bandits: dict[str, Bandit]
+    bandits: dict[str, Arms]
     learners: dict[str, Learner]
     attacks: dict[str, Adversary | None]  # None where the name must be read for each game
-    horizons: list[Fraction]
+    horizons: dict[str, list[Fraction]]  # by bandit, as are the amounts
     spending: str
-    amounts: list[Fraction]
+    amounts: dict[str, list[Fraction]]
+    checkpoints: list[int]
 
 
 def read_spec(source: str | os.PathLike | Mapping[str, Any], imports: bool = True) -> Spec:
@@ -79,17 +92,19 @@ def _names_a_class(given: Mapping[str, Any]) -> bool:
 
 def _checked(given: Mapping[str, Any], text: str | None, folder: Path) -> Spec:
     check_keys(given, _KEYS, "the spec")
-    named = _bandits(given.get("bandits"), folder)
+    named, own_axes = _bandits(given.get("bandits"), folder)
+    axes = {name: {**given, **own} for name, own in own_axes.items()}
     for key in ("learners", "horizon"):
-        if key not in given:
+        if any(key not in each for each in axes.values()):
             raise InputError(f"{key} is missing; add it above the first [[bandits]].")
-    if "budget" in given and "cps" in given:
+    if len(kinds := {"budget", "cps"} & {key for each in axes.values() for key in each}) > 1:
         raise InputError("Both budget and cps are given; keep one.")
-    spending = "cps" if "cps" in given else "budget"
+    [spending] = kinds or ["budget"]
+    horizons = {name: axis("horizon", each["horizon"], whole=True) for name, each in axes.items()}
     width = given.get("width")
     trials = given.get("trials", 100_000 if width is None else MAX_TRIALS)
     rules = {key: given.get(key, usual) for key, usual in _RULES.items()}
-    gap = epsilon_as_gap(rules["epsilon"], 1)
+    gap = epsilon_as_gap(rules["epsilon"], 1, MAX_MEAN)
     rules["epsilon"] = f"{100 * gap:.12g}%" if isinstance(rules["epsilon"], str) else gap
     rules |= {key: str(rules[key]).lower() for key in ("cost", "engine")}
     spec = Spec(
@@ -107,18 +122,28 @@ def _checked(given: Mapping[str, Any], text: str | None, folder: Path) -> Spec:
             for name, learner in _players("learners", given["learners"], Learner).items()
         },
         attacks=_players("attacks", given.get("attacks", "none"), Adversary),
-        horizons=axis("horizon", given["horizon"], whole=True),
+        horizons=horizons,
         spending=spending,
-        amounts=axis(spending, given.get(spending, 0)),
+        amounts={name: axis(spending, each.get(spending, 0)) for name, each in axes.items()},
+        checkpoints=_checkpoints(given.get("checkpoints")),
     )
-    each = len(spec.learners) * len(spec.attacks) * len(spec.horizons) * len(spec.amounts)
-    cells, arms = each * len(named), each * sum(bandit.arms for bandit in named.values())
+    players = len(spec.learners) * len(spec.attacks)
+    each = {name: players * len(horizons[name]) * len(spec.amounts[name]) for name in named}
+    cells, arms = sum(each.values()), sum(each[name] * named[name].arms for name in named)
+    cells *= 1 + len(spec.checkpoints)  # Each has a row of the table.
     if cells > MAX_CELLS or arms > MAX_CELL_ARMS:
         raise InputError(
             f"The grid has {cells:,} cells with {arms:,} arms between them; the limits are "
             f"{MAX_CELLS:,} and {MAX_CELL_ARMS:,}. Split it into several sweeps."
         )
     return replace(spec, text=_as_toml(given) if text is None else text)
+
+
+def _checkpoints(given: Any) -> list[int]:
+    if given is None:
+        return []
+    times = [*map(float, axis("checkpoints", given, whole=True))]
+    return sorted(checked_times(times, MAX_HORIZON).tolist())
 
 
 def _players(key: str, given: Any, base: type) -> dict[str, Any]:
@@ -142,22 +167,26 @@ def _players(key: str, given: Any, base: type) -> dict[str, Any]:
     return named
 
 
-def _bandits(given: Any, folder: Path) -> dict[str, Bandit]:
-    entries = [given] if isinstance(given, Mapping) else given
+def _bandits(given: Any, folder: Path) -> tuple[dict[str, Arms], dict[str, dict[str, Any]]]:
+    """Each bandit by its name, and the axes that it gives for itself."""
+    entries = [given] if isinstance(given, Mapping | Arms) else given
     if not isinstance(entries, list | tuple) or not entries:
         raise InputError("There is no bandit; add [[bandits]] with means, three_level or data.")
-    named: dict[str, Bandit] = {}
-    for entry in entries:
-        if isinstance(entry, Mapping) and (stray := entry.keys() & set(_KEYS)):
+    named: dict[str, Arms] = {}
+    axes = {}
+    for listed in entries:
+        entry = {"bandit": listed} if isinstance(listed, Arms) else listed
+        check_keys(entry, [*bandits.KEYS, *_KEYS], "a bandit")
+        if stray := entry.keys() & set(_KEYS) - set(_OWN_AXES):
             raise InputError(
                 f"{min(stray)} is inside a bandit; move it above the first [[bandits]]."
             )
-        bandit = bandits.bandit_from(entry, folder)
+        bandit = bandits.bandit_from({k: v for k, v in entry.items() if k not in _OWN_AXES}, folder)
         name = bandits.bandit_name(entry, bandit)
         if name in named:
             raise InputError(f"Two bandits are called {name!r}; give each its own name.")
-        named[name] = bandit
-    return named
+        named[name], axes[name] = bandit, {key: entry[key] for key in _OWN_AXES if key in entry}
+    return named, axes
 
 
 def _as_toml(given: Mapping[str, Any]) -> str:
@@ -166,6 +195,8 @@ def _as_toml(given: Mapping[str, Any]) -> str:
     def value(item: Any) -> str:
         if isinstance(item, Learner | Adversary):
             return value(name_of(item))
+        if isinstance(item, Arms):
+            return value(repr(item))
         if isinstance(item, Mapping):
             return "{" + ", ".join(f"{value(key)} = {value(v)}" for key, v in item.items()) + "}"
         if isinstance(item, list | tuple | range) or np.ndim(item):

@@ -29,10 +29,12 @@ def attack_file(cell: Cell) -> str:
 
 def table_of(execution: Execution) -> pd.DataFrame:
     """The table, with the file of each attack that was searched."""
-    journal = execution.journal
-    played = [cell for cell in execution.cells if journal.get("tally", cell.name)]
-    files = [attack_file(cell) if journal.get("attack", cell.name) else None for cell in played]
-    return execution.table().assign(attack_file=files) if any(files) else execution.table()
+
+    def file_of(cell: Cell) -> dict[str, Any]:
+        is_searched = execution.journal.get("attack", cell.name)
+        return {"attack_file": attack_file(cell)} if is_searched else {}
+
+    return execution.table(file_of)
 
 
 def write_results(folder: Path, journal: Journal, table: pd.DataFrame) -> None:

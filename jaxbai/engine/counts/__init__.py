@@ -10,6 +10,9 @@ For each segment, `chances` turns the plan into those chances, and `random_pulls
 draws the totals, through the types of `segment`. A phase then
 keeps its best arms. `ranking` maps the winner back to the user's numbering of the arms.
 
+On Gaussian arms a plan is a shift for each arm. `gaussian_segment` draws the pulls, and then each
+total from one normal. `gaussian_phases` takes the place of `phases`.
+
 An arm goes by three numbers here. Its *rank* is its place among all arms, by falling true mean. Its
 *slot* is its place among a trial's active arms, in the same order. A *row* is an index into an
 array, which holds either every slot or only the plan's leads. Trials lie along the last axis.

@@ -29,11 +29,15 @@ def _order_words(streams: Stream, clock: Clock) -> Callable[[Any], Words]:
     return partial(streams.word, Use.ORDER, clock.phase)
 
 
+def slots_in_order(streams: Stream, clock: Clock, slots: int) -> Int[Array, "slots trials"]:
+    """The order of a phase's blocks, when every slot is played."""
+    return shuffled_rows(_order_words(streams, clock), (slots, streams.high.shape[-1]), clock.size)
+
+
 def places(streams: Stream, clock: Clock, slots: int) -> Int[Array, "slots trials"]:
-    """Each slot's place in the order of a phase's blocks, when every slot is played."""
-    shape = slots, streams.high.shape[-1]
-    order = shuffled_rows(_order_words(streams, clock), shape, clock.size)
-    return put(jnp.zeros_like(order), order, jnp.broadcast_to(row_numbers(slots), shape))
+    """Each slot's place in that order."""
+    order = slots_in_order(streams, clock, slots)
+    return put(jnp.zeros_like(order), order, jnp.broadcast_to(row_numbers(slots), order.shape))
 
 
 def _block_order(segment: Segment) -> tuple[Int[Array, "rows trials"], Int[Array, "rows trials"]]:

@@ -12,9 +12,10 @@ from jaxbai.adversaries.luck import Luck, luck_of
 from jaxbai.adversaries.planned import Flips, Plan, Standing
 from jaxbai.adversaries.strategy import Clock, attack_keys
 from jaxbai.bandits.amount import Amount
+from jaxbai.engine.checkpoints import SoFar, noted, trials_first
 from jaxbai.engine.counts import block_pulls, random_pulls
 from jaxbai.engine.counts.chances import Reach
-from jaxbai.engine.counts.ranking import Ranking
+from jaxbai.engine.counts.ranking import AnyRanking, DrawnRanking, Ranking
 from jaxbai.engine.counts.segment import Segment, unless_empty
 from jaxbai.engine.game import Game, Likelihood, Played, Record
 from jaxbai.learners.allocation import Blocks, RandomPulls
@@ -24,9 +25,10 @@ from jaxbai.sampling.rows import (
     Band,
     both_words,
     choose,
-    look_up,
+    look_up_own,
     map_rows,
     over_rows_with_words,
+    pick,
     row_numbers,
     with_row,
 )
@@ -44,6 +46,7 @@ class Survivors(NamedTuple):
         pulls: the pulls that it counts, if the score or the attack needs them.
         flips_left: how many more steps the budget can corrupt, however many arms each one flips.
         log_likelihood: that of the draws so far, if a gradient is wanted.
+        so_far: what has been read for the checkpoints, if there are any.
     """
 
     ranks: Int[Array, "slots trials"]
@@ -51,6 +54,7 @@ class Survivors(NamedTuple):
     pulls: Int[Array, "slots trials"] | None
     flips_left: Int[Array, "1 trials"]
     log_likelihood: Float[Array, " trials"] | None
+    so_far: SoFar | None = None
 
     @staticmethod
     def start(game: Game, slots: int, trials: int, with_likelihood: bool = False) -> "Survivors":
@@ -66,7 +70,7 @@ class Survivors(NamedTuple):
 
 
 def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Played:
-    ranking = Ranking.of(game)
+    ranking = Ranking.of(game) if game.drawn is None else DrawnRanking.of(game, streams)
     survivors, entries = play_phases(game, ranking, streams, record, with_likelihood)
     arm, kept = ranking.arm(streams, survivors.ranks[0]), None
     flips, sums = jax.tree.map(lambda *parts: jnp.concatenate(parts), *entries)
@@ -77,11 +81,11 @@ def play(game: Game, streams: Stream, record: bool, with_likelihood: bool) -> Pl
     spent = Amount(game.budget.whole - survivors.flips_left[0], jnp.zeros_like(arm))
     log = survivors.log_likelihood
     likelihood = None if log is None else Likelihood(log, jnp.zeros_like(log))
-    return Played(arm, spent, phase_spent, kept, likelihood)
+    return Played(arm, spent, phase_spent, kept, likelihood, so_far=trials_first(survivors.so_far))
 
 
 def play_phases(
-    game: Game, ranking: Ranking, streams: Stream, record: bool, with_likelihood: bool
+    game: Game, ranking: AnyRanking, streams: Stream, record: bool, with_likelihood: bool
 ) -> tuple[Survivors, list[Any]]:
     """The last survivors, of which the first is the winner, and each stage's records."""
     stages = form.stages(game.sizes[:-1], game.one_stage)
@@ -98,6 +102,14 @@ def play_phases(
             sums = drawn.ranks, _nudged(game, drawn.totals, nudges), drawn.pulls
             entry = jax.tree.map(to_every_arm, sums)
         flips = (survivors.flips_left - drawn.flips_left)[0]
+
+        def standing() -> tuple[Array, Amount]:
+            size = game.parts.schedule.size(phase)
+            leader = top_row(_keys(game, drawn, size, jnp.int32(1), nudges), size, ties.low)
+            spent = game.budget.whole - drawn.flips_left[0]
+            return ranking.arm(streams, pick(drawn.ranks, leader)), Amount(spent, 0 * spent)
+
+        drawn = drawn._replace(so_far=noted(drawn.so_far, game.checkpoints, phase + 1, standing))
         return shrink(game, ties, drawn, phase, nudges), (flips, entry)
 
     def play_unless_over(survivors: Survivors, phase: Array) -> tuple[Survivors, Any]:
@@ -107,10 +119,9 @@ def play_phases(
         return lax.cond(is_over, lambda: over, lambda: play_phase(survivors, phase))
 
     play_next = play_unless_over if game.parts.schedule.may_end_early else play_phase
-    survivors, entries = (
-        Survivors.start(game, stages[0].rows, len(streams.high), with_likelihood),
-        [],
-    )
+    survivors = Survivors.start(game, stages[0].rows, len(streams.high), with_likelihood)
+    survivors = survivors._replace(so_far=SoFar.start(game.checkpoints, game.arms, streams))
+    entries = []
     for phases, slots in stages:
         numbers = jnp.arange(phases.start, phases.stop, dtype=jnp.int32)
         survivors, entry = lax.scan(play_next, survivors.narrowed(slots), numbers)
@@ -120,7 +131,7 @@ def play_phases(
 
 def segment_plan(
     game: Game,
-    ranking: Ranking,
+    ranking: AnyRanking,
     survivors: Survivors,
     clock: Clock,
     places: Int[Array, "slots trials"] | None = None,
@@ -144,7 +155,7 @@ def segment_plan(
 
 
 def draw_phase(
-    game: Game, ranking: Ranking, streams: Stream, survivors: Survivors, phase: Int[Array, ""]
+    game: Game, ranking: AnyRanking, streams: Stream, survivors: Survivors, phase: Int[Array, ""]
 ) -> Survivors:
     """The survivors at the end of a phase, before any arm is dropped."""
     numerics = _NUMERICS[type(game.parts.allocation)]
@@ -215,7 +226,7 @@ def draw_phase(
 
 def _with_unreached(
     game: Game,
-    ranking: Ranking,
+    ranking: AnyRanking,
     streams: Stream,
     survivors: Survivors,
     phase: Int[Array, ""],
@@ -242,7 +253,7 @@ def _with_unreached(
 
         if game.phases == 1:
             ones, state = in_first_phase()
-        elif numerics.SAME_PULLS:
+        elif numerics.SAME_PULLS and game.drawn is None:
             ones, state = form.shortcut(phase == 0, in_first_phase, in_any_phase)
         else:
             ones, state = in_any_phase()
@@ -255,12 +266,12 @@ def _with_unreached(
 
 
 def _nudges(
-    game: Game, ranking: Ranking, survivors: Survivors, phase: Int[Array, ""]
+    game: Game, ranking: AnyRanking, survivors: Survivors, phase: Int[Array, ""]
 ) -> Int[Array, "slots trials"] | None:
     """The signed number of nudges in each slot's total, if the attack decides ties."""
     if game.nudges is None:
         return None
-    signs = look_up(game.nudges.signs(game.bandit.means)[ranking.arms], survivors.ranks)
+    signs = look_up_own(ranking.by_rank(game.nudges.signs, game), survivors.ranks)
     pulls = survivors.pulls
     if pulls is None:  # Blocks give every arm the same pulls.
         phases = jnp.arange(game.phases, dtype=jnp.int32)
@@ -275,22 +286,30 @@ def _nudged(game: Game, totals: Array, nudges: Array | None) -> Amount:
     return Amount.carried(totals, game.nudges.size * nudges)
 
 
-def shrink(
-    game: Game, ties: Stream, survivors: Survivors, phase: Int[Array, ""], nudges: Any = None
-) -> Survivors:
-    """The survivors at the start of the next phase."""
-    clock = game.clock(phase, jnp.int32(0))
+def _keys(
+    game: Game, survivors: Survivors, size: Array, keep: Array, nudges: Any
+) -> Int[Array, "slots trials"]:
+    """Integers with the same `keep` best slots as the scores have."""
     score, sums = game.parts.score, (survivors.totals, survivors.pulls)
 
     def keys(totals: Array, pulls: Array | None, nudges: Array | None = None) -> Array:
         return score.keys(_nudged(game, totals, nudges), pulls)[0]
 
     if score.needs_pulls:
-        scores = map_rows(keys, clock.size, *jax.tree.leaves((sums, nudges)))
-    elif nudges is None:
-        scores = keys(*sums)
-    else:  # All the nudges of a game come to less than 1, so they matter only between equals.
-        scores = with_ties_decided(survivors.totals, nudges, clock.size, clock.keep)
+        return map_rows(keys, size, *jax.tree.leaves((sums, nudges)))
+    if nudges is None:
+        return keys(*sums)
+    # All the nudges of a game come to less than 1, so they matter only between equals.
+    return with_ties_decided(survivors.totals, nudges, size, keep)
+
+
+def shrink(
+    game: Game, ties: Stream, survivors: Survivors, phase: Int[Array, ""], nudges: Any = None
+) -> Survivors:
+    """The survivors at the start of the next phase."""
+    clock = game.clock(phase, jnp.int32(0))
+    score, sums = game.parts.score, (survivors.totals, survivors.pulls)
+    scores = _keys(game, survivors, clock.size, clock.keep, nudges)
     if game.phases == 1:
         winner = top_row(scores, clock.size, ties.high)
         return survivors._replace(ranks=with_row(survivors.ranks, 0, winner))

@@ -75,7 +75,7 @@ def _live_rows(rows: int, size: Int[Array, ""]) -> Int[Array, "lanes 1"]:
     return (size + lanes - 1 - row_numbers(lanes)) // lanes
 
 
-def _shared(
+def shared_by_lanes(
     word: Callable[[Array], Words], steps: Int[Array, "1 trials"], weights: Array
 ) -> Int[Array, "lanes trials"]:
     """`steps`, shared between the lanes in proportion to their weights."""
@@ -153,7 +153,7 @@ def _add_ones(segment: Segment, kind: Array, steps: Array, ones: Counts) -> tupl
         return band.into(ones, band.of(ones) + count), urn
 
     live = _live_rows(len(ones), size)
-    urn = Urn.of(_shared(_lane_words(segment, kind), steps, live), live, len(ones))
+    urn = Urn.of(shared_by_lanes(_lane_words(segment, kind), steps, live), live, len(ones))
     cells = size if reach.every_slot else len(ones)
     stop, hashed = _rows_to_draw(cells, steps), partial(segment.hashed, kind=kind)
     return (over_rows_with_words(len(ones), stop, hashed, draw, (ones, urn))[0],)
@@ -254,7 +254,7 @@ def _add_pulls_then_ones(
         return ones, pulls, rest - pulled
 
     lanes = _live_rows(rows, size) if weights is None else side(weights.lanes)
-    start = ones, pulls, _shared(_lane_words(segment, kind), steps, lanes)
+    start = ones, pulls, shared_by_lanes(_lane_words(segment, kind), steps, lanes)
     return over_rows(rows, _rows_to_draw(jnp.minimum(size, rows), steps), draw, start)[:2]
 
 
@@ -282,5 +282,5 @@ def unreached(
     live = _live_rows(rows, clock.size)
     for slot in leads:
         live -= (slot[None] % len(live) == row_numbers(len(live))).astype(jnp.int32)
-    urn = Urn.of(_shared(word, steps, live), live, rows)
+    urn = Urn.of(shared_by_lanes(word, steps, live), live, rows)
     return lambda words, mean, skip, urn: urn.draw(words, jnp.where(skip, 0.0, mean.heads)), urn

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.adversaries.mixing import Mixing
-from jaxbai.bandits.base import Bandit
+from jaxbai.bandits.prior import Arms
 from jaxbai.search.naming import MOST_NAMES, arm_label, arms_at, phase_lines, ranked_arms
 
 _ALIKE = 0.1  # the largest difference between chances that are told as one
@@ -48,7 +48,7 @@ def columns_in_play(attack: Mixing, size: int) -> int:
 
 
 def column_groups(
-    attack: Mixing, bandit: Bandit, chances: Float[np.ndarray, "columns ..."]
+    attack: Mixing, bandit: Arms, chances: Float[np.ndarray, "columns ..."]
 ) -> list[Group]:
     """The attack's columns by name, merged where their `chances` are alike."""
     if attack.tiers is None:
@@ -71,7 +71,7 @@ def column_groups(
     return groups
 
 
-def _named(role: str, attack: Mixing, bandit: Bandit) -> str:
+def _named(role: str, attack: Mixing, bandit: Arms) -> str:
     if attack.target is None or bandit.labels is None:
         return role
     return f"{role} {arm_label(bandit, int(attack.target))}"
@@ -85,7 +85,7 @@ def _active_places(columns: range, width: int) -> str:
     return f"active arms in places {columns.start + 1} to {columns.stop}"
 
 
-def _roles(attack: Mixing, bandit: Bandit) -> str:
+def _roles(attack: Mixing, bandit: Arms) -> str:
     def at_first(rank: int) -> str:
         arms = [arm for arm in arms_at(bandit, rank, rank + 1) if arm != attack.target]
         return "".join(f" (at first {arm_label(bandit, arm)})" for arm in arms)
@@ -99,7 +99,7 @@ def _roles(attack: Mixing, bandit: Bandit) -> str:
 
 
 def describe_table(
-    attack: Mixing, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Bandit
+    attack: Mixing, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Arms
 ) -> list[str]:
     act, segments = np.asarray(attack.act), attack.act.shape[1]
 
@@ -126,7 +126,7 @@ def _acts(act: Float[np.ndarray, "2 2"]) -> str:
     return f"on {' and '.join(cases)} draws of (victim, rival)"
 
 
-def _flips(attack: Mixing, bandit: Bandit, phase: int, segment: int, size: int) -> str:
+def _flips(attack: Mixing, bandit: Arms, phase: int, segment: int, size: int) -> str:
     parts = []
     for verb, table in (("lowers", attack.down), ("raises", attack.up)):
         chances = np.asarray(table)[phase, segment, : columns_in_play(attack, size)]

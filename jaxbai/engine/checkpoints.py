@@ -1,0 +1,98 @@
+"""How a game stands at several times on its way: the learner's favourite, and the spend so far."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int
+
+from jaxbai.bandits.amount import Amount
+from jaxbai.errors import InputError
+from jaxbai.inputs import checks
+from jaxbai.inputs.internal import Internal
+from jaxbai.inputs.limits import MAX_CHECKPOINTS
+from jaxbai.sampling import form
+from jaxbai.sampling.bits import Stream, Use, below
+from jaxbai.sampling.rows import row, with_row
+
+
+def checked_times(times: Any, horizon: int) -> Int[np.ndarray, " checkpoints"]:
+    given = checks.floats("checkpoints", times)
+    if given.ndim != 1 or not 1 <= len(given) <= MAX_CHECKPOINTS:
+        raise InputError(
+            f"checkpoints is {times!r:.80}; give a list of 1 to {MAX_CHECKPOINTS:,} step counts."
+        )
+    return np.array([checks.whole("A checkpoint", each, 1, horizon) for each in given], np.int32)
+
+
+class Marks(Internal):
+    """Where the engines read a game. A learner reads its results only between phases or batches.
+
+    So a checkpoint within one is read at the end of the one before, and several may share a mark.
+
+    Attributes:
+        times, pulls: each checkpoint as it was asked for, and the pulls made when it is read.
+        rows: the number of each one's mark.
+        marks: rising numbers of finished phases or, with `by_step`, of steps.
+        is_end: whether each mark is the end of the game.
+    """
+
+    times: Int[Array, " checkpoints"]
+    pulls: Int[Array, " checkpoints"]
+    rows: Int[Array, " checkpoints"]
+    marks: Int[Array, " marks"]
+    is_end: Bool[Array, " marks"]
+    by_step: bool = eqx.field(static=True)
+
+    @staticmethod
+    def of(times: Int[np.ndarray, " checkpoints"], lengths: Int[np.ndarray, " phases"]) -> "Marks":
+        """A learner with a single phase would have nothing to show, so it is read at each step."""
+        ends = np.append(0, np.cumsum(lengths))
+        by_step = len(lengths) == 1 and bool((times < ends[-1]).any())
+        read = np.minimum(times, ends[-1]) if by_step else np.searchsorted(ends, times, "right") - 1
+        marks, rows = np.unique(read, return_inverse=True)
+        numbers: Any = map(np.int32, (times, read if by_step else ends[read], rows, marks))
+        return Marks(*numbers, marks == (ends[-1] if by_step else len(lengths)), by_step)  # type: ignore[call-arg]
+
+
+class SoFar(NamedTuple):
+    """The favourite and the spend at each mark. In an engine, marks are the first axis."""
+
+    arms: Int[Array, "marks *trials"]
+    spent: Amount
+
+    @staticmethod
+    def start(marks: Marks | None, arms: int, stream: Stream) -> "SoFar | None":
+        """A learner that has read nothing yet favours an arm at random."""
+        if marks is None:
+            return None
+        shape = len(marks.marks), *stream.high.shape
+        guess = below(stream.word(Use.END, 0, 1), arms)
+        return SoFar(jnp.broadcast_to(guess[None], shape), Amount.zeros(shape))
+
+
+def noted(
+    so_far: SoFar | None,
+    marks: Marks | None,
+    reached: Int[Array, ""],
+    read: Callable[[], tuple[Int[Array, "*trials"], Amount]],
+) -> SoFar | None:
+    """With what `read` gives, if the number of phases or steps that is `reached` is a mark."""
+    if so_far is None or marks is None:
+        return None
+    is_here = marks.marks == reached
+    place = jnp.argmax(is_here).astype(jnp.int32)
+
+    def written(old: Array, new: Array) -> Array:
+        return with_row(old, place, jnp.where(is_here.any(), new, row(old, place)))
+
+    return form.if_needed(
+        is_here.any(), lambda old: jax.tree.map(written, old, SoFar(*read())), so_far
+    )
+
+
+def trials_first(so_far: SoFar | None) -> SoFar | None:
+    return jax.tree.map(jnp.transpose, so_far)

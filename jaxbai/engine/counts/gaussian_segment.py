@@ -1,0 +1,189 @@
+"""A segment on Gaussian arms: its pulls, how many of them are shifted, and then its totals.
+
+Random pulls fall into three classes: those of a shifted arm that are paid for, those of one that
+aren't, and those of the other arms.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxbai.adversaries.shifting import ByRow, Position, ShiftPlan
+from jaxbai.adversaries.strategy import Clock
+from jaxbai.bandits.real_sum import RealSum
+from jaxbai.engine import purse
+from jaxbai.engine.counts.block_pulls import slots_in_order
+from jaxbai.engine.counts.chances import coin_of
+from jaxbai.engine.counts.random_pulls import shared_by_lanes
+from jaxbai.engine.counts.segment import CLASSES
+from jaxbai.engine.game import Game
+from jaxbai.learners.allocation import Blocks
+from jaxbai.sampling import form
+from jaxbai.sampling.binomial import binomial, normal
+from jaxbai.sampling.bits import Stream, Use, Words
+from jaxbai.sampling.rows import (
+    Band,
+    fold_rows,
+    look_up_own,
+    over_rows_with_words,
+    pick,
+    put,
+    row_numbers,
+)
+
+Counts = Int[Array, "rows trials"]
+
+
+class GaussianSegment(NamedTuple):
+    """All that is needed to draw it.
+
+    Attributes:
+        streams: each trial's random stream, in the shape (1, trials).
+        position: how the game stands before it.
+        time: its number, counted over the whole trial.
+        steps: its length, which is 0 in a trial that has stopped.
+        left: the budget that is left.
+    """
+
+    game: Game
+    streams: Stream
+    position: Position
+    time: Int[Array, ""]
+    steps: Int[Array, "1 #trials"]
+    left: RealSum
+
+    @property
+    def clock(self) -> Clock:
+        return self.position.clock
+
+    def drawn(self) -> tuple[Counts, ByRow, RealSum]:
+        """Each row's pulls and total, and the budget that is then left."""
+        game, chances = self.game, self.position.chances
+        plan = game.shifting.shift_plan(self.position)
+        is_live = (
+            row_numbers(len(plan.shifts)) < self.clock.size if chances is None else chances > 0
+        )
+        shifts = form.fenced(self.time, lambda: jnp.where(is_live, plan.shifts, 0.0))
+        sizes = jnp.zeros_like(shifts) if plan.levels is not None else abs(shifts)
+        each_pays = game.rules.cost == "sum" and not game.pull_known
+        cost = self._over_rows(sizes, jnp.add if each_pays else jnp.maximum)
+        most = jnp.minimum(plan.most_steps, purse.affordable(game.budget, self.left, cost))
+        if game.learner.foreseeable:
+            pulls, shifted, paid = self._in_blocks(sizes > 0, most)
+        else:
+            weights = jnp.float32(is_live) if chances is None else chances
+            pulls, shifted, paid = self._at_random(weights, sizes > 0, most)
+        totals = self._clean_totals(pulls)
+        if plan.levels is None:
+            left = purse.after_paying(self.left, jnp.float32(paid) * cost)
+            return pulls, totals + jnp.float32(shifted) * shifts, left
+        once = jnp.where(pulls > 0, ShiftPlan(shifts, *plan[1:]).toward_levels(totals), 0.0)
+        return pulls, totals + once, purse.after_paying(self.left, self._over_rows(abs(once)))
+
+    def _over_rows(self, sizes: ByRow, combine: Any = jnp.add) -> Float[Array, "1 trials"]:
+        return fold_rows(sizes, self.clock.size, jnp.float32, combine, 0.0)[None]
+
+    def _in_blocks(self, is_shifted: Array, most: Array) -> tuple[Counts, Counts, Array]:
+        """The pulls, those of them that are shifted, and the steps that are paid for."""
+        clock, places = self.clock, self.position.places
+        pulls = jnp.full(is_shifted.shape, clock.length // clock.size)
+        if places is not None:
+            pulls = Blocks.pulls_between(places, clock.start, clock.stop, clock.length, clock.size)
+        wanted = jnp.where(is_shifted, pulls, 0)
+        in_all, largest = (
+            fold_rows(wanted, clock.size, jnp.int32, combine, 0)[None]
+            for combine in (jnp.add, jnp.maximum)
+        )
+
+        def in_order() -> Counts:
+            order = slots_in_order(self.streams, clock, len(wanted))
+            own = pick(wanted, order)
+            earlier = lax.associative_scan(jnp.add, own) - own
+            return put(wanted, order, jnp.clip(most - earlier, 0, own))
+
+        # The order matters only if the budget runs out among several blocks.
+        is_simple = ((in_all <= most) | (in_all == largest) | (most == 0)).all()
+        shifted = form.shortcut(is_simple, lambda: jnp.minimum(wanted, most), in_order)
+        return pulls, shifted, jnp.minimum(in_all, most)
+
+    def _at_random(
+        self, weights: ByRow, is_shifted: Array, most: Array
+    ) -> tuple[Counts, Counts, Array]:
+        """The same. An adversary that doesn't see the pull pays for steps that miss too."""
+        steps = jnp.broadcast_to(self.steps, most.shape)
+        sides = (self._over_rows(jnp.where(is_shifted == x, weights, 0.0)) for x in (True, False))
+        paid = steps if self.game.pull_known else jnp.minimum(steps, most)
+        words = self.streams.word(Use.WANTED, self.time, row_numbers(2))
+        hits, spared = binomial(words, jnp.concatenate([paid, steps - paid]), coin_of(*sides))
+        hits, spared = hits[None], spared[None]
+        if self.game.pull_known:
+            paid = jnp.minimum(hits, most)
+            hits, spared = paid, hits - paid
+        last = jnp.where(is_shifted.any(1, keepdims=True), row_numbers(len(weights)) + 1, 0).max()
+
+        def add_class(kind: Array, counts: tuple[Counts, Counts]) -> tuple[Counts, Counts]:
+            own = lax.select_n(kind, hits, spared, steps - hits - spared)
+            rows = jnp.where(own.max() > 0, jnp.where(kind < 2, last, self.clock.size), 0)
+            return self._shared_out(kind, own, weights, is_shifted, rows, counts)
+
+        none = jnp.zeros(is_shifted.shape, jnp.int32)
+        pulls, shifted = lax.fori_loop(jnp.int32(0), jnp.int32(CLASSES), add_class, (none, none))
+        return pulls, shifted, paid
+
+    def _shared_out(
+        self,
+        kind: Int[Array, ""],
+        steps: Int[Array, "1 trials"],
+        weights: ByRow,
+        is_shifted: Array,
+        stop: Int[Array, ""],
+        counts: tuple[Counts, Counts],
+    ) -> tuple[Counts, Counts]:
+        """The counts, with one class's multinomial over the rows before `stop` added."""
+        rows, height = len(weights), form.rows_abreast(len(weights))
+
+        def weight(band: Band) -> Array:
+            return jnp.where(band.of(is_shifted) == (kind < 2), band.of(weights), 0.0)
+
+        def sum_from_the_end(done: Array, sums: tuple[ByRow, Array]) -> tuple[ByRow, Array]:
+            band = Band(((stop if form.on_cpu() else rows // height) - 1 - done) * height, height)
+            return band.into(sums[0], sums[1]), sums[1] + weight(band)
+
+        def draw(band: Band, words: Words, carry: Any) -> Any:
+            pulls, shifted, rest = carry
+            count = binomial(words, rest, coin_of(weight(band), band.of(later)))
+            shifted = band.into(shifted, band.of(shifted) + jnp.where(kind == 0, count, 0))
+            return band.into(pulls, band.of(pulls) + count), shifted, rest - count
+
+        blank = jnp.zeros(is_shifted.shape, jnp.float32)
+        later, lanes = form.repeat(
+            0, stop, rows // height, sum_from_the_end, (blank, blank[:height])
+        )
+        rest = shared_by_lanes(
+            lambda lane: self.streams.word(Use.LANES, self.time, CLASSES * lane + kind),
+            steps,
+            lanes,
+        )
+
+        def hashed(number: Array) -> Stream:
+            return self.streams.at(Use.REACHED, self.time, CLASSES * number + kind)
+
+        return over_rows_with_words(rows, stop, hashed, draw, (*counts, rest))[:2]
+
+    def _clean_totals(self, pulls: Counts) -> ByRow:
+        origin, means, sd = self.position.normals
+        if not self.game.learner.takes_centred_rewards:
+            means += origin[None]
+
+        def draw(band: Band, words: Words, totals: ByRow) -> ByRow:
+            arms, count = band.of(self.position.arms), jnp.float32(band.of(pulls))
+            noise = form.fenced(band.first, lambda: normal(words))
+            mean, deviation = look_up_own(means, arms), look_up_own(sd, arms)
+            return band.into(totals, count * mean + jnp.sqrt(count) * deviation * noise)
+
+        hashed = partial(self.streams.at, Use.NOISE, self.time)
+        blank = jnp.zeros(pulls.shape, jnp.float32)
+        return over_rows_with_words(len(pulls), self.clock.size, hashed, draw, blank)
