@@ -149,7 +149,7 @@ def test_derived_budgets_and_ranges_are_exact():
         ({"horizons": 5}, "Did you mean 'horizon'"),
         ({"Trials": 5}, "Did you mean 'trials'"),
         ({"bandits": [{"mens": [0.5]}]}, "Did you mean 'means'"),
-        ({"bandits": [{"means": [0.5], "horizon": 5}]}, "move it above"),
+        ({"bandits": [{"means": [0.5], "trials": 5}]}, "move it above"),
         ({"bandits": []}, "no bandit"),
         ({"cps": 0.1}, "keep one"),
         (
@@ -191,6 +191,7 @@ def test_users_text_stays_text(command, tmp_path):
         "budget_by_horizon",
         "along_budget",
         "along_horizon",
+        "results_table",
     }
 
 
