@@ -121,7 +121,7 @@ def _cell(row: pd.Series, is_percent: bool) -> str:
     is_top = is_percent and row.figure == 100
     if row.most == row.least:
         return f"{row.figure:g}"
-    finest = row.most - row.least
+    finest = (row.most - row.least) / (1 if is_percent else 4)
     if is_percent:
         room = [each for each in (row.figure, 100 - row.figure) if each > 0]
         finest = min(room) / 2 if len(room) > 1 else finest
