@@ -2,14 +2,13 @@
 
 from typing import Any, ClassVar, NamedTuple
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import View
-from jaxbai.adversaries.luck import Luck, luck_of
-from jaxbai.adversaries.rule import Rule, between_0_and_1, squashed
+from jaxbai.adversaries.luck import Luck
+from jaxbai.adversaries.rule import Rule, RuleByStep, between_0_and_1, squashed
 from jaxbai.adversaries.strategy import Strategy, check_rewards
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import good_arms
@@ -28,16 +27,13 @@ class _Lead(NamedTuple):
     surprise: Float[Array, ""]  # how far this step's reward is above the true mean
 
 
-class GaussianStepRule(Rule):
+class GaussianStepRule(RuleByStep):
     """Puts the victim behind the rival with single large shifts.
 
     The leads are those of `StepRule`. It shifts the victim if the head "lower" is positive, and the
     rival if "raise" is. The shift would leave the victim behind by the square of "depth", in
     standard errors. It takes at most 2 to the power of "share" of the budget left. Where a step
     costs its largest shift, the other arms get the share "breadth" of that for free.
-
-    Attributes:
-        pays_per_arm: whether a step costs the sum of its shifts.
     """
 
     HEADS: ClassVar[tuple[str, ...]] = ("lower", "raise", "depth", "share", "breadth")
@@ -56,8 +52,6 @@ class GaussianStepRule(Rule):
         "victim chance": "the victim is likely to be pulled",
         "rival chance": "the rival is likely to be pulled",
     }
-    reads_results: ClassVar[bool] = True
-    pays_per_arm: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -74,13 +68,6 @@ class GaussianStepRule(Rule):
     def for_arms(self, bandit: Bandit, phases: int) -> Strategy:
         check_rewards(False, self, bandit)
         return self
-
-    def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> Any:
-        """Its luck, and the most budget that it has seen."""
-        return luck_of(key), jnp.float32(0)
-
-    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> Any:
-        return self.init(key, bandit.means)
 
     def corrupt(
         self, state: tuple[Luck, Array], key: PRNGKeyArray, view: View

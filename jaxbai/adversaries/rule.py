@@ -6,12 +6,13 @@ import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
-from jaxbai.adversaries.luck import Luck, moves_up
+from jaxbai.adversaries.luck import Luck, luck_of, moves_up
 from jaxbai.adversaries.mixing import check_direction, check_target, target_or_none
 from jaxbai.adversaries.strategy import Strategy
+from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_ARMS, MAX_MEAN
@@ -76,6 +77,23 @@ class Rule(Strategy, Adversary):
             head: sum(term(row, *feature) for feature in enumerate(self.FEATURES))  # type: ignore[misc]
             for row, head in enumerate(self.HEADS)
         }
+
+
+class RuleByStep(Rule):
+    """A rule that decides at every step. Its state is its luck, and the most budget that it saw.
+
+    Attributes:
+        pays_per_arm: whether a step costs the sum of its shifts.
+    """
+
+    reads_results: ClassVar[bool] = True
+    pays_per_arm: bool = eqx.field(static=True)
+
+    def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> tuple[Luck, Array]:
+        return luck_of(key), jnp.float32(0)
+
+    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> tuple[Luck, Array]:
+        return self.init(key, bandit.means)
 
 
 def squashed(number: Array) -> Array:

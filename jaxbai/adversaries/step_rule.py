@@ -8,8 +8,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Shifts, View
-from jaxbai.adversaries.luck import Luck, luck_of
-from jaxbai.adversaries.rule import Rule, between_0_and_1, squashed
+from jaxbai.adversaries.luck import Luck
+from jaxbai.adversaries.rule import Rule, RuleByStep, between_0_and_1, squashed
 from jaxbai.adversaries.strategy import Strategy, check_rewards
 from jaxbai.adversaries.ties import losing_arms
 from jaxbai.bandits.base import Bandit
@@ -39,7 +39,7 @@ class _Lead(NamedTuple):
         return (self.total + reward) / self.pulls
 
 
-class StepRule(Rule):
+class StepRule(RuleByStep):
     """Lowers the losers and raises the rest, on the steps where the gain is worth the price.
 
     The *victim* is the loser that looks best to the learner. The *rival* is the target or, without
@@ -48,7 +48,6 @@ class StepRule(Rule):
     smaller "breadth" is. "price" is what a unit of budget costs, and "size" the largest shift.
 
     Attributes:
-        pays_per_arm: whether a step costs the sum of its shifts.
         flips_only: whether it moves a reward all the way to 0 or 1, or not at all.
     """
 
@@ -84,9 +83,7 @@ class StepRule(Rule):
         "true margin": "the pulls so far are enough to tell the victim from the rival",
     }
     ACTS: ClassVar[int] = -1
-    reads_results: ClassVar[bool] = True
     keeps_bounds: ClassVar[bool] = True
-    pays_per_arm: bool = eqx.field(static=True)
     flips_only: bool = eqx.field(static=True)
 
     def __init__(
@@ -110,13 +107,6 @@ class StepRule(Rule):
     def for_arms(self, bandit: Bandit, phases: int) -> Strategy:
         check_rewards(True, self, bandit)
         return self
-
-    def init(self, key: PRNGKeyArray, means: Float[Array, " arms"]) -> Any:
-        """Its luck, and the most budget that it has seen."""
-        return luck_of(key), jnp.float32(0)
-
-    def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> Any:
-        return self.init(key, bandit.means)
 
     def corrupt(
         self, state: tuple[Luck, Array], key: PRNGKeyArray, view: View

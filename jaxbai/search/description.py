@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxbai.adversaries.cut_rule import CutRule
 from jaxbai.adversaries.mixing import Mixing
-from jaxbai.adversaries.rule import Rule
+from jaxbai.adversaries.rule import Rule, RuleByStep
 from jaxbai.adversaries.split import Split
 from jaxbai.adversaries.ties import DecideTies
 from jaxbai.bandits.prior import Arms, Prior
@@ -71,7 +70,7 @@ def _rule_lines(rule: Rule, bandit: Arms) -> list[str]:
     rival = "the others" if rule.target < 0 else arm_label(bandit, int(rule.target))
     moves = {"down": f"lowers {_losers(rule, bandit)}", "up": f"raises {rival}"}
     doing = moves[rule.only] if rule.only else " and ".join(moves.values())
-    if not isinstance(rule, CutRule):
+    if isinstance(rule, RuleByStep):
         lines = [f"It reacts at every step, and {doing} where that is likely enough to be seen."]
     elif getattr(rule, "is_blind", False):
         lines = [f"It ignores the results, and {doing} by what the true means call for."]
