@@ -136,3 +136,11 @@ def test_an_invalid_instance_is_refused_however_rare():
 def test_what_does_not_apply_says_why(call, cause):
     with pytest.raises(jb.InputError, match=cause):
         call(jb.Prior([jb.Bernoulli(means) for means in STACK]))
+
+
+@pytest.mark.parametrize("arms", [8, 32])
+def test_a_prior_of_few_arms_compiles_under_a_map_of_single_trials(arms):
+    """Under JAX 0.10 the compiler never returned from these."""
+    prior = bandit_from({"normal_prior": [arms, 0, 1], "sd": 1e-4}, None)
+    gaps = jax.vmap(lambda key: jb.run_trial(key, prior, jb.UP(), jb.NoAttack(), horizon=10**6).gap)
+    assert not gaps(jax.random.split(KEY, 16)).any()
