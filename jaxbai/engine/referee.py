@@ -74,7 +74,8 @@ def after_gaussian_step(
     cost = abs(shifts).sum() if game.rules.cost == "sum" else abs(shifts).max()
     left = purse.after_paying(before.left, cost)
     covered = purse.is_covered(game.budget, left)
-    shown = view._centred_rewards_of(arm) + _shift_of(covered & (arms == arm), shifts)
+    shift = _shift_of(arms == arm, shifts) if isinstance(wish, Shifts) else shifts[arm]
+    shown = view._centred_rewards_of(arm) + jnp.where(covered, shift, 0.0)
     after = before._replace(left=left.where(covered, before.left), last_reward=shown)
     if before.results is None:
         return after

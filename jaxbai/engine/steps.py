@@ -243,9 +243,15 @@ def play(game: Game, streams: Stream, record: bool, likelihood_steps: int | None
         def play_one(stream: Stream, drawn: Bandit | None) -> Played:
             return _play(Match(game.on_instance(drawn), stream), record, likelihood_steps)
 
-        return jax.vmap(play_one, (0, -1), axis_name=_TRIALS)(streams, game.drawn)
+        # With the trials left on the last axis, every step would transpose the instances.
+        drawn = game.drawn and fenced(game.horizon, lambda: jax.tree.map(_trials_first, game.drawn))
+        return jax.vmap(play_one, axis_name=_TRIALS)(streams, drawn)
     played = _play(Match(game, streams, is_tile=True), record, likelihood_steps)
-    return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), played)
+    return jax.tree.map(_trials_first, played)
+
+
+def _trials_first(array: Array) -> Array:
+    return jnp.moveaxis(array, -1, 0)
 
 
 def _is_narrow(game: Game, streams: Stream) -> bool:
