@@ -174,7 +174,9 @@ class Game(Internal):
     @property
     def total_pulls(self) -> int:
         """Those of a learner that doesn't stop. Phases may leave a few steps unused."""
-        return int(self.host_lengths.sum() if self.is_phased else self.horizon * (self.arms > 1))
+        if self.is_phased:
+            return int(self.host_lengths.sum())
+        return int(self.horizon) * (self.arms > 1)
 
     @property
     def tile_arms(self) -> Bandit:

@@ -15,6 +15,11 @@ def full(budget: Amount, shape: tuple[int, ...] = ()) -> RealSum:
     return RealSum(*(jnp.full(shape, part) for part in RealSum.of_amount(budget)))
 
 
+def available(left: RealSum) -> Float[Array, "*shape"]:
+    """What an attack is told that it may still spend. An overdraft reads as 0."""
+    return jnp.maximum(left.value(), 0)
+
+
 def after_paying(left: RealSum, cost: Float[Array, "*shape"]) -> RealSum:
     return left.minus(RealSum.of(cost))
 

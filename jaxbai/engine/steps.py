@@ -106,7 +106,7 @@ class Match:
             if game.bandit.bounded:
                 flips = left.whole if game.whole_flips else left.whole + jnp.sign(left.units)
             else:
-                flips = jnp.maximum(left.value(), 0)
+                flips = purse.available(left)
             seen = clock, game.progress(state), flips
             return referee._replace(
                 adversary=game.adversary.begin_segment(referee.adversary, *seen)
@@ -188,7 +188,7 @@ class Match:
         pulls, totals = referee.results or (None, None)
         left, last_reward = referee.left.value(), referee.last_reward
         if not game.bandit.bounded:
-            left = jnp.maximum(left, 0)
+            left = purse.available(referee.left)
             last_reward += jnp.where(referee.last_arm < 0, 0.0, instance.table.origin)
         return View(
             step=step,

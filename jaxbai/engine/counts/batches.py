@@ -139,7 +139,7 @@ def _play_gaussian(
     policy, clock, seen = cast(InEqualBatches, game.learner), game.clock(batch, number), trials.seen
     arms, left = jnp.broadcast_to(row_numbers(game.arms), seen.pulls.shape), trials.flips_left
     rows = arms, seen._totals.value(), seen.pulls, None, accounted_for(seen.chances)
-    position = Position(clock, game.tile_arms._table(), *rows, jnp.maximum(left.value(), 0), luck)
+    position = Position(clock, game.tile_arms._table(), *rows, purse.available(left), luck)
     steps = clock.stop - clock.start
     if (stopped := policy.has_stopped(seen)) is not None:
         steps = jnp.where(stopped, 0, steps)[None]

@@ -114,7 +114,7 @@ def _drawn(
         clock, time = game.clock(phase, number), phase * game.segments + number
 
         def play(own: _Survivors) -> _Survivors:
-            seen = *own[:3], places, None, jnp.maximum(own.left.value(), 0), luck
+            seen = *own[:3], places, None, purse.available(own.left), luck
             position, steps = Position(clock, normals, *seen), clock.stop - clock.start
             segment = GaussianSegment(game, row_of_streams, position, time, steps, own.left)
             pulls, totals, left = segment.drawn()
