@@ -1,7 +1,4 @@
-"""Statistical assertions, each with a false-alarm rate near 1e-6, and the reference figures.
-
-reference.json comes from an independent pull-by-pull simulator and from exact computation.
-"""
+"""Statistical assertions, each with a false-alarm rate near 1e-6, and where the files are."""
 
 import json
 from pathlib import Path
@@ -15,7 +12,9 @@ import jaxbai as jb
 ALARM = 1e-6
 SIGMAS = stats.norm.isf(ALARM / 2)
 KEY = jax.random.key(0)
-REFERENCE = json.loads((Path(__file__).parent / "reference.json").read_text())
+ROOT = Path(__file__).parent.parent
+CASES, STORED = ROOT / "tests/cases", ROOT / "tests/stored"
+REFERENCE = json.loads((ROOT / "tests/references/reference.json").read_text())
 
 
 def bandit_of(row):

@@ -11,7 +11,6 @@ from pathlib import Path
 import jax
 import pytest
 
-ROOT = Path(__file__).parent.parent
 REPORT = "import sys, jax; print(sys.prefix, jax.__file__, sep='\\n')"
 
 

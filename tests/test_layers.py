@@ -5,6 +5,8 @@ import re
 import symtable
 from pathlib import Path
 
+from support import ROOT
+
 import jaxbai
 
 LAYERS = """
@@ -30,7 +32,7 @@ def test_every_name_is_defined():
         own = {x.get_name() for x in scope.get_symbols() if x.is_global() and x.is_referenced()}
         return own.union(*map(globals_read, scope.get_children()))
 
-    experiments = Path(__file__).parent.parent / "experiments"
+    experiments = ROOT / "experiments"
     for path in (*Path(jaxbai.__file__).parent.rglob("*.py"), *experiments.rglob("*.py")):
         module = symtable.symtable(path.read_text("utf-8"), path.name, "exec")
         defined = {x.get_name() for x in module.get_symbols() if x.is_local()}

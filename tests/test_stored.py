@@ -1,13 +1,11 @@
 """Files of every format version keep opening. Never regenerate the ones in stored/."""
 
 import shutil
-from pathlib import Path
 
 import pytest
+from support import STORED
 
 import jaxbai as jb
-
-STORED = Path(__file__).parent / "stored"
 
 
 def test_an_adaptive_attack_of_version_1():

@@ -1,9 +1,9 @@
 import math
 
 import numpy as np
-import plain
 import pytest
 from hypothesis import given, strategies as st
+from references import plain
 from support import REFERENCE, bandit_of
 
 import jaxbai as jb

@@ -1,0 +1,77 @@
+"""Games that share a compilation keep their laws, and kernels that are kept on disk stay right."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+from support import KEY, assert_close, assert_same_law
+
+import jaxbai as jb
+from jaxbai.engine.game import make_game
+from jaxbai.engine.rules import Rules
+from jaxbai.estimation.runner import shape_of
+from jaxbai.search.family import Candidate
+from jaxbai.search.kinds import families
+from jaxbai.search.worst_attack import searcher_for
+
+BANDIT = jb.Bernoulli([0.3, 0.6, 0.45, 0.5, 0.45])
+
+
+@given(st.integers(2, 300), st.integers(10**4, 2 * 10**9), st.integers(0, 3))
+def test_the_host_s_phase_lengths_are_the_engine_s(arms, horizon, kind):
+    parts = [jb.SR(), jb.SH(), jb.Funnel(), jb.PSS(3)][kind].parts(2 + arms % 3 * 149)
+    assert parts.host_lengths(horizon).tolist() == parts.lengths(np.int32(horizon)).tolist()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("learners", "rules", "options"),
+    [
+        ([jb.SR(), jb.SH()], {}, {}),
+        ([jb.PSS(cumulative=True), jb.PSS(5)], {}, {"target": 2}),
+        ([jb.Funnel()], {"cost": "sum"}, {}),
+        ([jb.Thompson(3)], {"sees_pull": True}, {"only": "up"}),
+    ],
+)
+def test_one_shape_plays_each_learner_and_attack_by_its_own_law(learners, rules, options):
+    rng, shapes, setting = np.random.default_rng(0), set(), {"horizon": 90, "budget": 4.5}
+    for learner in learners:
+        game = make_game(BANDIT, learner, jb.NoAttack(), **setting, rules=Rules(**rules))
+        objective = "target" if "target" in options else "failure"
+        searcher = searcher_for(KEY, game, objective, **options)
+        kinds = (f.starts() for kind in families(game, searcher.aim) for f in kind)
+        attacks = [jb.Coupling(), *(starts[rng.integers(len(starts))] for starts in kinds)]
+        for attack in (each for each in attacks if each.has_plans):
+            candidate = Candidate(None, attack, True)
+            attacked, root = searcher.attacked(candidate), searcher.fresh_stream()
+            shapes.add(shape_of(searcher.job(attacked, root, 0, 1).game))
+            shared = searcher.estimate(attacked, 200_000, root)
+            players = BANDIT, learner, searcher.adversary(candidate)
+            steps = jb.estimate(KEY, *players, **setting, **rules, engine="steps", trials=50_000)
+            assert_same_law(shared.arm_counts, steps.arm_counts)
+            assert_close(shared.mean_spent, steps.mean_spent, 2.25, shared.trials, steps.trials)
+    assert len(shapes) == 1
+
+
+@pytest.mark.thorough
+def test_a_kept_kernel_is_used_for_its_own_shape_alone(tmp_path):
+    env = {name: x for name, x in os.environ.items() if "COMPILATION_CACHE" not in name}
+    env |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}
+
+    def run(learner):
+        line = "-m jaxbai run --means 0.6,0.5,0.4 --horizon 60 --json --learner".split()
+        done = subprocess.run(
+            [sys.executable, *line, learner], env=env, capture_output=True, check=True
+        )
+        return done.stdout, b"on_device" in done.stderr
+
+    first, traced = run("sh")
+    assert traced and run("sh") == (first, False)
+    [kept] = (tmp_path / "jaxbai").glob("*kernel*")
+    kept.write_bytes(kept.read_bytes()[:-9] + bytes(9 * [7]))
+    assert run("sh") == (first, True)
+    other, traced = run("sh:cumulative=true")
+    assert traced and other != first
