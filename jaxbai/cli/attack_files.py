@@ -25,7 +25,7 @@ def check_outputs(out: Path) -> None:
         raise InputError(f"{out} can't be written; give a file in a folder that exists.")
     check_replaceable(out, lambda data: _saved_fields(data).get("format") == FORMAT)
     notes = _saved_fields(out.read_bytes()).get("notes") if out.exists() else None
-    # Release 0.1 didn't mark its picture, but its notes show that it drew one.
+    # A stored attack's picture may lack the mark, and then its notes show that one was drawn.
     unmarked = isinstance(notes, dict) and "description" in notes and "picture" not in notes
     check_replaceable(
         out.with_suffix(".png"),

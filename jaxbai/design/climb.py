@@ -86,7 +86,7 @@ def _best_learners(
         successes = screening.successes([learners[each] for each in pool], horizon, batches)
         left.update(zip(pool, successes.tolist(), strict=True))
         phases = np.array([len(learners[each].sizes(screening.arms)) - 1 for each in pool])
-        # An attack may yet be found that upsets the order, so a clear lead doesn't end the race.
+        # An attack may yet be found that changes the order, so a clear lead doesn't end the race.
         return (successes - 1) * _PHASE_PRICE**phases, math.inf
 
     if len(pool) == 1:  # which no race would measure

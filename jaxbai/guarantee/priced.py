@@ -18,7 +18,8 @@ from jaxbai.guarantee.premises import Pairs, Premises
 _PRICE_STEPS = 14
 _LEAN_SCALES = np.array([[0.7], [1.0], [1.4]])  # These are tried around a Gaussian guess.
 _MOST_LOG_LEAN = 3.0
-_SPARE_EXPONENT = 3.0  # Uneven pulls are meant to be about exp(3) times rarer than the upset.
+# Uneven pulls are meant to be about exp(3) times rarer than the challenger's outranking.
+_SPARE_EXPONENT = 3.0
 
 Rewards = tuple[int, int]  # the good arm's, and the challenger's
 

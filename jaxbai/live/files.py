@@ -108,7 +108,7 @@ def _restored(fields: dict[str, Any], learner: Learner) -> LiveState:
         experiment.history = History.from_json(arms, fields["history"])
         experiment.looks = looks and Looks.from_rows(np.array(looks, np.int64).reshape(4, arms))
     _check_rules(experiment)
-    # Files from release 0.1 have no checksum.
+    # A file of version 1 may have no checksum.
     if fields.get("checksum", _checksum(fields)) != _checksum(fields):
         raise InputError(f"It is damaged, or was edited: its checksum is wrong. {_RESTORE}")
     if fields["version"] == 1 and experiment.policy.in_batches:

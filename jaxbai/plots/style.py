@@ -107,7 +107,7 @@ def check_savable(stem: Path) -> None:
     paths = files_of(stem)
     paired = all(path.exists() for path in paths)
     for path in paths:
-        # Release 0.1 left its figures with Matplotlib's mark alone.
+        # A stored sweep's figures may bear Matplotlib's mark alone.
         check_replaceable(path, lambda data: is_marked(data) or (paired and b"Matplotlib" in data))
 
 

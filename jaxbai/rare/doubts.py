@@ -9,7 +9,7 @@ from jaxbai.estimation.result import Estimate
 from jaxbai.rare.sampler import Stratum
 
 _LEAST_EFFECTIVE, _GREATEST_SHARE = 200, 0.03
-_LEAST_ROUTE_EFFECTIVE = 10
+_LEAST_MODE_EFFECTIVE = 10
 _NEGLIGIBLE = 7.0  # nats below the estimate, which is about 0.1% of it
 _FALSE_ALARM = 1e-5
 
@@ -22,16 +22,16 @@ def of_weights(strata: list[Stratum], log_total: float, effective: float) -> Ite
             "of the estimate; use more trials."
         )
     elif any(
-        s.effective_trials < _LEAST_ROUTE_EFFECTIVE and s.log_mean > log_total - _NEGLIGIBLE
+        s.effective_trials < _LEAST_MODE_EFFECTIVE and s.log_mean > log_total - _NEGLIGIBLE
         for s in strata
     ):
         yield "A way to fail that may matter was sampled badly; use more trials."
 
 
-def of_routes(strata: list[Stratum], log_total: float) -> Iterator[str]:
-    """Each route's trials against what its stories say, which needs no trial to have hit it."""
+def of_modes(strata: list[Stratum], log_total: float) -> Iterator[str]:
+    """Each mode's trials against what its scenarios say, which needs no trial to have hit it."""
     for stratum in strata:
-        found, phase = stratum.explored, stratum.route.phases
+        found, phase = stratum.explored, stratum.mode.phases
         may_matter = found.log_most > log_total - _NEGLIGIBLE
         if may_matter and not stratum.effective_trials:
             yield f"Failure in phase {phase} seems possible, but no trial got there."

@@ -23,8 +23,8 @@ from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.learners.base import Learner
 from jaxbai.learners.score import RealisedMean, RewardTotal
 from jaxbai.rare import doubts
+from jaxbai.rare.failure_modes import check_listable, likely_modes
 from jaxbai.rare.host_game import HostGame
-from jaxbai.rare.routes import check_listable, likely_routes
 from jaxbai.rare.sampler import Sampler, Stratum
 
 _FIELD_OF_COLUMN = {
@@ -184,22 +184,22 @@ def weighted_estimate(
     if good == game.arms:
         return RareEstimate(-math.inf, -math.inf, -math.inf, 0, 0, 0.0, (), (0.0,) * game.phases)
     host_game = HostGame(game)
-    routes, omitted = likely_routes(host_game, good)
+    modes, omitted = likely_modes(host_game, good)
     sampler = Sampler(host_game, list(map(int, host_stream(key))))
     with progress_bar(int(trials), progress) as bar:
-        strata = sampler.tuned(routes)
+        strata = sampler.tuned(modes)
         sampler.sample(strata, int(trials), bar.update)
     found = _summary(strata, game.phases)
     if omitted <= 1e-3:
         return found
-    doubt = f"Only {len(routes)} ways to fail were sampled; the rest may hold {omitted:.1%}."
+    doubt = f"Only {len(modes)} ways to fail were sampled; the rest may hold {omitted:.1%}."
     return replace(found, doubts=(*found.doubts, doubt))
 
 
 def _summary(strata: list[Stratum], phases: int) -> RareEstimate:
     trials, tuning = (sum(getattr(s, name) for s in strata) for name in ("trials", "tuning_trials"))
     total = float(logsumexp([stratum.log_mean for stratum in strata]))
-    found = list(dict.fromkeys(doubts.of_routes(strata, total)))
+    found = list(dict.fromkeys(doubts.of_modes(strata, total)))
     if total == -math.inf:
         found = found or ["No trial failed even under the tilts, so failure may be impossible."]
         return RareEstimate(total, total, 0.0, trials, tuning, 0.0, tuple(found), (0.0,) * phases)
@@ -211,7 +211,7 @@ def _summary(strata: list[Stratum], phases: int) -> RareEstimate:
         min(0.0, total + side * 1.96 * math.sqrt(variance)) / math.log(10) for side in (0, -1, 1)
     )
     effective = float(1 / squares.sum())
-    by_phase = np.bincount([stratum.route.phases - 1 for stratum in strata], shares, phases)
+    by_phase = np.bincount([stratum.mode.phases - 1 for stratum in strata], shares, phases)
     found += doubts.of_weights(strata, total, effective)
     return RareEstimate(
         middle, low, high, trials, tuning, effective, tuple(found), tuple(by_phase.tolist())

@@ -1,4 +1,4 @@
-"""The search for a route's likeliest stories, and what they say of its chance."""
+"""The search for a mode's likeliest scenarios, and what they say of its chance."""
 
 from typing import Any, NamedTuple
 
@@ -7,71 +7,71 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import gammaln
 
+from jaxbai.rare.failure_modes import FailureMode
 from jaxbai.rare.host_game import HostGame
-from jaxbai.rare.routes import Route
 from jaxbai.rare.saddle import WINDOW, Saddle, solve
-from jaxbai.rare.stories import Stories, chapters
+from jaxbai.rare.scenarios import Scenarios, phases_of
 
-_MOST_STORIES, _LEAST_STORIES, _STORY_ELEMENTS = 128, 8, 2**14
+_MOST_SCENARIOS, _LEAST_SCENARIOS, _SCENARIO_ELEMENTS = 128, 8, 2**14
 _GENERATIONS, _PARENTS = 3, 8
-_UNUSUAL_BLOCK = 0.5  # nats charged for each block that a story moves to an end of the order
+_UNUSUAL_BLOCK = 0.5  # nats charged for each block that a scenario moves to an end of the order
 
 
 class Solved(NamedTuple):
-    """Stories, with the cheapest tilts that make each come true."""
+    """Scenarios, with the cheapest tilts that make each come true."""
 
-    stories: Stories
+    scenarios: Scenarios
     saddle: Saddle
 
     @property
-    def merit(self) -> Float[np.ndarray, " stories"]:
-        """The bound, with a preference for stories that ask less of the blocks' order."""
-        moved = (self.stories.key_shifts != 0).sum((0, 1))
+    def merit(self) -> Float[np.ndarray, " scenarios"]:
+        """The bound, with a preference for scenarios that ask less of the blocks' order."""
+        moved = (self.scenarios.key_shifts != 0).sum((0, 1))
         return self.saddle.log_bound - _UNUSUAL_BLOCK * moved
 
 
 class Explored(NamedTuple):
-    """A route's likely stories, a group for each generation.
+    """A mode's likely scenarios, a group for each generation.
 
-    `log_bound` is the likeliest one's bound, and -inf if none can happen. The route's true chance
+    `log_bound` is the likeliest one's bound, and -inf if none can happen. The mode's true chance
     should lie between `log_least` and `log_most`.
     """
 
-    route: Route
+    mode: FailureMode
     groups: list[Solved]
     log_bound: float
     log_least: float
     log_most: float
 
 
-def explore(rng: np.random.Generator, host_game: HostGame, route: Route) -> Explored:
-    """Random stories and then, if there is an attack, variations on the likeliest so far."""
-    sizes = host_game.sizes[: route.phases + 1]
+def explore(rng: np.random.Generator, host_game: HostGame, mode: FailureMode) -> Explored:
+    """Random scenarios and then, if there is an attack, variations on the likeliest so far."""
+    sizes = host_game.sizes[: mode.phases + 1]
     elements = sum(sizes[:-1]) * (host_game.game.segments + 1)
-    count = int(np.clip(_STORY_ELEMENTS // elements, _LEAST_STORIES, _MOST_STORIES))
+    count = int(np.clip(_SCENARIO_ELEMENTS // elements, _LEAST_SCENARIOS, _MOST_SCENARIOS))
     groups: list[Solved] = []
     for _ in range(_GENERATIONS if host_game.budget else 1):
-        stories = Stories.random(rng, host_game, route, count)
+        scenarios = Scenarios.random(rng, host_game, mode, count)
         if groups:
             merit = np.concatenate([group.merit for group in groups])
             parents = rng.choice(np.argsort(-merit)[:_PARENTS], count)
-            stories = take(joined([group.stories for group in groups]), parents).varied(
-                rng, stories
+            scenarios = take(joined([group.scenarios for group in groups]), parents).varied(
+                rng, scenarios
             )
         groups.append(
-            Solved(stories, solve(host_game, stories, chapters(host_game, route, stories)))
+            Solved(scenarios, solve(host_game, scenarios, phases_of(host_game, mode, scenarios)))
         )
     best = max(group.saddle.log_bound.max() for group in groups)
-    if best == -np.inf:  # One story is still tried, in case they are all mistaken.
-        return Explored(route, [take(groups[0], [0])], best, best, best)
+    if best == -np.inf:  # One scenario is still tried, in case they are all mistaken.
+        return Explored(mode, [take(groups[0], [0])], best, best, best)
     groups = [take(group, group.saddle.log_bound >= best - WINDOW) for group in groups]
     groups = [group for group in groups if len(group.merit)]
     # A bound takes the order of the blocks as given, and a few of them may have to fall right.
     orders = 3 * np.log(sizes[0]) * host_game.cells.ordered * (host_game.budget > 0)
     least = max((group.saddle.log_bound - group.saddle.log_slack).max() for group in groups)
-    # A story names its survivors, and every other choice of them may be as likely.
+    # A scenario names its survivors, and every other choice of them may be as likely.
     choices = gammaln(sizes[0]) - gammaln(sizes[-1] + 1) - gammaln(sizes[0] - sizes[-1])
-    return Explored(route, groups, best, least - orders, best + choices)
+    return Explored(mode, groups, best, least - orders, best + choices)
 
 
 def take(tree: Any, index: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The cheapest tilts under which a story is what usually happens.
+"""The cheapest tilts under which a scenario is what usually happens.
 
 This is the saddle point of large deviations. Each phase has a *level*, its cut. An arm whose
 expected score is on the wrong side of it is pushed just far enough, and a phase's pushes up and
@@ -14,23 +14,23 @@ from jaxtyping import Float
 from jaxbai.rare.host_game import BySlot, HostGame
 from jaxbai.rare.laws import MOST_TILT, PerTrial, growth, tilted
 from jaxbai.rare.phase import Carryover, PlayedPhase, Tilt, at_slots, by_rank, pull, tilts_of
-from jaxbai.rare.stories import ByArm, Chapter, Stories
+from jaxbai.rare.scenarios import ByArm, ScenarioPhase, Scenarios
 
 _MOST_STEPS, _STEPS_AT_FIRST_PRICE = 160, 12
 _SETTLED = 0.03  # a step, in standard deviations of the total that it moves
 _TIE = 0.25  # of a reward; a tie can drop an arm, so a total may miss the level by this much
 _MOST_PUSH = MOST_TILT / 2
-WINDOW = 20.0  # a story that is this many nats less likely than the best doesn't matter
+WINDOW = 20.0  # a scenario that is this many nats less likely than the best doesn't matter
 
 
 class Saddle(NamedTuple):
-    """`log_bound` is Chernoff's bound on each story's chance, and -inf if it can't happen.
+    """`log_bound` is Chernoff's bound on each scenario's chance, and -inf if it can't happen.
 
     `log_slack` is about how far that bound overshoots.
     """
 
     pushes: ByArm
-    levels: Float[np.ndarray, "phases stories"]
+    levels: Float[np.ndarray, "phases scenarios"]
     price: PerTrial
     scores: ByArm
     sides: ByArm
@@ -62,21 +62,25 @@ class _Pace:
         self.size, self.last = np.minimum(self.size * change, self.most), step
 
 
-def solve(host_game: HostGame, stories: Stories, told: list[Chapter]) -> Saddle:
-    arms, count = stories.favour.shape
-    sides = np.array([by_rank(chapter.sides, chapter.start.ranks, arms) for chapter in told])
-    pushes, price, levels = sides * stories.pushes, stories.price, np.zeros((len(told), count))
-    paces = [_Pace(np.full(count, 0.7), 30.0) for _ in told]
+def solve(host_game: HostGame, scenarios: Scenarios, phases: list[ScenarioPhase]) -> Saddle:
+    arms, count = scenarios.favour.shape
+    sides = np.array([by_rank(planned.sides, planned.start.ranks, arms) for planned in phases])
+    pushes, price, levels = (
+        sides * scenarios.pushes,
+        scenarios.price,
+        np.zeros((len(phases), count)),
+    )
+    paces = [_Pace(np.full(count, 0.7), 30.0) for _ in phases]
     price_pace = _Pace(np.full(count, 0.25), 1.0)
     for step in range(_MOST_STEPS + 1):
-        path, tilts, expected = _expect(host_game, told, pushes, levels, price)
+        path, tilts, expected = _expect(host_game, phases, pushes, levels, price)
         if step == _MOST_STEPS:
             break
         unrest = np.zeros(count)
-        for phase, (chapter, in_phase) in enumerate(zip(told, expected, strict=True)):
-            ranks = chapter.start.ranks
+        for phase, (planned, in_phase) in enumerate(zip(phases, expected, strict=True)):
+            ranks = planned.start.ranks
             old = at_slots(pushes[phase], ranks)
-            new, levels[phase] = _rebalanced(old, chapter.sides, in_phase, paces[phase].size)
+            new, levels[phase] = _rebalanced(old, planned.sides, in_phase, paces[phase].size)
             paces[phase].learn(new - old)
             pushes[phase] = by_rank(new, ranks, arms)
             moved = np.abs(new - old) * np.sqrt(in_phase.divisors * in_phase.noise)
@@ -88,15 +92,15 @@ def solve(host_game: HostGame, stories: Stories, told: list[Chapter]) -> Saddle:
             price = np.clip(price + change, -_MOST_PUSH, _MOST_PUSH)
             unrest = np.maximum(unrest, np.abs(change) * np.sqrt(host_game.budget))
         if step > _STEPS_AT_FIRST_PRICE and step % 4 == 0:
-            bound = _log_bound(host_game, told, path, tilts, expected, levels, pushes)
+            bound = _log_bound(host_game, phases, path, tilts, expected, levels, pushes)
             if (unrest[bound >= 1.2 * bound.max() - WINDOW] < _SETTLED).all():
                 break
-    path, tilts, expected = _expect(host_game, told, pushes, levels, price)
-    bound = _log_bound(host_game, told, path, tilts, expected, levels, pushes)
+    path, tilts, expected = _expect(host_game, phases, pushes, levels, price)
+    bound = _log_bound(host_game, phases, path, tilts, expected, levels, pushes)
 
     def ranked(values: list[BySlot]) -> ByArm:
-        pairs = zip(values, told, strict=True)
-        return np.array([by_rank(each, chapter.start.ranks, arms) for each, chapter in pairs])
+        pairs = zip(values, phases, strict=True)
+        return np.array([by_rank(each, planned.start.ranks, arms) for each, planned in pairs])
 
     spreads = ranked([np.sqrt(each.divisors * each.noise) for each in expected])
     slack = np.log1p(2.5 * np.abs(pushes) * spreads).sum((0, 1))
@@ -105,13 +109,17 @@ def solve(host_game: HostGame, stories: Stories, told: list[Chapter]) -> Saddle:
 
 
 def _expect(
-    host_game: HostGame, told: list[Chapter], pushes: ByArm, levels: np.ndarray, price: PerTrial
+    host_game: HostGame,
+    phases: list[ScenarioPhase],
+    pushes: ByArm,
+    levels: np.ndarray,
+    price: PerTrial,
 ) -> tuple[list[PlayedPhase], list[Tilt], list[_ExpectedScores]]:
     """The game with every draw replaced by its expectation under the tilts."""
     left, carryover = np.full(len(price), float(host_game.budget)), Carryover(host_game, len(price))
     per_one, per_pull = tilts_of(host_game, pushes, levels)
     path, tilts, expected = [], [], []
-    for phase, (start, _) in enumerate(told):
+    for phase, (start, _) in enumerate(phases):
         ranks = start.ranks
         tilt = Tilt(at_slots(per_one[phase], ranks), at_slots(per_pull[phase], ranks), price)
         pulled = pull(host_game.cells, start, tilt, left, None)
@@ -165,7 +173,7 @@ def _fair_price(host_game: HostGame, path: list[PlayedPhase], tilts: list[Tilt])
 
 def _log_bound(
     host_game: HostGame,
-    told: list[Chapter],
+    phases: list[ScenarioPhase],
     path: list[PlayedPhase],
     tilts: list[Tilt],
     expected: list[_ExpectedScores],
@@ -174,7 +182,7 @@ def _log_bound(
 ) -> PerTrial:
     bound = np.zeros(levels.shape[1])
     for phase, ((start, sides), (scores, divisors, _)) in enumerate(
-        zip(told, expected, strict=True)
+        zip(phases, expected, strict=True)
     ):
         own = np.abs(at_slots(pushes[phase], start.ranks))
         shortfall = sides * (levels[phase] - scores) * divisors - _TIE * np.abs(sides)

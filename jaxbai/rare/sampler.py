@@ -1,4 +1,4 @@
-"""Prepares each route, shares the trials between them, and keeps the sums of their weights."""
+"""Prepares each mode, shares the trials between them, and keeps the sums of their weights."""
 
 import math
 from collections.abc import Callable
@@ -11,21 +11,21 @@ from scipy.special import logsumexp, softmax
 
 from jaxbai.estimation.runner import core_count, in_threads
 from jaxbai.rare.explore import Explored, explore
+from jaxbai.rare.failure_modes import FailureMode
 from jaxbai.rare.host_game import HostGame
 from jaxbai.rare.proposals import Cover, cover
-from jaxbai.rare.routes import Route
 from jaxbai.rare.trials import Batch, Proposal, play
 
 _TUNING_ROUNDS = 3
-_EVEN_SHARE = 0.2  # of the trials, which routes and proposals share whatever tuning says
+_EVEN_SHARE = 0.2  # of the trials, which modes and proposals share whatever tuning says
 _SIGNIFICANT = 3.5  # standard errors; a smaller signal would only add noise to the order
-_OUTWEIGHED = 12.0  # nats by which a route's greatest chance must trail for it to be left out
+_OUTWEIGHED = 12.0  # nats by which a mode's greatest chance must trail for it to be left out
 _EXPLORING, _COVERING, _TUNING, _SAMPLING = range(4)
 
 
 @dataclass
 class Stratum:
-    """A route with its proposals, and the sum, sum of squares and greatest of its weights."""
+    """A mode with its proposals, and the sum, sum of squares and greatest of its weights."""
 
     explored: Explored
     cover: Cover
@@ -38,15 +38,15 @@ class Stratum:
     log_greatest: float = -math.inf
 
     def add(self, trials: int, log_weights: np.ndarray) -> None:
-        """`log_weights` are those of the trials that took the route."""
+        """`log_weights` are those of the trials that fail in this mode."""
         self.trials += trials
         self.log_sum = np.logaddexp(self.log_sum, logsumexp(log_weights))
         self.log_squares = np.logaddexp(self.log_squares, logsumexp(2 * log_weights))
         self.log_greatest = log_weights.max(initial=self.log_greatest)
 
     @property
-    def route(self) -> Route:
-        return self.explored.route
+    def mode(self) -> FailureMode:
+        return self.explored.mode
 
     @property
     def log_mean(self) -> float:
@@ -61,29 +61,29 @@ class Sampler:
     def __init__(self, host_game: HostGame, seed: list[int]) -> None:
         self.host_game, self.seed = host_game, seed
 
-    def _rng(self, route: Route, *numbers: int) -> np.random.Generator:
-        return np.random.default_rng([*self.seed, *route.dropped_in, *numbers])
+    def _rng(self, mode: FailureMode, *numbers: int) -> np.random.Generator:
+        return np.random.default_rng([*self.seed, *mode.dropped_in, *numbers])
 
     def _play(self, stratum: Stratum, trials: int, *numbers: int) -> Batch:
-        rng, proposals = self._rng(stratum.route, *numbers), stratum.cover.proposals
-        return play(rng, self.host_game, stratum.route, proposals, stratum.shares, trials)
+        rng, proposals = self._rng(stratum.mode, *numbers), stratum.cover.proposals
+        return play(rng, self.host_game, stratum.mode, proposals, stratum.shares, trials)
 
-    def tuned(self, routes: list[Route]) -> list[Stratum]:
-        """A stratum for each route that may matter."""
+    def tuned(self, modes: list[FailureMode]) -> list[Stratum]:
+        """A stratum for each mode that may matter."""
 
-        def explore_one(route: Route) -> Explored:
-            return explore(self._rng(route, _EXPLORING), self.host_game, route)
+        def explore_one(mode: FailureMode) -> Explored:
+            return explore(self._rng(mode, _EXPLORING), self.host_game, mode)
 
-        explored = list(in_threads(explore_one, routes, core_count()))
+        explored = list(in_threads(explore_one, modes, core_count()))
         least = max(each.log_least for each in explored)
-        # A route whose stories all seem impossible has no bound, so trials must try it.
+        # A mode whose scenarios all seem impossible has no bound, so trials must try it.
         kept = [each for each in explored if not -math.inf < each.log_most < least - _OUTWEIGHED]
-        return list(in_threads(partial(self._tune, log_likeliest_route=least), kept, core_count()))
+        return list(in_threads(partial(self._tune, log_likeliest_mode=least), kept, core_count()))
 
-    def _tune(self, explored: Explored, log_likeliest_route: float) -> Stratum:
+    def _tune(self, explored: Explored, log_likeliest_mode: float) -> Stratum:
         """Gives each proposal the share of the failures that it accounts for."""
         found = cover(
-            self._rng(explored.route, _COVERING), self.host_game, explored, log_likeliest_route
+            self._rng(explored.mode, _COVERING), self.host_game, explored, log_likeliest_mode
         )
         count, size = len(found.proposals), self.host_game.batch_size
         stratum = Stratum(explored, found, np.full(count, 1 / count))

@@ -1,4 +1,4 @@
-"""Trials of one route under a mixture of proposals, each weighted by its likelihood ratio."""
+"""Trials of one mode under a mixture of proposals, each weighted by its likelihood ratio."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 from scipy.special import expit, log_expit, logit, logsumexp
 
 from jaxbai.rare.elimination import Challengers, overtake
+from jaxbai.rare.failure_modes import FailureMode
 from jaxbai.rare.host_game import HostGame
 from jaxbai.rare.laws import PerTrial, TotalLaw, tilted
 from jaxbai.rare.phase import (
@@ -20,7 +21,6 @@ from jaxbai.rare.phase import (
     pull,
     tilts_of,
 )
-from jaxbai.rare.routes import Route
 
 ByArm = Float[np.ndarray, "phases arms #trials"]
 Lifted = Bool[np.ndarray, "phases arms trials"]
@@ -61,7 +61,7 @@ class Proposal(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """The trials that took the route. `credit` is the chance that each proposal made each one."""
+    """The trials that fail in this mode. `credit` is the chance that each proposal made each one."""
 
     log_weights: PerTrial
     credit: Float[np.ndarray, "proposals trials"]
@@ -71,7 +71,7 @@ class Batch(NamedTuple):
 def play(
     rng: np.random.Generator,
     host_game: HostGame,
-    route: Route,
+    mode: FailureMode,
     proposals: list[Proposal],
     shares: Float[np.ndarray, " proposals"],
     trials: int,
@@ -83,9 +83,9 @@ def play(
     )
     lifted = rng.random(drawn.chances.shape) < expit(drawn.odds)
     keys = drawn.key_shifts + (rng.normal(size=lifted.shape) if host_game.budget else 0)
-    path, log_boosts, on_route = _path(rng, host_game, route, drawn.tilts(host_game, lifted), keys)
+    path, log_boosts, in_mode = _path(rng, host_game, mode, drawn.tilts(host_game, lifted), keys)
     path, log_boosts, picks, lifted, keys = jax.tree.map(
-        lambda array: array[..., on_route], (path, log_boosts, picks, lifted, keys)
+        lambda array: array[..., in_mode], (path, log_boosts, picks, lifted, keys)
     )
     logs = np.zeros((len(proposals), len(picks)))
     for number, proposal in enumerate(proposals if len(picks) else []):
@@ -97,14 +97,14 @@ def play(
 
 
 def _path(
-    rng: np.random.Generator, host_game: HostGame, route: Route, tilts: list[Tilt], keys: ByArm
+    rng: np.random.Generator, host_game: HostGame, mode: FailureMode, tilts: list[Tilt], keys: ByArm
 ) -> tuple[list[PlayedPhase], PerTrial, Bool[np.ndarray, " trials"]]:
-    """The phases, the log-weight of their boosts, and which trials took the route."""
+    """The phases, the log-weight of their boosts, and which trials fail in this mode."""
     trials, path = keys.shape[-1], []
     ranks = np.tile(np.arange(host_game.sizes[0])[:, None], trials)
     left, carryover = np.full(trials, host_game.budget), Carryover(host_game, trials)
-    log_boosts, on_route = np.zeros(trials), np.ones(trials, bool)
-    for phase in range(route.phases):
+    log_boosts, in_mode = np.zeros(trials), np.ones(trials, bool)
+    for phase in range(mode.phases):
         start = PhaseStart.of(host_game, phase, ranks, at_slots(keys[phase], ranks), left)
         tilt, keep = _at_slots(tilts[phase], start), host_game.sizes[phase + 1]
         pulled = pull(host_game.cells, start, tilt, left, rng)
@@ -116,7 +116,7 @@ def _path(
             not pulled.pulls.any()
         )
         n, p = pulled.pulls[used], start.law.shows_one[used]
-        boosted, ones = route.boosted_slots(phase, len(ranks)), np.zeros(ranks.shape)
+        boosted, ones = mode.boosted_slots(phase, len(ranks)), np.zeros(ranks.shape)
         unboosted = ~boosted
         ones[unboosted] = rng.binomial(
             n[:, unboosted], tilted(p[:, unboosted], tilt.per_one[unboosted])
@@ -133,8 +133,8 @@ def _path(
         carryover.close_phase(ranks, carried + ones, pulls)
         kept = np.sort(np.lexsort((tie_breaks, (carried + ones) / divisors), axis=0)[-keep:], 0)
         ranks = np.take_along_axis(ranks, kept, 0)
-        on_route &= route.agrees_with(phase, ranks)
-    return path, log_boosts, on_route
+        in_mode &= mode.agrees_with(phase, ranks)
+    return path, log_boosts, in_mode
 
 
 def log_ratio(

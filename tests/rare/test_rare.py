@@ -115,12 +115,12 @@ def test_an_attack_that_reads_history_is_refused_and_one_that_does_not_is_measur
     assert_exact(found, exact.two_arm_pss_failure([0.6, 0.4], 100, 4))
 
 
-def test_a_sampler_that_misses_a_route_is_doubted(monkeypatch):
+def test_a_sampler_that_misses_a_mode_is_doubted(monkeypatch):
     play = sampler.play
 
-    def blind_to_phase_1(rng, setting, route, *rest):
-        batch = play(rng, setting, route, *rest)
-        return jax.tree.map(lambda x: x[..., :0], batch) if route.phases == 1 else batch
+    def blind_to_phase_1(rng, setting, mode, *rest):
+        batch = play(rng, setting, mode, *rest)
+        return jax.tree.map(lambda x: x[..., :0], batch) if mode.phases == 1 else batch
 
     monkeypatch.setattr(sampler, "play", blind_to_phase_1)
     found = rare([0.6, 0.4, 0.4], jb.SH(), 6_000, jb.Zeros(), budget=160)

@@ -1,6 +1,6 @@
-"""The ways to fail. A route gives the phase in which each good arm is dropped.
+"""The ways to fail. A failure mode gives the phase in which each good arm is dropped.
 
-Routes exclude each other and between them cover every failure, so their probabilities add.
+The modes exclude each other and between them cover every failure, so their probabilities add.
 """
 
 import math
@@ -21,8 +21,8 @@ _MOST_SAMPLED = 32
 
 
 @dataclass(frozen=True)
-class Route:
-    """`dropped_in[rank]` is a phase. On the route, the good arms hold the first slots."""
+class FailureMode:
+    """`dropped_in[rank]` is a phase. In such trials the good arms hold the first slots."""
 
     dropped_in: tuple[int, ...]
 
@@ -65,30 +65,28 @@ def check_listable(good: int, phases: int) -> None:
         )
 
 
-def likely_routes(host_game: HostGame, good: int) -> tuple[list[Route], float]:
-    """The routes to sample, and a rough share of the probability that the others hold."""
+def likely_modes(host_game: HostGame, good: int) -> tuple[list[FailureMode], float]:
+    """The modes to sample, and a rough share of the probability that the others hold."""
     sizes, phases = host_game.sizes, len(host_game.sizes) - 1
 
-    def is_possible(route: tuple[int, ...]) -> bool:
-        alive = np.array([sum(end >= phase for end in route) for phase in range(phases + 1)])
+    def is_possible(mode: tuple[int, ...]) -> bool:
+        alive = np.array([sum(end >= phase for end in mode) for phase in range(phases + 1)])
         return bool((np.diff(np.array(sizes) - alive) <= 0).all() and (alive < sizes).all())
 
-    routes = list(filter(is_possible, product(range(phases), repeat=good)))
-    if len(routes) <= _MOST_SAMPLED * (2 if good == 1 else 1):
-        return [Route(route) for route in routes], 0.0
+    modes = list(filter(is_possible, product(range(phases), repeat=good)))
+    if len(modes) <= _MOST_SAMPLED * (2 if good == 1 else 1):
+        return [FailureMode(mode) for mode in modes], 0.0
     # The attack's effect lies between none and the whole budget in every phase.
-    guesses = np.array(
-        [_log_guesses(host_game, routes, budget) for budget in (0, host_game.budget)]
-    )
+    guesses = np.array([_log_guesses(host_game, modes, budget) for budget in (0, host_game.budget)])
     guesses -= logsumexp(guesses, 1, keepdims=True)
     order = np.argsort(-guesses.max(0), kind="stable")
     omitted = float(np.exp(guesses[:, order[_MOST_SAMPLED:]]).sum(1).max())
-    return [Route(routes[index]) for index in order[:_MOST_SAMPLED]], omitted
+    return [FailureMode(modes[index]) for index in order[:_MOST_SAMPLED]], omitted
 
 
-def _log_guesses(host_game: HostGame, routes: list[tuple[int, ...]], budget: int) -> list[float]:
+def _log_guesses(host_game: HostGame, modes: list[tuple[int, ...]], budget: int) -> list[float]:
     """Large-deviation guesses, with the best of the other arms as the rivals."""
-    good = len(routes[0])
+    good = len(modes[0])
 
     @cache
     def cost(phase: int, victims: tuple[int, ...], others: tuple[int, ...]) -> float:
@@ -114,7 +112,7 @@ def _log_guesses(host_game: HostGame, routes: list[tuple[int, ...]], budget: int
         )
         return float(total.min() * pulls)
 
-    def ranks(route: tuple[int, ...], phase: int) -> list[tuple[int, ...]]:
-        return [tuple(np.flatnonzero(test(route, phase))) for test in (np.equal, np.greater)]
+    def ranks(mode: tuple[int, ...], phase: int) -> list[tuple[int, ...]]:
+        return [tuple(np.flatnonzero(test(mode, phase))) for test in (np.equal, np.greater)]
 
-    return [-sum(cost(phase, *ranks(route, phase)) for phase in set(route)) for route in routes]
+    return [-sum(cost(phase, *ranks(mode, phase)) for phase in set(mode)) for mode in modes]
