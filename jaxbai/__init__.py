@@ -15,7 +15,7 @@ Find the attack that hurts the learner most, and prove that none is worse:
     >>> print(jb.certify(bandit, learner, **game))
     failure at most 0.1566, which an adversary attains
 
-Where to look next, with `help(jaxbai.NAME)`:
+Where to look next, with `help(jaxbai.NAME)`::
 
     Bandits      Bernoulli, three_level, Ratings, Beta, Gaussian, Custom, Prior, load_bandit
     Learners     Funnel, Phased, PSS, SH, SR, UP, CR, P1, UCBE, UGapEb, Thompson, TopTwo,
@@ -32,7 +32,7 @@ Where to look next, with `help(jaxbai.NAME)`:
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The names in `__init__.pyi` load on first use, so that `jaxbai --help` needn't import JAX.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

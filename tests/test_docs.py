@@ -1,8 +1,10 @@
-"""Every Python example in the docs runs, a page at a time."""
+"""The manual's examples run and print what it shows, and its links lead somewhere."""
 
 import re
 import subprocess
 import sys
+from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from support import ROOT
@@ -10,29 +12,77 @@ from support import ROOT
 import jaxbai as jb
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-SHELL = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
+EXAMPLE, SHELL = (
+    re.compile(rf"^```{language}\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+    for language in ("python", "sh")
+)
+DECIMAL = re.compile(r"[-+]?\d+\.\d+")
 
 
 def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
+def in_a_shell(script, folder):
+    commands = f'python() {{ "{sys.executable}" "$@"; }}; jaxbai() {{ python -m jaxbai "$@"; }}'
+    return subprocess.check_output(["bash", "-ec", f"{commands}\n{script}"], cwd=folder, text=True)
+
+
+def assert_shows(shown, printed):
+    """Rates may be two points apart, since another processor may give other draws."""
+    assert DECIMAL.sub("#", printed) == DECIMAL.sub("#", shown)
+    rates = [[float(each) for each in DECIMAL.findall(text)] for text in (shown, printed)]
+    assert rates[0] == pytest.approx(rates[1], abs=0.02)
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if EXAMPLE.search(text_of(p))], ids=lambda p: p.name
 )
-@pytest.mark.thorough
-def test_examples(page, tmp_path, monkeypatch):
+def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(
-        compile("\n".join(EXAMPLE.findall(text_of(page))), page.name, "exec"), {"__name__": "docs"}
-    )
+    monkeypatch.setattr("jax.config.update", lambda *_: None)  # The tests keep their own cache.
+    names = {"__name__": "docs"}
+    for code, shown in EXAMPLE.findall(text_of(page)):
+        exec(compile(code, page.name, "exec"), names)
+        printed = capsys.readouterr().out
+        if shown:
+            assert_shows(shown, printed)
+    assert all((ROOT / "docs/figures" / each.name).exists() for each in tmp_path.glob("*.png"))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
-    for link in re.findall(r"\]\((?!http|#)([^)#]+)", text_of(page)):
-        assert (page.parent / link).exists(), link
+def test_the_readme_s_verdict(tmp_path):
+    [(script, shown)] = [each for each in SHELL.findall(text_of(ROOT / "README.md")) if each[1]]
+    assert in_a_shell(script, tmp_path).startswith(shown)
+
+
+@pytest.mark.thorough
+def test_a_process_pool(tmp_path):
+    [(script, _)] = SHELL.findall(text_of(ROOT / "docs/python.md"))
+    assert_shows("[0.81, 0.998]\n", in_a_shell(script, tmp_path))
+
+
+@pytest.mark.thorough
+def test_the_api_reference_has_every_public_name_and_no_link_is_broken(tmp_path):
+    pytest.importorskip("myst_parser")
+    build = [sys.executable, "-m", "sphinx", "-W", "-q", "-c", "docs", ".", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    pages = {path: text_of(path) for path in tmp_path.rglob("*.html")}
+    anchors = {path: {"", *re.findall(r' id="([^"]*)"', html)} for path, html in pages.items()}
+    for module in (jb, jb.theory, jb.plots):
+        names = {f"{module.__name__}.{x}" for x in module.__all__ if x not in ("plots", "theory")}
+        assert names <= anchors[tmp_path / "docs/api.html"]
+    for path, html in pages.items():
+        for name, anchor in re.findall(r' (?:href|src)="(?!http)([^"#?]*)[^"#]*#?([^"]*)"', html):
+            target = (path.parent / unquote(name)).resolve() if name else path
+            assert target.exists() and unquote(anchor) in anchors.get(target, {""}), (path, name)
+
+
+def test_every_file_that_the_manual_names_exists():
+    roots = Path(jb.__file__).parent, ROOT / "tests", ROOT / "experiments"
+    files = [path.as_posix() for root in roots for path in root.rglob("*.*")]
+    for name in set(re.findall(r"`([\w/]+\.(?:py|toml))`", " ".join(map(text_of, PAGES)))):
+        assert name == "spec.toml" or any(each.endswith(f"/{name}") for each in files), name
 
 
 def test_the_manual_covers_every_public_name():
@@ -44,8 +94,7 @@ def test_the_manual_covers_every_public_name():
 @pytest.mark.thorough
 def test_the_commands_of_the_worked_example(tmp_path):
     page = text_of(ROOT / "docs" / "ads.md")
-    script = "\n".join([f'jaxbai() {{ "{sys.executable}" -m jaxbai "$@"; }}', *SHELL.findall(page)])
-    printed = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, text=True)
+    printed = in_a_shell("\n".join(script for script, _ in SHELL.findall(page)), tmp_path)
     row = re.compile(r"^(\S+) +([\d,]+) +([\d,]+)$", re.MULTILINE)
     shown, found = (
         {name: [int(x.replace(",", "")) for x in pulls] for name, *pulls in row.findall(text)}

@@ -8,10 +8,12 @@ from typing import Any
 from jaxbai.errors import InputError
 from jaxbai.inputs import typed
 
+BUDGET = "the most that the adversary may spend, where flipping a reward costs 1"
 LEARNERS = (
-    "pss, pss:u=3, funnel, phased:keep=8+2,shares=1+1+2, sh, up, sr, ucbe, ugapeb, cr, p1, "
-    "thompson, thompson:batches=6, toptwo, race:tolerate=100, toptwo/stopping "
-    "or my_module.MyLearner"
+    "pss (probabilistic sequential shrinking), funnel, sh (sequential halving), sr (successive "
+    "rejects), up (uniform pulls), ucbe, ugapeb, cr (continuous rejects), p1, thompson, toptwo, "
+    "race or phased; with options as in pss:u=3, thompson:batches=6, race:tolerate=100, "
+    "phased:keep=8+2,shares=1+1+2 or toptwo/stopping; or your own, as my_module.MyLearner"
 )
 
 
@@ -19,11 +21,12 @@ def add_attack(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--attack",
         metavar="A",
-        help="none (default), coupling, zeros, ones, drag, promote:target=2, inflate:target=2, "
-        "contamination, FILE.json or my_module.MyAdversary",
+        help="none (default), coupling (the paper's), zeros, ones, drag, promote:target=2, "
+        "inflate:target=2 (click fraud) or contamination; a FILE.json that `jaxbai attack` saved; "
+        "or your own, as my_module.MyAdversary",
     )
     spending = budget_or_clicks(parser, required=False)
-    add_number(spending, "--budget", "C", "the corruption budget (default: 0)", default=0)
+    add_number(spending, "--budget", "C", f"{BUDGET} (default: 0)", default=0)
 
 
 def add_number(parser: Any, flag: str, symbol: str, summary: str, **options: Any) -> None:
@@ -62,7 +65,11 @@ def add_bandit(parser: ArgumentParser, several: bool = False) -> None:
     source = partial(sources.add_argument, action=_Source if several else Parsed)
     listed = partial(source, const=typed.numbers)
     listed("--means", metavar="W,W,...", help="the arms' means, such as 0.5,0.4,0.2")
-    listed("--three-level", metavar="L,BEST,REST", help="the paper's instance, such as 32,0.4,0.2")
+    listed(
+        "--three-level",
+        metavar="L,BEST,REST",
+        help="the paper's instance, as 32,0.4,0.2; the runner-up is a third of the way to REST",
+    )
     listed(
         "--beta-prior",
         metavar="L,A,B",
@@ -80,13 +87,13 @@ def add_bandit(parser: ArgumentParser, several: bool = False) -> None:
         "--shrink",
         action="store_true",
         default=None,
-        help="pull rates from few views toward the others",
+        help="shrink rates that rest on few pulls toward the common mean",
     )
     group.add_argument(
         "--posterior",
         action="store_true",
         default=None,
-        help="each trial draws its rates from what the table leaves possible",
+        help="each trial draws its rates from their posterior, given the table",
     )
     group.add_argument(
         "--sd",
@@ -99,11 +106,13 @@ def add_bandit(parser: ArgumentParser, several: bool = False) -> None:
 
 
 def add_columns(group: Any) -> None:
-    group.add_argument("--mean", metavar="COL", help="its column of means")
-    group.add_argument("--successes", metavar="COL[,COL]", help="or its columns of successes")
+    group.add_argument("--mean", metavar="COL", help="the table's column of means")
+    group.add_argument(
+        "--successes", metavar="COL[,COL]", help="or its columns of successes, such as clicks"
+    )
     group.add_argument("--ratings", metavar="COL=R,...", help="or its counts of each reward R")
-    group.add_argument("--total", metavar="COL", help="its column of totals")
-    group.add_argument("--label", metavar="COL", help="its column of names")
+    group.add_argument("--total", metavar="COL", help="its column of pulls, such as impressions")
+    group.add_argument("--label", metavar="COL", help="its column of the arms' names")
     group.add_argument("--group", metavar="COL", help="pool the rows that agree in this column")
     group.add_argument(
         "--wide",
@@ -136,7 +145,7 @@ def add_confidence(parser: ArgumentParser, default: float | None = None) -> None
 
 
 def add_horizon(parser: ArgumentParser) -> None:
-    add_number(parser, "--horizon", "T", "the number of steps, such as 2000 or 1e6", required=True)
+    add_number(parser, "--horizon", "T", "the number of pulls, such as 2000 or 1e6", required=True)
 
 
 def add_rules(parser: ArgumentParser) -> None:
@@ -153,13 +162,18 @@ def add_rules(parser: ArgumentParser) -> None:
         "--cost",
         default="max",
         type=str.lower,
-        help="a step costs the max (default) or the sum of its corruptions",
+        help="a step costs the max (default) or the sum of the arms' corruptions",
     )
     parser.add_argument(
-        "--engine", default="auto", type=str.lower, help="auto (default), counts or steps"
+        "--engine",
+        default="auto",
+        type=str.lower,
+        help="auto (default), steps (pull by pull) or counts (a phase's totals at once)",
     )
     parser.add_argument(
-        "--sees-pull", action="store_true", help="the adversary sees each pull before it pays"
+        "--sees-pull",
+        action="store_true",
+        help="the adversary sees which arm is pulled before it corrupts, and not just the chances",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 

@@ -1,12 +1,13 @@
 """Every command's arguments."""
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxbai import __version__
 from jaxbai.cli.flags import (
+    BUDGET,
     LEARNERS,
     Parsed,
     add_attack,
@@ -25,6 +26,24 @@ from jaxbai.errors import InputError
 from jaxbai.inputs import typed
 
 _AXES = "horizon, time, budget, cps, u, arms, learner, attack or bandit"
+_ARMS = "--means 0.6,0.5,0.4,0.3"
+_GAME = f"{_ARMS} --learner sh --horizon 2000"
+_ADS = "--data ads.csv --label Ad --successes Clicks --total Impressions --fake-clicks 100"
+EXAMPLES = {
+    "run": f"{_GAME} --attack coupling --budget 30",
+    "compare": f"{_GAME} --other-learner funnel --attack coupling --budget 30",
+    "attack": f"{_GAME} --budget 30 --out worst.json",
+    "threshold": _GAME,
+    "design": f"{_ARMS} --horizon 2000 --budget 30",
+    "certify": f"{_GAME} --budget 10",
+    "plan": _ADS,
+    "sweep": "spec.toml --out results",
+    "plot": "results --x budget",
+    "table": "results --show failure",
+    "verdict": _ADS,
+    "live": "start test.json --arms red,green,blue --learner race --horizon 1e6",
+    "reproduce": "--out reproduction",
+}
 
 
 def parse(argv: Sequence[str] | None) -> Namespace:
@@ -39,30 +58,31 @@ def parse(argv: Sequence[str] | None) -> Namespace:
 
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
-        prog="jaxbai", description="Best-arm identification when an adversary corrupts the rewards."
+        prog="jaxbai",
+        description="Best-arm identification when an adversary corrupts the rewards.",
+        epilog="`jaxbai COMMAND --help` gives a command's flags, and an example.",
     )
     parser.add_argument("--version", action="version", version=f"jaxbai {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> ArgumentParser:
-        # An abbreviation that works today would break when a later flag shares its prefix.
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-
-    reproduce = command("reproduce", "Write the paper's tables and figures, and a report.")
-    reproduce.add_argument(
-        "--out",
-        type=Path,
-        default=Path("reproduction"),
-        metavar="DIR",
-        help="the folder to write (default: %(default)s)",
-    )
-    add_sampling(reproduce, "trials for each point")
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary}\n\nexample:\n  jaxbai {name} {EXAMPLES[name]}",
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # An abbreviation would break when a later flag shares its prefix.
+        )
 
     run = command("run", "Estimate a learner's success rate under an attack.")
     add_game(run)
     add_attack(run)
     run.add_argument("--record", action="store_true", help="show the phase that lost the best arm")
-    run.add_argument("--rare", action="store_true", help="also measure failure, however rare")
+    run.add_argument(
+        "--rare",
+        action="store_true",
+        help="also measure failure by importance sampling, however rare",
+    )
     run.add_argument(
         "--checkpoints",
         action=Parsed,
@@ -75,25 +95,30 @@ def build_parser() -> ArgumentParser:
     compare = command("compare", "Compare two learners, or two attacks, on the same trials.")
     add_game(compare)
     add_attack(compare)
-    compare.add_argument("--other-learner", metavar="L", help="the second side's learner")
-    compare.add_argument("--other-attack", metavar="A", help="the second side's attack")
+    compare.add_argument(
+        "--other-learner", metavar="L", help="the learner to compare --learner with"
+    )
+    compare.add_argument("--other-attack", metavar="A", help="the attack to compare --attack with")
     add_sampling(compare, "pairs of trials")
 
     attack = command("attack", "Search for the attack that hurts a learner most.")
     add_game(attack)
-    add_number(budget_or_clicks(attack), "--budget", "C", "the corruption budget")
+    add_number(budget_or_clicks(attack), "--budget", "C", BUDGET)
     attack.add_argument(
         "--objective",
         type=str.lower,
-        help="failure (default), gap, target, wrong_stop or late_stop",
+        help="what the attack raises: failure (default), gap (simple regret), target (the chance "
+        "that --target is named) or, for a learner that stops, wrong_stop or late_stop",
     )
     add_number(attack, "--target", "ARM", "make this arm win; arms count from 0")
 
-    threshold = command("threshold", "Find the least budget at which a searched attack succeeds.")
+    threshold = command(
+        "threshold", "Find the least budget that brings a learner's success down to a level."
+    )
     add_game(threshold)
-    add_number(threshold, "--level", "P", "the success rate to reach (default: 0.5)", default=0.5)
+    add_number(threshold, "--level", "P", "that success rate (default: 0.5)", default=0.5)
 
-    design = command("design", "Find the phased learner that does best under its own worst attack.")
+    design = command("design", "Find the elimination schedule that best survives its worst attack.")
     add_bandit(design, several=True)
     add_horizon(design)
     add_rules(design)
@@ -102,28 +127,30 @@ def build_parser() -> ArgumentParser:
         action=Parsed,
         const=typed.numbers_or_range,
         metavar="C",
-        help="the corruption budget; or several, as 0,10,20 or LOW:HIGH, for the mean over them",
+        help=f"{BUDGET}; or several, as 0,10,20 or LOW:HIGH, for the mean over them",
     )
 
     certify = command("certify", "Prove a bound on failure that holds against every adversary.")
     add_game(certify)
     spending = budget_or_clicks(certify, required=False)
-    add_number(spending, "--budget", "C", "the corruption budget (default: 0)", default=0)
+    add_number(spending, "--budget", "C", f"{BUDGET} (default: 0)", default=0)
 
     plan = command("plan", "Find how many pulls give a level of success against a budget.")
     add_bandit(plan)
     plan.add_argument("--learner", metavar="L", help=f"{LEARNERS} (default: rank several)")
     add_rules(plan)
     spending = budget_or_clicks(plan, required=False)
-    add_number(spending, "--budget", "C", "the corruption budget (default: 0)", default=0)
-    add_number(spending, "--cps", "R", "or a budget of this much for each step")
-    add_number(plan, "--success", "P", "the level to reach (default: 0.95)", default=0.95)
+    add_number(spending, "--budget", "C", f"{BUDGET} (default: 0)", default=0)
+    add_number(spending, "--cps", "R", "or the corruption per step, C/T")
+    add_number(plan, "--success", "P", "the success rate to reach (default: 0.95)", default=0.95)
     add_sampling(plan, "trials for each horizon", default=None)
 
     for each in (attack, threshold, design, certify, plan):
         _add_only(each)
         each.add_argument(
-            "--flips-only", action="store_true", help="no part of a reward can be shaved or added"
+            "--flips-only",
+            action="store_true",
+            help="the adversary may only turn 0 into 1 or 1 into 0",
         )
     for search in (attack, threshold, design, plan):
         search.add_argument(
@@ -139,7 +166,7 @@ def build_parser() -> ArgumentParser:
         add_sampling(search, "fresh trials for the result", default=None)
     _add_sweep(command("sweep", "Run a grid from a TOML spec. The same command resumes it."))
 
-    _add_plot(command("plot", "Draw a sweep's curves and heat maps, and set its table."))
+    _add_plot(command("plot", "Draw a sweep's curves and heat maps, and write its LaTeX table."))
     table = command("table", "Print a sweep's results as a LaTeX table.")
     _add_results(table)
     table.add_argument(
@@ -153,6 +180,16 @@ def build_parser() -> ArgumentParser:
     )
     _add_verdict(command("verdict", "Say how sure a real test is, from its pulls and totals."))
     _add_live(command("live", "Run a real experiment from a state file and CSV files."))
+
+    reproduce = command("reproduce", "Write the paper's tables and figures, and a report.")
+    reproduce.add_argument(
+        "--out",
+        type=Path,
+        default=Path("reproduction"),
+        metavar="DIR",
+        help="the folder to write (default: %(default)s)",
+    )
+    add_sampling(reproduce, "trials for each point")
     return parser
 
 
@@ -170,7 +207,7 @@ def _add_results(parser: ArgumentParser) -> None:
 
 def _add_plot(plot: ArgumentParser) -> None:
     _add_results(plot)
-    plot.add_argument("--x", type=str.lower, help=_AXES)
+    plot.add_argument("--x", type=str.lower, help=f"the horizontal axis: {_AXES}")
     plot.add_argument("--y", type=str.lower, help="a second axis, for a heat map")
     plot.add_argument(
         "--show",
@@ -226,7 +263,10 @@ def _add_verdict(verdict: ArgumentParser) -> None:
 
 def _add_only(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--only", type=str.lower, metavar="WAY", help="up: only add 1s; down: only remove them"
+        "--only",
+        type=str.lower,
+        metavar="WAY",
+        help="up: the adversary may only raise rewards; down: only lower them",
     )
 
 
@@ -254,7 +294,7 @@ def _add_live(live: ArgumentParser) -> None:
     add_horizon(start)
     add_number(start, "--seed", "S", "the random seed (default: a secret one)")
 
-    batch = step("next", "Write the next batch of pulls.")
+    batch = step("next", "Write a CSV file of the arms to pull next.")
     add_number(
         batch,
         "--pulls",
@@ -263,7 +303,7 @@ def _add_live(live: ArgumentParser) -> None:
     )
     batch.add_argument("--out", type=Path, required=True, metavar="FILE.csv", help="a new file")
 
-    report = step("report", "Take in results.")
+    report = step("report", "Read the rewards of pulls that were made.")
     report.add_argument(
         "file",
         type=Path,
@@ -276,8 +316,12 @@ def _add_live(live: ArgumentParser) -> None:
     report.add_argument("--total", metavar="COL", help="its column of pulls, such as impressions")
     add_reading(report)
     reading = report.add_mutually_exclusive_group()
-    reading.add_argument("--again", action="store_true", help="they are new, however they look")
-    reading.add_argument("--running", action="store_true", help="they count from the very start")
+    reading.add_argument(
+        "--again", action="store_true", help="take the results as new, although they look repeated"
+    )
+    reading.add_argument(
+        "--running", action="store_true", help="the figures are totals since the experiment began"
+    )
     withdraw = step("withdraw", "Take an arm out of the experiment for good.")
     withdraw.add_argument("arm", metavar="ARM", help="its name")
     status = step("status", "Show the verdict and the standings.")
@@ -286,15 +330,20 @@ def _add_live(live: ArgumentParser) -> None:
         add_number(judging, "--fake-clicks", "N", "the fake clicks that the verdict must allow for")
         add_confidence(judging)
     for later in (batch, report, withdraw, status):
-        later.add_argument("--learner", metavar="L", help="its learner, if the state doesn't say")
+        later.add_argument(
+            "--learner", metavar="L", help="the learner, if it is your own or was started in Python"
+        )
 
 
 def _add_sweep(sweep: ArgumentParser) -> None:
-    sweep.add_argument("spec", type=Path, metavar="SPEC.toml")
+    sweep.add_argument("spec", type=Path, metavar="SPEC.toml", help="the grid of games to play")
     sweep.add_argument("--out", type=Path, metavar="DIR", help="the folder for the results")
     sweep.add_argument("--dry-run", action="store_true", help="list the cells and compilations")
     sweep.add_argument(
-        "--progress", action="store_true", default=None, help="show progress in a log too"
+        "--progress",
+        action="store_true",
+        default=None,
+        help="show progress even when not on a terminal",
     )
     add_number(sweep, "--chunk-trials", "N", "the most trials that a device takes at once")
     hosts = sweep.add_argument_group("several hosts")

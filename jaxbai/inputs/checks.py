@@ -68,7 +68,7 @@ def under_jit() -> bool:
 
 def refuse_tracing(name: str, arguments: Any, instead: str) -> None:
     if is_traced(arguments) or under_jit():
-        raise InputError(f"{name} runs on the host; under jit, vmap or grad, use {instead}.")
+        raise InputError(f"{name} can't be traced; under jit, vmap or grad, use {instead}.")
 
 
 def _refuse_masked(name: str, values: Any) -> None:

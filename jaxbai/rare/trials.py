@@ -61,7 +61,7 @@ class Proposal(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """The trials that fail in this mode. `credit` is the chance that each proposal made each one."""
+    """The trials that fail in one mode. `credit` is the chance that each proposal made each."""
 
     log_weights: PerTrial
     credit: Float[np.ndarray, "proposals trials"]

@@ -71,7 +71,7 @@ def attack_value(
         key: a JAX key. Use a new one at each step of training.
         bandit: the arms.
         learner: any learner.
-        adversary: any attack. The relaxation needs a `Mixing`.
+        adversary: any attack. estimator='relaxed' needs a `Mixing`.
         horizon, budget, epsilon, engine, cost, sees_pull: the game, as for `estimate`.
         objective: "failure" is P[gap > epsilon], "gap" is the mean gap, and "target" is the
             probability that arm `target` is named.
@@ -102,7 +102,7 @@ def attack_value(
     relaxed = estimator == "relaxed"
     inner: Any = adversary.attack if isinstance(adversary, DecideTies) else adversary
     if relaxed and not isinstance(adversary, Mixing):
-        raise InputError(f"The relaxation needs a Mixing, not {adversary!r:.80}; use 'score'.")
+        raise InputError(f"estimator='relaxed' needs a Mixing, not {adversary!r:.80}; use 'score'.")
     horizon = _held_fixed(horizon, "the horizon, which is a whole number; hold it fixed.")
     if not relaxed:
         budget = _held_fixed(budget, f"the budget {_USE_RELAXED}")
@@ -122,7 +122,7 @@ def attack_value(
         game.engine != "counts" or not game.is_phased or inner.reads_history(game.arms)
     ):
         raise InputError(
-            "The relaxation needs a phased learner on the counts engine, and an attack that "
+            "estimator='relaxed' needs a phased learner on the counts engine, and an attack that "
             "ignores the running totals and the budget left; use estimator='score'."
         )
     if relaxed and inner.tiers is not None and len(inner.tiers):

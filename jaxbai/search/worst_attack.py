@@ -62,7 +62,7 @@ class FoundAttack(Found):
         """The best plain `Mixing` attack, as `estimate_rare` needs, from a search of its own."""
         searcher = self._searcher
         if not searcher.game.bandit.bounded:
-            raise InputError("A Mixing attack flips 0s and 1s; on Gaussian arms, use `adversary`.")
+            raise InputError("Gaussian arms have no table of flips; use the result's `adversary`.")
         tables = replace(searcher, aim=searcher.aim._replace(tables_only=True), curves={})
         return tables.best_attacks(Task())[0].attack
 

@@ -9,7 +9,7 @@ from support import KEY
 
 import jaxbai as jb
 from jaxbai.catalogue import names
-from jaxbai.cli import flags
+from jaxbai.cli import flags, parser
 
 PAPER = (
     "run --three-level 32,0.4,0.2 --learner PSS:u=2 --attack coupling --horizon 2e3 --budget 12.5"
@@ -81,3 +81,8 @@ def test_a_terminal_that_lacks_a_letter_and_a_user_with_no_home(tmp_path):
 
 def test_the_help_names_every_learner():
     assert set(names.LEARNERS) <= set(re.findall(r"\w+", flags.LEARNERS))
+
+
+@pytest.mark.parametrize(("name", "example"), parser.EXAMPLES.items())
+def test_the_example_in_a_command_s_help_is_a_valid_line(name, example):
+    assert parser.parse([name, *example.split()]).command == name

@@ -138,5 +138,5 @@ def test_the_tools_that_run_on_the_host():
     ],
 )
 def test_a_host_function_under_jit_says_what_to_use(call):
-    with pytest.raises(jb.InputError, match="runs on the host"):
+    with pytest.raises(jb.InputError, match="can't be traced"):
         jax.jit(call)()

@@ -133,7 +133,7 @@ def test_what_it_cannot_cover_gets_a_reason(command, arguments, message):
 
 
 def test_it_refuses_traced_input():
-    with pytest.raises(jb.InputError, match="runs on the host"):
+    with pytest.raises(jb.InputError, match="can't be traced"):
         jax.jit(lambda budget: jb.certify(PAPER, jb.PSS(), horizon=2_000, budget=budget))(1.0)
 
 
