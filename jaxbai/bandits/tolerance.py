@@ -34,10 +34,10 @@ def good_arms(means: Any, epsilon: Any) -> Any:
     return is_within(means.max(), means, epsilon)
 
 
-def epsilon_as_gap(epsilon: Epsilon, best_mean: Any, most: float = 1) -> Any:
+def epsilon_as_gap(epsilon: Epsilon, best_mean: Any, bounded: bool = True) -> Any:
     """It is traced if it is a share of a traced mean, and otherwise a float."""
     if not isinstance(epsilon, str):
-        return float(checks.between("epsilon", epsilon, 0, most))
+        return float(checks.between("epsilon", epsilon, 0, 1 if bounded else MAX_MEAN))
     if not epsilon.rstrip().endswith("%"):
         raise InputError(
             f"epsilon is {epsilon!r:.80}; give a number such as 0.01, or a share of the best mean "
@@ -59,7 +59,7 @@ def checked_epsilon(epsilon: Epsilon, arms: Arms, is_typical: bool = False) -> f
         return epsilon
     bandit = typical_of(arms)
     best, known = np.asarray(bandit.means).max(), np.asarray(bandit.centred_means)
-    gap = epsilon_as_gap(epsilon, abs(best), 1 if bandit.bounded else MAX_MEAN)
+    gap = epsilon_as_gap(epsilon, abs(best), bandit.bounded)
     if is_typical or isinstance(arms, Prior):
         if isinstance(epsilon, str):
             gap = ShareOfBest(gap)

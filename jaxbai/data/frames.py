@@ -1,5 +1,6 @@
 """Files that pandas reads: Excel, Parquet and JSON Lines."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,8 @@ def read_frames(path: Path, encoding: str | None) -> Any:
             return pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False)
         if suffix == ".parquet":
             return pd.read_parquet(path)
-        as_written: Any = {"dtype": False, "convert_dates": False, "precise_float": True}
-        return pd.read_json(path, lines=True, encoding=encoding or "utf-8-sig", **as_written)
+        with path.open(encoding=encoding or "utf-8-sig") as lines:
+            return pd.DataFrame([json.loads(line) for line in lines if line.strip()])
     except InputError:
         raise
     except ImportError:

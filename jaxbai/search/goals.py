@@ -10,7 +10,6 @@ from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, epsilon_as_gap, good_arms
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
-from jaxbai.inputs.limits import MAX_MEAN
 
 OBJECTIVES = ("failure", "gap", "target")
 ABOUT_STOPS = ("wrong_stop", "late_stop")  # Only a search takes these.
@@ -27,8 +26,8 @@ def payoff_by_arm(
             "objective 'target', and only then."
         )
     xp: Any = jnp if checks.is_traced((bandit, target)) else np
-    means, most = xp.asarray(bandit.centred_means), 1 if bandit.bounded else MAX_MEAN
-    epsilon = epsilon_as_gap(epsilon, abs(xp.asarray(bandit.means).max()), most)
+    means = xp.asarray(bandit.centred_means)
+    epsilon = epsilon_as_gap(epsilon, abs(xp.asarray(bandit.means).max()), bandit.bounded)
     if objective == "target":
         if not checks.is_traced(target):
             target = checks.whole("target", target, 0, len(means) - 1)

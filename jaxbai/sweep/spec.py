@@ -24,7 +24,6 @@ from jaxbai.inputs.limits import (
     MAX_CELLS,
     MAX_FILE_BYTES,
     MAX_HORIZON,
-    MAX_MEAN,
     MAX_SEED,
     MAX_TRIALS,
 )
@@ -104,7 +103,7 @@ def _checked(given: Mapping[str, Any], text: str | None, folder: Path) -> Spec:
     width = given.get("width")
     trials = given.get("trials", 100_000 if width is None else MAX_TRIALS)
     rules = {key: given.get(key, usual) for key, usual in _RULES.items()}
-    gap = epsilon_as_gap(rules["epsilon"], 1, MAX_MEAN)
+    gap = epsilon_as_gap(rules["epsilon"], 1, bounded=False)
     rules["epsilon"] = f"{100 * gap:.12g}%" if isinstance(rules["epsilon"], str) else gap
     rules |= {key: str(rules[key]).lower() for key in ("cost", "engine")}
     spec = Spec(
