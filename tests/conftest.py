@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -5,6 +6,7 @@ import jax
 import pytest
 from hypothesis import settings
 
+gc.set_threshold(100_000)  # Tracing makes many objects, and hardly any garbage.
 os.environ["MPLBACKEND"] = "agg"
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share one GPU
 jax.config.update("jax_numpy_rank_promotion", "raise")

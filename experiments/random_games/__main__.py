@@ -5,7 +5,15 @@ from collections import Counter
 
 import jax
 
-from random_games import guarantee, known_answers, objectives, rare, schedules, worst_attack
+from random_games import (
+    guarantee,
+    hard_games,
+    known_answers,
+    objectives,
+    rare,
+    schedules,
+    worst_attack,
+)
 
 # Each study's check, and its number of games.
 STUDIES = {
@@ -21,6 +29,7 @@ STUDIES = {
     "search-exact": (worst_attack.against_induction, 6),
     "search-gaussian": (worst_attack.against_tuned_bursts, 8),
     "search-objectives": (objectives.against_tables, 52),
+    "search-hard": (hard_games.reaches_known_value, len(hard_games.GAMES)),
     "search-paper": (known_answers.best_known_attack, 15),
     "threshold-paper": (known_answers.critical_budget, 15),
     "design-paper": (known_answers.design, 6),

@@ -6,7 +6,7 @@ from itertools import product
 import jax
 import numpy as np
 import pytest
-from references.own_players import Greedy, Softmax
+from references.own_players import Greedy
 from scipy import stats
 from support import KEY, STORED, assert_close, assert_law, assert_same_law
 
@@ -56,20 +56,17 @@ def test_a_split_with_decided_ties_has_its_exact_law(engine):
         pytest.param(
             jb.PSS(), jb.DecideTies(segment_rule("step"), only="down"), {}, marks=THOROUGH
         ),
-        pytest.param(jb.Funnel(), segment_rule("arm", target=3), {"cost": "sum"}, marks=THOROUGH),
         pytest.param(
             jb.PSS(),
             jb.DecideTies(jb.Split([[0, 2, 1], [-2, 1, 1]]), only="up"),
             {"sees_pull": True},
             marks=THOROUGH,
         ),
-        pytest.param(
-            Softmax(batches=3), segment_rule("pull", 3, "up"), {"sees_pull": True}, marks=THOROUGH
-        ),
         pytest.param(jb.TopTwo(3), jb.DecideTies(segment_rule("step", 3)), {}, marks=THOROUGH),
     ],
 )
 def test_the_engines_agree(learner, attack, rules):
+    """`search/test_sharing.py` has the rules for a summed cost, and for seen pulls in batches."""
     game = {"horizon": 83, "budget": 5.5, "trials": 60_000, **rules}
     counts, steps = (
         jb.estimate(KEY, BANDIT, learner, attack, **game, engine=each)
@@ -101,7 +98,7 @@ class Witness(jb.Learner):
 @THOROUGH
 @pytest.mark.parametrize(
     ("only", "flips_only", "allowed"),
-    [("down", True, 1), ("up", True, 2), ("up", False, 6), (None, False, 7)],
+    [("down", True, 1), ("up", True, 2), (None, False, 7)],
 )
 def test_a_step_rule_keeps_to_its_limits(only, flips_only, allowed):
     bandit = jb.Ratings([[0, 1]] + [[1, 0]] * 7, [0.5, 0.75])

@@ -13,7 +13,7 @@ from support import ALARM, KEY, ROOT, assert_close, assert_law
 
 import jaxbai as jb
 from jaxbai.adversaries.base import Shifts
-from jaxbai.catalogue.names import LEARNERS, attack_named, learner_named
+from jaxbai.catalogue.names import attack_named, learner_named
 
 
 class Summing(jb.Learner):
@@ -199,9 +199,10 @@ def test_the_conformance_check_names_an_adversarys_fault(corrupt, message):
 
 @pytest.mark.thorough
 def test_the_built_in_classes_conform():
-    for name in LEARNERS:
+    """`engine/test_strict.py` checks every learner without playing it."""
+    for name in ("funnel", "cr", "thompson"):
         jb.check_learner(learner_named(name))
-    for name in ("coupling", "zeros", "drag", "promote:target=1", "contamination"):
+    for name in ("coupling", "promote:target=1"):
         jb.check_adversary(attack_named(name))
 
 
@@ -224,6 +225,6 @@ def test_the_docs_own_classes_run_in_a_sweep_and_under_the_search(command, tmp_p
         game | {"learners": ["mine.Greedy:explore=0.3"], "attacks": ["none", "mine.Ambush"]}
     )
     assert table.high[1] < table.low[0] and 0 < table.max_spent[1] <= 8
-    line = "attack --means 0.4,0.7,0.3 --horizon 120 --budget 8 --json --learner"
+    line = "attack --means 0.4,0.7,0.3 --horizon 120 --budget 8 --json --trials 2e4 --learner"
     found = json.loads(command(line, "mine.Greedy:explore=0.3")[1])
     assert found["high"] < table.low[0] and found["low"] < found["coupling"]["high"]

@@ -51,7 +51,7 @@ def test_bad_input_is_refused(command, arguments, message):
 @pytest.mark.thorough
 def test_a_design_for_two_bandits_and_two_budgets(command, tmp_path):
     bandits, game = ["--means 0.6,0.4,0.3", "--three-level 3,0.8,0.2"], "--horizon 150 --json"
-    line = f"design {' '.join(bandits)} {game} --budget 0,8 --trials 50000 --out"
+    line = f"design {' '.join(bandits)} {game} --budget 0,8 --no-adaptive --trials 50000 --out"
     status, out, _ = command(line, tmp_path / "worst.json")
     found = json.loads(out)
     assert status == 0 and len(found["cases"]) == 4
@@ -65,12 +65,11 @@ def test_a_design_for_two_bandits_and_two_budgets(command, tmp_path):
 
 @pytest.mark.thorough
 def test_where_no_trial_fails_the_design_still_withstands_more_than_pss():
-    bandit, horizon = jb.three_level(8, 0.5, 0.2), 10**7
-    design = jb.design_learner(KEY, bandit, horizon=horizon, budget=10_000, trials=10_000)
-    threshold = jb.critical_budget(KEY, bandit, design.learner, horizon=horizon)
-    print(design, threshold.budget)
-    # PSS(2) has three phases, and breaks at half the gap times the length of one.
-    assert design.estimate.success == 1 and threshold.budget > 1.5 * 0.05 * horizon / 3
+    bandit, game = jb.three_level(3, 0.5, 0.2), {"horizon": 10**7, "adaptive": False}
+    design = jb.design_learner(KEY, bandit, **game, budget=10_000, trials=10_000)
+    # PSS(2) has two phases, and breaks at half the gap times the length of one.
+    found = jb.search_attack(KEY, bandit, design.learner, **game, budget=1.25 * 0.05 * 10**7 / 2)
+    assert design.estimate.success == 1 and found.estimate.success > 0.99
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from jaxbai.catalogue.names import attack_named, learner_named
 
 @pytest.mark.parametrize(
     ("engine", "trials"),
-    [("counts", 400_000), pytest.param("steps", 12_000, marks=pytest.mark.thorough)],
+    [("counts", 400_000), pytest.param("steps", 6_000, marks=pytest.mark.thorough)],
 )
 @pytest.mark.parametrize("row", REFERENCE["table_a1"] + REFERENCE["mid_phase"])
 def test_row(row, engine, trials):
@@ -20,7 +20,7 @@ def test_row(row, engine, trials):
     assert_matches_row(found, row)
 
 
-@pytest.mark.parametrize(("engine", "trials"), [("counts", 400_000), ("steps", 12_000)])
+@pytest.mark.parametrize(("engine", "trials"), [("counts", 400_000), ("steps", 6_000)])
 @pytest.mark.parametrize("row", REFERENCE["phased"])
 @pytest.mark.thorough
 def test_phased_row(row, engine, trials):

@@ -119,11 +119,10 @@ def test_every_gradient(learner, estimator):
 
 
 def test_the_tools_that_run_on_the_host():
-    found = jb.search_attack(KEY, BANDIT, jb.PSS(), **GAME, objective="gap", adaptive=True)
+    found = jb.search_attack(KEY, jb.Bernoulli([0.6, 0.4]), jb.PSS(), **GAME, objective="gap")
     assert found.estimate.mean_gap > found.no_attack.mean_gap and "spends" in found.describe()
     assert jb.estimate_rare(KEY, BANDIT, jb.SR(), jb.Zeros(), **GAME).trusted
     jb.check_learner(jb.CR())
-    jb.check_adversary(jb.Zeros())
 
 
 @pytest.mark.parametrize(

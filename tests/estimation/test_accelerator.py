@@ -4,6 +4,7 @@
 """
 
 import numpy as np
+import optax
 import pytest
 from support import KEY, REFERENCE, assert_matches_row, assert_same_law, bandit_of
 
@@ -91,7 +92,8 @@ def test_a_search_with_its_restarts_side_by_side_reaches_the_best_known_attack()
     bandit, game = jb.Bernoulli([0.6, 0.5, 0.3, 0.3]), {"horizon": 400, "budget": 6}
     strike = jb.Mixing(np.multiply.outer([[0], [1]], [[0, 0], [1, 0]]), [1, 0, 0], [0, 1, 1])
     by_hand = jb.estimate(KEY, bandit, jb.PSS(), strike, **game)
-    found = jb.search_attack(KEY, bandit, jb.PSS(), **game, objective="gap", adaptive=False)
+    options = {"objective": "gap", "adaptive": False, "optimizer": optax.rmsprop(0.1)}
+    found = jb.search_attack(KEY, bandit, jb.PSS(), **game, **options)
     assert len(found.curves["score"]) == 2
     assert found.estimate.mean_gap > by_hand.mean_gap - 0.002
 

@@ -183,6 +183,6 @@ def test_a_threshold_is_bracketed(command):
 
 @pytest.mark.thorough
 def test_the_guaranteed_threshold_of_realised_cumulative_pss():
-    found = jb.critical_budget(KEY, PAPER, jb.PSS(realised=True, cumulative=True), horizon=10**8)
+    found = jb.critical_budget(KEY, PAPER, jb.PSS(2, True, True), horizon=10**8, adaptive=False)
     print(found.certified_budget, found.budget)
     assert 0.9 * found.budget < found.certified_budget <= found.high

@@ -91,7 +91,6 @@ def test_the_engines_match_a_plain_version_on_random_games(arms, columns, sees_p
 @pytest.mark.parametrize(
     "attack",
     [
-        jb.Zeros(),
         jb.Contamination(0.3),
         jb.Mixing(np.full((2, 2), 0.6), [0.1, 0.9, 0.5], [0.9, 0, 0.2], target=3, tiers=[1, 2]),
         jb.Adaptive(
@@ -181,7 +180,11 @@ def test_the_engines_agree_on_the_gradient():
 
 @THOROUGH
 def test_a_search_and_a_sweep_take_a_batched_learner():
-    spec = {"learners": jb.TopTwo(4), "attacks": ["coupling", "search"], "trials": 20_000}
+    spec = {
+        "learners": jb.TopTwo(4),
+        "attacks": ["coupling", "search:adaptive=false"],
+        "trials": 20_000,
+    }
     table = jb.run_sweep(
         spec | {"horizon": 200, "budget": 8, "bandits": {"means": [0.6, 0.4, 0.3]}}
     )

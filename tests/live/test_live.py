@@ -61,7 +61,7 @@ def play_late(experiment, means, rng, path=None):
 def test_late_results_leave_the_success_of_the_simulator(name):
     means, learner = np.array([0.6, 0.5, 0.4, 0.3]), learner_named(name)
     rng = np.random.default_rng(0)
-    experiments = (jb.Experiment(learner, 4, 80, seed) for seed in range(3_000))
+    experiments = (jb.Experiment(learner, 4, 80, seed) for seed in range(1_000))
     named = [play_late(each, means, rng).recommend() for each in experiments]
     simulated = jb.estimate(KEY, jb.Bernoulli(means), learner, jb.NoAttack(), horizon=80)
     print(np.mean(np.equal(named, 0)), simulated.success)

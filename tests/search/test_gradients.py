@@ -38,7 +38,7 @@ def assert_score_matches(exact, means, learner, attack, **game):
     ("learner", "engine", "columns", "target"),
     [
         (jb.PSS(), "counts", 2, 2),
-        (jb.SH(), "steps", 3, None),
+        (jb.PSS(), "steps", 3, None),
         (jb.SH(), "counts", 1, None),
     ],
 )

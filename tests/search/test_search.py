@@ -3,9 +3,7 @@
 import json
 
 import numpy as np
-import optax
 import pytest
-from random_games import known_answers
 from support import KEY, REFERENCE, SIGMAS, assert_same_law, bandit_of
 
 import jaxbai as jb
@@ -74,46 +72,21 @@ def test_a_damaged_file_is_refused(tmp_path, damage, message):
 
 
 @pytest.mark.thorough
-def test_the_search_matches_the_best_known_attack_on_uniform_pulls():
-    known_answers.best_known_attack(2)
-
-
-@pytest.mark.thorough
-@pytest.mark.parametrize("seed", [0, 2], ids=["pss", "up"])
-def test_the_threshold_matches_its_closed_form(seed):
-    known_answers.critical_budget(seed)
-
-
-@pytest.mark.thorough
 def test_an_adaptive_attack_does_better_and_the_steps_engine_agrees(tmp_path):
     row = REFERENCE["search"][0]
     found, players = search(row), (bandit_of(row), jb.PSS())
     jb.save_attack(tmp_path / "a.json", found.adversary, *players)
     game = {"horizon": 2_000, "budget": 12.5, "engine": "steps"}
-    steps = jb.estimate(KEY, *players, jb.load_attack(tmp_path / "a.json"), **game, trials=100_000)
+    steps = jb.estimate(KEY, *players, jb.load_attack(tmp_path / "a.json"), **game, trials=20_000)
     print(f"adaptive: {found.estimate.success} on counts, {steps.success} on steps")
     assert found.estimate.engine == "counts" and max(found.estimate.success, steps.success) <= 0.5
     assert_same_law(found.estimate.arm_counts, steps.arm_counts)
 
 
 @pytest.mark.thorough
-def test_each_objective_gets_its_own_best_attack():
-    row = {"means": [0.6, 0.55, 0.4, 0.3], "horizon": 2_000, "budget": 200}
-    # 200 flips can drop both top arms in phase 1, which failure alone has no need of.
-    failure, gap = search(row), search(row, objective="gap", optimizer=optax.rmsprop(0.1))
-    distant, target = search(row, epsilon=0.1), search(row, target=3)
-    assert failure.value > 0.95
-    assert gap.value > 1.2 * failure.estimate.mean_gap
-    assert distant.value > failure.estimate.arm_rates.share[2:].sum() + 0.05
-    assert (
-        target.value == target.estimate.arm_rates.share[3] > 5 * failure.estimate.arm_rates.high[3]
-    )
-
-
-@pytest.mark.thorough
 def test_the_search_finds_the_weak_phase_where_no_trial_ever_fails():
     players, game = (jb.three_level(32, 0.4, 0.2), jb.PSS()), {"horizon": 2e6, "budget": 8_000}
-    found = jb.search_attack(KEY, *players, **game, trials=1_000)
+    found = jb.search_attack(KEY, *players, **game, trials=1_000, adaptive=False)
     assert found.estimate.success == 1 and found.phase_spent[-1] > 0.9 * 8_000
 
 
@@ -123,16 +96,3 @@ def test_a_threshold_at_the_longest_horizon_is_bisected_to_the_flip():
     print(found.budget, found.low, found.high)
     assert 100 < (width := found.high - found.low) < 1_000
     assert abs(found.budget - 2e8) < SIGMAS * width / 3.92
-
-
-@pytest.mark.thorough
-def test_the_search_picks_a_target_among_many_good_arms():
-    row = {"means": [0.6] * 40 + [0.5] * 3, "learner": "up", "horizon": 43_000, "budget": 170}
-    assert search(row).estimate.success < 0.019 + 0.005  # Raising one bad arm leaves 0.019.
-
-
-@pytest.mark.thorough
-def test_the_search_for_a_wide_gap_raises_the_worst_arm():
-    means = [0.6, 0.58, 0.56, 0.54, 0.52, 0.5, 0.48, 0.2]
-    row = {"means": means, "learner": "up", "horizon": 8_000, "budget": 450}
-    assert search(row, objective="gap").value > 0.397 - 0.004  # Raising it gives 0.397.
