@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jax
 import pytest
+from support import ROOT
 
 REPORT = "import sys, jax; print(sys.prefix, jax.__file__, sep='\\n')"
 

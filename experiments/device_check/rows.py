@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_REFERENCE = json.loads((Path(__file__).parents[2] / "tests" / "reference.json").read_text())
+_REFERENCE = json.loads((Path(__file__).parents[2] / "tests/references/reference.json").read_text())
 
 Row = dict[str, Any]  # a game as in the reference, where infinite `trials` mean an exact answer
 

@@ -293,8 +293,30 @@ class Game(Internal):
             raise InputError(f"The counts engine doesn't apply: {obstacle}. Use engine 'steps'.")
         if not checks.is_traced((self.bandit, self.horizon)):
             _check_rounding(self)
+        if not checks.is_traced((self.bandit, self.nudges, self.strategy)) and self._parts_twins(
+            np
+        ):
+            raise InputError(
+                "The target of DecideTies has the same mean as a loser, and the counts engine "
+                "tells equal arms apart only by the attack's own target. Give the attack that "
+                "target too, or use engine 'steps'."
+            )
         long = not checks.is_traced(self.horizon) and self.horizon > _SLOW_HORIZON
         return replace(self, slow_trials=bool(long and self.engine == "steps"))
+
+    def _parts_twins(self, xp: Any) -> Any:
+        """Whether ties are decided between two arms that the engine treats as interchangeable."""
+        if (
+            self.nudges is None
+            or self.prior is not None
+            or not self.is_phased
+            or self.engine == "steps"
+        ):
+            return np.False_
+        means, target = xp.asarray(self.bandit.means), self.nudges.target
+        twins = (means == means[target]).sum(dtype=np.int32) > 1
+        would_lose = (means > means[target]).sum(dtype=np.int32) < self.nudges.losers
+        return (target >= 0) & twins & would_lose & (target != self.planned.target_arm)
 
     def played_by(self, strategy: Strategy) -> "Game":
         """The game with another strategy and the same nudges, unchecked."""
@@ -347,7 +369,7 @@ class Game(Internal):
         if self.bandit.binary and self.engine == "steps":
             for pulls in self._pulls_compared(jnp.maximum(self.horizon, 1).astype(jnp.float32)):
                 players &= chance_grid_effect(*self.bandit.coins, pulls) <= 2 * _NOTICEABLE
-        return (self.budget.whole >= 0) & players
+        return (self.budget.whole >= 0) & players & ~self._parts_twins(jnp)
 
     def rounding_effect(self) -> float:
         """About how far the steps engine's rounding can move this game's success rate."""

@@ -73,7 +73,8 @@ def class_weights(law: StepLaw, tilt: Tilt) -> ByClass:
 def step_weights(weights: ByClass) -> ByClass:
     """The weight of a funded step in each segment, and last that of a clean step."""
     segments = len(weights) // 2
-    return np.concatenate([weights[:segments] + weights[segments:-1], weights[-1:]])
+    funded: np.ndarray = weights[:segments] + weights[segments:-1]
+    return np.concatenate([funded, weights[-1:]])
 
 
 def pull(

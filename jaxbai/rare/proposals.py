@@ -82,6 +82,6 @@ def _proposals(
             count, counted = int(kept[:, scenario].sum()), eligible[:, scenario]
             chances[phase, good:, scenario] = shares_summing_to(count, odds[:, scenario], counted)
         lifts[phase, good:] = np.where(kept & ~pushed, 0, lift.clip(0, MOST_TILT / 2))
-        pushes[phase, good:] = np.minimum(pushes[phase, good:], 0)
+        pushes[phase, good:] = pushes[phase, good:].clip(None, 0)
     chances = np.where(lifts > 0, chances, 0)
     return Proposal(pushes, lifts, chances, saddle.levels, saddle.price, scenarios.key_shifts)

@@ -94,7 +94,8 @@ class RuleFamily(Family):
         if aim.target is not None:
             losers, within = game.arms, 4 * MAX_MEAN
         elif is_graded:
-            within = float(means.max() - (means[target] + means[means > means[target]].min()) / 2)
+            above = float(means[means > means[target]].min())
+            within = float(means.max()) - (float(means[target]) + above) / 2
         if game.prior is not None:  # An arm's number says nothing of its mean in another trial.
             target = aim.target
         elif game.bandit.bounded:

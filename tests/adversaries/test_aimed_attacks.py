@@ -15,7 +15,6 @@ from jaxbai.search.description import describe
 
 MEANS = np.array([0.45, 0.7, 0.3, 0.6, 0.5])
 SIZES, GAME = [5, 3, 2, 1], {"horizon": 90, "budget": 14}
-THOROUGH = pytest.mark.thorough
 
 
 def assert_engines_match_plain(adversary, tables, in_blocks, **rules):
@@ -28,9 +27,10 @@ def assert_engines_match_plain(adversary, tables, in_blocks, **rules):
         assert_close(found.mean_spent, spent.mean(), spent.std() + 0.1, found.trials, len(spent))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("in_blocks", "target"),
-    [(False, 0), pytest.param(True, 1, marks=THOROUGH), pytest.param(False, None, marks=THOROUGH)],
+    [(False, 0), (True, 1), (False, None)],
 )
 def test_tiers_match_the_plain_simulator(in_blocks, target):
     for seed, tiers in enumerate([[1, 0, 3], [2, 2, 1]]):
@@ -39,7 +39,7 @@ def test_tiers_match_the_plain_simulator(in_blocks, target):
         assert_engines_match_plain(jb.Mixing(**tables), tables, in_blocks)
 
 
-@THOROUGH
+@pytest.mark.thorough
 @pytest.mark.parametrize("rules", [{"sees_pull": True}, {"cost": "sum"}], ids=str)
 def test_inflate_matches_the_plain_simulator(rules):
     ones = np.ones((3, 1, 1))
@@ -72,7 +72,7 @@ def test_an_attack_on_arms_that_are_not_there_is_refused(make, message):
         jb.estimate(KEY, jb.Bernoulli(MEANS), jb.PSS(), make(), **GAME)
 
 
-@THOROUGH
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "learner", [jb.SH(True), jb.PSS(2, True, True)], ids=["blocks", "realised"]
 )
@@ -89,7 +89,7 @@ def test_the_engines_show_an_adaptive_attack_the_same_game(learner):
         assert_close(counts.mean_spent, steps.mean_spent, 7, counts.trials, steps.trials)
 
 
-@THOROUGH
+@pytest.mark.thorough
 @pytest.mark.parametrize(("learner", "successes"), [(jb.SH(), 237_903), (jb.PSS(2, True), 266_445)])
 def test_a_file_of_nine_weights_plays_as_in_release_0_1_0(learner, successes, tmp_path):
     """`successes` are that release's own counts, out of 400,000."""
@@ -102,7 +102,7 @@ def test_a_file_of_nine_weights_plays_as_in_release_0_1_0(learner, successes, tm
     assert_same_law(*([count, 400_000 - count] for count in (found.successes, successes)))
 
 
-@THOROUGH
+@pytest.mark.thorough
 def test_an_adaptive_search_gains_on_a_fixed_one():
     """No phase is by far the weakest here, so it pays to choose one as the game goes."""
     players, game = (jb.three_level(8, 0.5, 0.2), jb.SH()), {"horizon": 1_000, "budget": 10}
@@ -114,7 +114,7 @@ def test_an_adaptive_search_gains_on_a_fixed_one():
     assert adaptive.estimate.high < fixed.estimate.low
 
 
-@THOROUGH
+@pytest.mark.thorough
 @pytest.mark.parametrize(("only", "unused"), [("up", "down"), ("down", "up")])
 def test_a_search_that_goes_one_way_only(only, unused):
     players, game = (jb.Bernoulli([0.6, 0.4]), jb.PSS()), {"horizon": 200, "budget": 20}
@@ -131,7 +131,7 @@ def test_only_takes_a_direction():
         jb.search_attack(KEY, jb.Bernoulli(MEANS), jb.PSS(), **GAME, only="sideways")
 
 
-@THOROUGH
+@pytest.mark.thorough
 def test_a_threshold_names_and_draws_the_arms_by_their_labels(command, tmp_path):
     table, out = tmp_path / "ads.csv", tmp_path / "worst.json"
     table.write_text("name,rate\nPlain,0.4\n$5 off$,0.6\n")

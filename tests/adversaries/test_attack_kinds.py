@@ -18,7 +18,6 @@ from jaxbai.adversaries.step_rule import StepRule
 from jaxbai.search.description import describe
 
 BANDIT = jb.Bernoulli([0.45, 0.6, 0.3, 0.4])
-THOROUGH = pytest.mark.thorough
 
 
 def random_weights(kind, seed=0, **biases):
@@ -49,24 +48,23 @@ def test_a_split_with_decided_ties_has_its_exact_law(engine):
     assert 3 < found.max_spent <= 3.5
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("learner", "attack", "rules"),
     [
         (jb.SH(cumulative=True), jb.DecideTies(segment_rule("pull", losers=2)), {}),
-        pytest.param(
-            jb.PSS(), jb.DecideTies(segment_rule("step"), only="down"), {}, marks=THOROUGH
-        ),
-        pytest.param(
+        (jb.PSS(), jb.DecideTies(segment_rule("step"), only="down"), {}),
+        (
             jb.PSS(),
             jb.DecideTies(jb.Split([[0, 2, 1], [-2, 1, 1]]), only="up"),
             {"sees_pull": True},
-            marks=THOROUGH,
         ),
-        pytest.param(jb.TopTwo(3), jb.DecideTies(segment_rule("step", 3)), {}, marks=THOROUGH),
+        (jb.Funnel(), segment_rule("arm", target=3), {"cost": "sum"}),
+        (jb.TopTwo(3), jb.DecideTies(segment_rule("step", 3)), {}),
     ],
 )
 def test_the_engines_agree(learner, attack, rules):
-    """`search/test_sharing.py` has the rules for a summed cost, and for seen pulls in batches."""
+    """`search/test_sharing.py` has the rule for seen pulls in batches."""
     game = {"horizon": 83, "budget": 5.5, "trials": 60_000, **rules}
     counts, steps = (
         jb.estimate(KEY, BANDIT, learner, attack, **game, engine=each)
@@ -75,6 +73,20 @@ def test_the_engines_agree(learner, attack, rules):
     assert_same_law(counts.arm_counts, steps.arm_counts)
     assert_close(counts.mean_spent, steps.mean_spent, 2.75, counts.trials, steps.trials)
     assert counts.mean_spent > 1 and max(counts.max_spent, steps.max_spent) <= 5.5
+
+
+@pytest.mark.thorough
+def test_ties_among_equal_arms_go_to_the_target_or_are_refused():
+    def play(attack, means=(1.0, 1.0), run=jb.estimate, **options):
+        players = jb.Bernoulli(means), jb.UP(), jb.DecideTies(attack, target=1)
+        return run(KEY, *players, horizon=20, budget=0.5, **options)
+
+    assert play(jb.Inflate(1), trials=99).arm_counts.tolist() == [0, 99]
+    assert play(jb.NoAttack(), trials=99, engine="steps").arm_counts.tolist() == [0, 99]
+    with pytest.raises(jb.InputError, match="that target too"):
+        play(jb.NoAttack())
+    traced = jax.vmap(lambda means: play(jb.NoAttack(), means, jb.run_trial).arm)
+    assert traced(np.float32([[1, 1], [1, 0]])).tolist() == [-1, 0]
 
 
 class Witness(jb.Learner):
@@ -95,7 +107,7 @@ class Witness(jb.Learner):
         return (seen * 2 ** jax.numpy.arange(3)).sum()
 
 
-@THOROUGH
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("only", "flips_only", "allowed"),
     [("down", True, 1), ("up", True, 2), (None, False, 7)],
@@ -171,7 +183,7 @@ def test_whole_flips_have_no_use_for_a_fraction_of_the_budget():
     assert bound(5.5, flips_only=True).failure == bound(5).failure < bound(5.5).failure - 0.02
 
 
-@THOROUGH
+@pytest.mark.thorough
 def test_deciding_ties_attains_the_guarantee_and_ends_the_search():
     found = jb.search_attack(KEY, jb.Bernoulli([0.6, 0.4]), jb.UP(), horizon=100, budget=5.5)
     assert_law(found.estimate.arm_counts, [found.certificate.success, found.certificate.failure])

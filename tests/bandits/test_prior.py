@@ -61,6 +61,7 @@ def two_normal_arms(key):
     return jb.Gaussian(jax.random.normal(key, (2,)), sd=2.0)
 
 
+@pytest.mark.thorough
 def test_a_function_against_an_integral_and_the_same_trials_in_every_tool():
     players, game = (jb.Prior(two_normal_arms), jb.UP(), jb.NoAttack()), {"horizon": 8}
     found = jb.estimate(KEY, *players, **game, trials=50_000)

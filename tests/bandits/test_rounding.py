@@ -85,6 +85,7 @@ def test_a_beta_game_is_right_or_refused(seed):
         assert abs(rounded_lead - true_lead) < 0.004
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("budget", "flips"),
     [

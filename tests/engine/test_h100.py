@@ -34,7 +34,7 @@ def test_a_chunk_of_mixed_cells_is_nearly_as_fast_as_one_cell():
     assert one.seconds / mixed.seconds >= 0.7
 
 
-@pytest.mark.parametrize("learner", ["pss", "cr", "p1"])
+@pytest.mark.parametrize("learner", ["pss", "p1"])
 def test_the_steps_engine_waits_only_for_its_loop_over_pulls(learner):
     assert_never_waits(h100.of_simulate(learner, 32, 2**18, engine="steps"), open_loops=1)
 

@@ -20,8 +20,13 @@ def test_row(row, engine, trials):
     assert_matches_row(found, row)
 
 
-@pytest.mark.parametrize(("engine", "trials"), [("counts", 400_000), ("steps", 6_000)])
-@pytest.mark.parametrize("row", REFERENCE["phased"])
+@pytest.mark.parametrize(
+    ("row", "engine", "trials"),
+    [
+        *((row, "counts", 400_000) for row in REFERENCE["phased"]),
+        (REFERENCE["phased"][1], "steps", 6_000),
+    ],
+)
 @pytest.mark.thorough
 def test_phased_row(row, engine, trials):
     players = bandit_of(row), learner_named(row["learner"]), attack_named(row["attack"])

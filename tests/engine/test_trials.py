@@ -72,6 +72,7 @@ def test_the_record_tells_the_trial(engine):
         np.testing.assert_allclose(found.phase_spent, spent.mean(0), rtol=1e-5)
 
 
+@pytest.mark.thorough
 def test_estimate_summarises_the_trials_of_simulate():
     outcome = jax.device_get(jb.simulate(KEY, *PAPER, **TABLE, trials=5_000))
     for trials in (1, 777, 5_000):

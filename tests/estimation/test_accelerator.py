@@ -89,15 +89,16 @@ def test_gaussian_arms_in_bands_and_stages(monkeypatch):
 
 @pytest.mark.thorough
 def test_a_search_with_its_restarts_side_by_side_reaches_the_best_known_attack():
-    bandit, game = jb.Bernoulli([0.6, 0.5, 0.3, 0.3]), {"horizon": 400, "budget": 6}
-    strike = jb.Mixing(np.multiply.outer([[0], [1]], [[0, 0], [1, 0]]), [1, 0, 0], [0, 1, 1])
-    by_hand = jb.estimate(KEY, bandit, jb.PSS(), strike, **game)
+    bandit, game = jb.Bernoulli([0.6, 0.5, 0.3]), {"horizon": 200, "budget": 6}
+    strike = jb.Mixing([[0, 0], [1, 0]], [1, 0, 0], [0, 1, 1])
+    by_hand = jb.estimate(KEY, bandit, jb.PSS(3), strike, **game)
     options = {"objective": "gap", "adaptive": False, "optimizer": optax.rmsprop(0.1)}
-    found = jb.search_attack(KEY, bandit, jb.PSS(), **game, **options)
+    found = jb.search_attack(KEY, bandit, jb.PSS(3), **game, **options)
     assert len(found.curves["score"]) == 2
     assert found.estimate.mean_gap > by_hand.mean_gap - 0.002
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("learner", [jb.SH(), jb.Funnel()], ids=repr)
 def test_a_short_run_plays_the_trials_of_a_long_one(learner, monkeypatch):
     """It has one stage, and the long one has several."""

@@ -32,6 +32,7 @@ def test_with_many_trials_the_interval_is_the_normal_one():
     assert (high - low) / 2 == pytest.approx(1.96 * np.sqrt((0.5 - 0.1**2) / 10**6), rel=0.01)
 
 
+@pytest.mark.thorough
 def test_the_pairs_are_the_trials_of_simulate(each_form):
     attacks = jb.NoAttack(), jb.Inflate(1)
     found = jb.compare(KEY, BANDIT, jb.UP(), attacks, **GAME, trials=21_000)

@@ -15,9 +15,10 @@ from jaxbai.bandits.amount import Amount
 from jaxbai.catalogue.names import attack_named, learner_named
 from jaxbai.sampling.beta import chances_of_highest, gamma
 
-THOROUGH = pytest.mark.thorough
 ROWS = [
-    pytest.param(row, engine, marks=[THOROUGH] * (engine == "steps" and "=" in row["learner"]))
+    pytest.param(
+        row, engine, marks=[pytest.mark.thorough] * (engine == "steps" and "=" in row["learner"])
+    )
     for row in REFERENCE["batched"]
     for engine in ["steps"] + ["counts"] * ("batches" in row["learner"])
 ]
@@ -59,13 +60,14 @@ def random_game(rng, arms, batches, columns):
     return means, numbers, plain.random_attack(rng, batches, columns, (1, 2)), game
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("arms", "columns", "sees_pull"),
     [
         (4, 3, False),
-        pytest.param(4, 2, True, marks=THOROUGH),
-        pytest.param(2, 1, False, marks=THOROUGH),
-        pytest.param(5, 4, True, marks=THOROUGH),
+        (4, 2, True),
+        (2, 1, False),
+        (5, 4, True),
     ],
 )
 def test_the_engines_match_a_plain_version_on_random_games(arms, columns, sees_pull):
@@ -87,7 +89,7 @@ def test_the_engines_match_a_plain_version_on_random_games(arms, columns, sees_p
             assert_close(found.mean_spent, spent.mean(), spent.std() + 0.05, trials, trials)
 
 
-@THOROUGH
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "attack",
     [
@@ -125,6 +127,7 @@ class Reporting(jb.Batched):
         return jnp.where(adds_up, jnp.int32(state.pulls[2] > 0), 2)
 
 
+@pytest.mark.thorough
 def test_a_tiny_chance_and_the_history_at_a_billion_pulls(each_form):
     players = jb.Bernoulli([0.5, 0.5, 1]), Reporting(batches=7), jb.NoAttack()
     found = jb.estimate(KEY, *players, horizon=10**9 + 3, trials=50_000)
@@ -139,9 +142,8 @@ class Impatient(jb.Batched):
         return seen.totals.sum() > 0
 
 
-@pytest.mark.parametrize(
-    ("batches", "engine"), [(5, "counts"), pytest.param(5, "steps", marks=THOROUGH), (None, "auto")]
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize(("batches", "engine"), [(5, "counts"), (5, "steps"), (None, "auto")])
 def test_a_learner_that_stops_is_attacked_no_longer(batches, engine):
     players = jb.Bernoulli([0, 0]), Impatient(batches=batches), jb.Ones()
     found = jb.estimate(KEY, *players, horizon=50, budget=50, trials=99, engine=engine)
@@ -178,7 +180,7 @@ def test_the_engines_agree_on_the_gradient():
     assert (np.abs(steps.mean(0)) > 2 * allowed).sum() >= 4
 
 
-@THOROUGH
+@pytest.mark.thorough
 def test_a_search_and_a_sweep_take_a_batched_learner():
     spec = {
         "learners": jb.TopTwo(4),

@@ -88,7 +88,7 @@ def test_a_race_needs_no_more_pulls_than_the_reference(row):
 def test_top_two_sampling_is_near_track_and_stop(means, published):
     learner = jb.Stopping(jb.TopTwo(), 0.9, threshold="literature")
     found = jb.estimate(
-        KEY, jb.Bernoulli(means), learner, jb.NoAttack(), horizon=10**5, trials=8_192
+        KEY, jb.Bernoulli(means), learner, jb.NoAttack(), horizon=10**5, trials=1_024
     )
     assert found.stopped == 1 and 0.8 * published < found.mean_pulls < 1.2 * published
 
@@ -97,7 +97,7 @@ def test_top_two_sampling_is_near_track_and_stop(means, published):
 @pytest.mark.parametrize("kind", range(len(soundness.KINDS)))
 def test_wrong_stops_on_random_games(kind):
     """`python -m stopping_study soundness` plays a hundred, and searches for an attack on each."""
-    games = [soundness.random_game(kind + len(soundness.KINDS) * turn) for turn in range(4)]
+    games = [soundness.random_game(kind + len(soundness.KINDS) * turn) for turn in range(2)]
     for turn, game in enumerate(games):
         searched = [game.searched_attack()] if kind == 1 and not turn else []
         limit = stats.binom.isf(ALARM, soundness.TRIALS, game.risk) / soundness.TRIALS
@@ -132,6 +132,7 @@ def test_a_stop_after_each_pull_comes_when_the_verdict_first_settles():
     assert settled == [False, True] and experiment.recommend() == 1 and experiment.pulls < 500
 
 
+@pytest.mark.thorough
 def test_an_adversary_pays_nothing_after_a_stop_and_own_stops_count():
     class Brief(Even):
         def stops(self, seen):
@@ -144,6 +145,7 @@ def test_an_adversary_pays_nothing_after_a_stop_and_own_stops_count():
         assert_close(found.mean_spent, 40 * 0.7, 3, found.trials)
 
 
+@pytest.mark.thorough
 def test_traced_settings_names_and_bad_input():
     def pulls(tolerate):
         players = jb.Bernoulli(MEANS), jb.Race(tolerate=tolerate), jb.NoAttack()

@@ -15,6 +15,7 @@ from jaxbai.catalogue.names import learner_named
 PHASED = ["pss", "sh", "funnel", "sr"]
 
 
+@pytest.mark.thorough
 def test_the_favourite_rests_on_every_phase():
     for seed in range(20):
         experiment = jb.Experiment(jb.SH(), 4, 80, seed)

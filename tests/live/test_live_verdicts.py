@@ -99,6 +99,7 @@ def test_extra_pulls_count_only_for_a_learner_that_ranks_by_means():
         assert experiment.standings().pulls.tolist() == more.tolist()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "name", ["race", "funnel", "sr", "pss", "thompson:batches=5", "toptwo:batches=9/stopping"]
 )

@@ -223,6 +223,7 @@ def test_an_outcome_that_is_held_fixed_may_stand_in_a_loss():
     assert jax.eval_shape(jax.grad(loss), 0.6).shape == ()
 
 
+@pytest.mark.thorough
 def test_the_score_refuses_a_certain_flip():
     def failure(attack):
         return value_of(jb.Bernoulli([0.6, 0.4]), jb.UP(), attack, horizon=40, budget=40)

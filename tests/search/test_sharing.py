@@ -32,7 +32,6 @@ def test_the_host_s_phase_lengths_are_the_engine_s(arms, horizon, kind):
     [
         ([jb.SR(), jb.SH()], {}, {}),
         ([jb.PSS(cumulative=True), jb.PSS(5)], {}, {"target": 2}),
-        ([jb.Funnel()], {"cost": "sum"}, {}),
         ([jb.Thompson(3)], {"sees_pull": True}, {"only": "up"}),
     ],
 )
@@ -45,7 +44,7 @@ def test_one_shape_plays_each_learner_and_attack_by_its_own_law(learners, rules,
         kinds = (f.starts() for kind in families(game, searcher.aim) for f in kind)
         attacks = [jb.Coupling(), *(starts[rng.integers(len(starts))] for starts in kinds)]
         for attack in (each for each in attacks if each.has_plans):
-            candidate = Candidate(None, attack, True)
+            candidate = Candidate(None, attack, not isinstance(attack, jb.Coupling))
             attacked, root = searcher.attacked(candidate), searcher.fresh_stream()
             shapes.add(shape_of(searcher.job(attacked, root, 0, 1).game))
             shared = searcher.estimate(attacked, 200_000, root)

@@ -153,6 +153,7 @@ def test_a_chance_of_zero_has_no_gradient():
     assert np.isnan(slope(0.0)) and slope(0.1) < 0
 
 
+@pytest.mark.thorough
 def test_invalid_log_odds_are_refused():
     with pytest.raises(jb.InputError, match="no valid result"):
         jb.estimate(KEY, BANDIT, jb.UP(), Swapping(jnp.full(3, jnp.nan)), **GAME, trials=9)

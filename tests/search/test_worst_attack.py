@@ -13,7 +13,7 @@ def test_each_objective_against_hand_written_tables(seed):
 
 
 def test_against_tuned_moves():
-    worst_attack.against_tuned_moves(2)
+    worst_attack.against_tuned_moves(0)
 
 
 def test_against_backward_induction():

@@ -80,6 +80,7 @@ def test_a_mean_that_changes_only_in_its_distance_from_1_is_noticed(version, tmp
         jb.run_sweep(SPEC | {"bandits": {"means": [0.99999986, 0.9], "name": "near"}}, tmp_path)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("upgraded", [False, True])
 @pytest.mark.parametrize(
     ("old", "new", "changes"),
