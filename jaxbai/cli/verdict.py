@@ -42,6 +42,12 @@ def _results(arguments: Namespace) -> tuple[Any, Any, list[str] | None]:
         raise InputError(
             "A verdict needs each arm's number of pulls; name its column with --total."
         )
+    if observed.labels and len(set(observed.labels)) < len(observed.labels):
+        raise InputError(
+            "Several rows have one name, so each would be judged as an arm of its own. If they are "
+            "one arm's days, add --group with the column of names. If the file holds several "
+            "tests, choose one with --where."
+        )
     # A rate that is weighed by its views may come out a hair over them.
     is_rounding = np.isclose(observed.totals, observed.views, 1e-12)
     return observed.views, np.where(is_rounding, observed.views, observed.totals), observed.labels
@@ -58,8 +64,10 @@ def _text(found: Verdict, picture: Path | None) -> str:
         )
     if len(arms) > _MOST_SHOWN:
         lines.append(f"... and {len(arms) - _MOST_SHOWN:,} more; --json lists them all.")
-    if not (found.settled or found.equal_chances) and are_even(found.pulls):
-        lines.append("\nIf the pulls were split evenly at random, --equal-chances is sharper.")
+    if not found.settled:
+        lines.append("\nAsk again with more pulls, or let `jaxbai live start` run a new test.")
+        if not found.equal_chances and are_even(found.pulls):
+            lines.append("If the pulls were split evenly at random, --equal-chances needs fewer.")
     return "\n".join(lines) + f"\n\nDrew {picture}." * bool(picture)
 
 

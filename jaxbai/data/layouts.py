@@ -187,7 +187,9 @@ def _check_rows_are_arms(rows: Observed, sheet: Sheet, columns: Columns) -> None
     repeats = [Counter(filter(None, each.cells)).most_common(1) for each in names]
     name, times = repeats[0][0] if repeats and repeats[0] else ("", 0)
     fix = (
-        f"pool them with the option group{f', as in group={names[0].name!r}' if times > 1 else ''}."
+        f"pool them with --group {names[0].name!r}, or in Python with group={names[0].name!r}."
+        if times > 1
+        else "pool them with the option group (--group)."
     )
     is_binary = (rows.views == 1).all() and np.isin(rows.totals, (0, 1)).all()
     is_nameless = columns.label is None and len(sheet.rows) >= _LEAST_NAMELESS_LOG_ROWS

@@ -74,6 +74,7 @@ def warn_if_noisy(observed: Observed) -> None:
         )
         message = (
             f"The lead of {best} over {second} is within its noise, and results take it as the "
-            "truth. The option posterior allows for that, and shrink for a part of it."
+            "truth. The option posterior (--posterior) allows for that, and the option shrink "
+            "(--shrink) for a part of it."
         )
         warnings.warn(message, InputWarning, 3)

@@ -85,7 +85,10 @@ class Verdict:
             doubt = f"{leader} leads, but {listed} may be better"
             lines = [f"Not settled at {level} confidence{given}: {doubt}."]
         if self.survives is not None and len(self.pulls) > 1:
-            lines.append(f"Its lead stays proved with up to {self._counted(self.survives)}.")
+            holds = "stays proved with" if self.settled else "would be proved with"
+            lines.append(f"Its lead {holds} up to {self._counted(self.survives)}.")
+        elif self.budget and not self.settled:
+            lines.append("Luck alone could explain its lead.")
         if self.overturned_by is not None:
             lines.append(f"It would take {self._counted(self.overturned_by)} to change the leader.")
         return "\n".join(lines)

@@ -204,3 +204,12 @@ def test_the_command(command, tmp_path):
     assert fields["survives"] == jb.verdict([20_000] * 2, [1_100, 800], only="up").survives
     rates = "verdict --mean win_rate --percent --data", CASES / "pandas_index.csv"
     assert "number of pulls" in command(*rates)[2]
+
+
+def test_a_row_for_each_day_is_pooled_or_refused(command, tmp_path):
+    path = tmp_path / "days.csv"
+    path.write_text("arm,pulls,total\nA,100,30\nB,500,100\nA,900,70\nB,500,100\n")
+    status, _, error = command("verdict --data", path)
+    assert status == 2 and "add --group" in error
+    assert "B is the winner" in command("verdict --group arm --data", path)[1]
+    assert "Luck alone" in command("verdict --pulls 99,99 --totals 9,8 --fake-clicks 1")[1]
