@@ -74,7 +74,8 @@ def check_learner(learner: Learner, *, arms: int = _ARMS, run: bool = True) -> N
     play = jax.vmap(lambda key: _play_equal_arms(policy, key, arms, horizon, is_estimated))
     worst, named = map(np.asarray, jax.jit(play)(keys))
     if not (worst < 1e-3).all():
-        raise _broken(learner, select, "must give probabilities that are at least 0 and sum to 1")
+        rule = "must give probabilities that sum to 1, with none NaN or negative"
+        raise _broken(learner, select, rule)
     if not ((named >= 0) & (named < arms)).all():
         raise _broken(learner, "recommend", f"must give an arm from 0 to {arms - 1} of {arms}")
     shares = np.bincount(named, minlength=arms) / _TRIALS

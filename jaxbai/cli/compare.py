@@ -29,7 +29,7 @@ def main(arguments: Namespace) -> None:
     players: Any = bandit, learners, attacks
     options = {"budget": arguments.budget, "trials": arguments.trials, **rules_from(arguments)}
     found = compare(seed_key(arguments.seed), *players, **options)
-    fields, lines = asdict(found) | {"sees_pull": arguments.sees_pull}, []
+    fields, lines = asdict(found), []
     for side, (learner, attack) in sides.items():
         success, low, high = fields[side]
         fields[side] = dict(learner=learner, attack=attack, success=success, low=low, high=high)

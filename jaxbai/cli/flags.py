@@ -26,7 +26,7 @@ def add_attack(parser: ArgumentParser) -> None:
         "or your own, as my_module.MyAdversary",
     )
     spending = budget_or_clicks(parser, required=False)
-    add_number(spending, "--budget", "C", f"{BUDGET} (default: 0)", default=0)
+    add_number(spending, "--budget", "C", f"{BUDGET} (default: 0)")
 
 
 def add_number(parser: Any, flag: str, symbol: str, summary: str, **options: Any) -> None:

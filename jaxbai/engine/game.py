@@ -399,6 +399,8 @@ def make_game(
         ("adversary", adversary, Adversary, "Coupling()"),
     ):
         if not isinstance(value, kind):
+            if isinstance(getattr(value, name, None), kind):
+                raise InputError(f"{name} is a {type(value).__name__}; give its `.{name}`.")
             raise InputError(f"{name} is {value!r:.80}; give one such as jaxbai.{example}.")
     policy = policy_of(learner, bandit.arms, horizon)
     if policy.needs_bounds and not typical_of(bandit).bounded:

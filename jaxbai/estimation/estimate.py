@@ -1,15 +1,18 @@
 """`estimate`: a success rate from any number of trials."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
+from jaxbai.adversaries.constant import NoAttack
 from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
+from jaxbai.errors import InputWarning
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.measures import BY_PHASE, OUTCOMES
 from jaxbai.estimation.progress import progress_bar
@@ -27,7 +30,7 @@ def estimate(
     adversary: Adversary,
     *,
     horizon: Any,
-    budget: Any = 0,
+    budget: Any = None,
     trials: int = 100_000,
     epsilon: Epsilon = 0.0,
     engine: str = "auto",
@@ -45,7 +48,7 @@ def estimate(
         learner: the learner, such as `PSS()`.
         adversary: the attack, such as `Coupling()` or `NoAttack()`.
         horizon: the number of steps, T.
-        budget: the most that the adversary may spend, C.
+        budget: the most that the adversary may spend, C. It is 0 if left out.
         trials: the number of games. They are those that `simulate` plays with this key.
         epsilon: a trial succeeds if its gap is at most this. "10%" means a share of the best mean.
         engine: "steps" plays pull by pull. "counts" draws each phase's totals at once, with the
@@ -70,12 +73,20 @@ def estimate(
         >>> round(found.success, 1)
         0.7
     """
-    rules = Rules(engine, cost, sees_pull)
+    rules, budget = Rules(engine, cost, sees_pull), budget_for(budget, adversary)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     checks.refuse_tracing("estimate", (key, game), "simulate")
     epsilon = checked_epsilon(epsilon, bandit)
     game = game if checkpoints is None else game.with_checkpoints(checkpoints)
     return estimate_game(key, game, trials, epsilon, record=bool(record), progress=progress)
+
+
+def budget_for(budget: Any, *adversaries: Any) -> Any:
+    """A budget that was left out is 0, which is probably a slip if there is an attack."""
+    if budget is None and not all(isinstance(each, NoAttack) for each in adversaries):
+        message = "No budget is given, so the attack does nothing; give one, or 0 if you mean that."
+        warnings.warn(message, InputWarning, 3)
+    return 0 if budget is None else budget
 
 
 def estimate_game(

@@ -108,10 +108,10 @@ def _outputs(tile: Scored) -> Int[Array, " arms+1"]:
 
 
 def _valid_outputs(sums: Int[np.ndarray, "tiles arms+1"]) -> Int[np.ndarray, " arms"]:
-    if invalid := sums[:, -1].sum():
+    if sums[:, -1].any():
         raise InputError(
-            f"{invalid:,} trials had no valid result. A mean or probability is outside [0, 1], a "
-            "reward is, or a player's chances or the learner's `recommend` are invalid; "
+            "Some trials had no valid result. A mean, probability or reward is NaN or outside "
+            "[0, 1], a player's chances don't sum to 1, or `recommend` named no arm; "
             "jaxbai.check_learner and check_adversary say which rule a player breaks."
         )
     return sums[:, :-1].sum(0)

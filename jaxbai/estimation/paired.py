@@ -12,6 +12,7 @@ from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import make_game
 from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
+from jaxbai.estimation.estimate import budget_for
 from jaxbai.estimation.forecast import warn_if_long
 from jaxbai.estimation.interval import Rates, engine_bias, rates
 from jaxbai.estimation.measures import PAIRS
@@ -32,6 +33,7 @@ class Comparison:
         first, second: each rate as `share`, with the `low` and `high` of its own interval.
         only_first, only_second: how many trials succeeded on that side alone.
         trials: the number of pairs.
+        sees_pull: whether the adversary saw each pull before it paid.
     """
 
     difference: float
@@ -42,12 +44,13 @@ class Comparison:
     only_first: int
     only_second: int
     trials: int
+    sees_pull: bool = False
 
     def __str__(self) -> str:
         return (
             f"difference {self.difference:+.6g} (95%: {self.low:+.6g} to {self.high:+.6g}) "
             f"from {self.trials:,} pairs of trials"
-        )
+        ) + ", with the adversary seeing each pull" * self.sees_pull
 
 
 def compare(
@@ -57,7 +60,7 @@ def compare(
     adversary: Adversary | tuple[Adversary, Adversary],
     *,
     horizon: Any,
-    budget: Any = 0,
+    budget: Any = None,
     trials: int = 100_000,
     epsilon: Epsilon = 0.0,
     engine: str = "auto",
@@ -93,8 +96,9 @@ def compare(
     """
     if not any(isinstance(each, tuple | list) for each in (learner, adversary)):
         raise InputError("There is nothing to compare; give a pair of learners or of attacks.")
-    rules = Rules(engine, cost, sees_pull)
-    sides = zip(_pair("learner", learner), _pair("adversary", adversary), strict=True)
+    rules, attacks = Rules(engine, cost, sees_pull), _pair("adversary", adversary)
+    budget = budget_for(budget, *attacks)
+    sides = zip(_pair("learner", learner), attacks, strict=True)
     games = [
         make_game(bandit, *side, horizon=horizon, budget=budget, rules=rules) for side in sides
     ]
@@ -113,7 +117,7 @@ def compare(
         for alone, bias in zip((only_first, only_second), biases, strict=True)
     )
     difference = paired_interval(only_first, only_second, trials, max(biases))
-    return Comparison(*difference, first, second, only_first, only_second, trials)
+    return Comparison(*difference, first, second, only_first, only_second, trials, bool(sees_pull))
 
 
 def paired_interval(

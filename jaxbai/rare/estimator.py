@@ -14,7 +14,7 @@ from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
 from jaxbai.engine.game import Game, make_game
 from jaxbai.engine.rules import Rules
 from jaxbai.errors import InputError
-from jaxbai.estimation.estimate import estimate_game
+from jaxbai.estimation.estimate import budget_for, estimate_game
 from jaxbai.estimation.progress import progress_bar
 from jaxbai.estimation.runner import host_stream
 from jaxbai.inputs import checks
@@ -102,7 +102,7 @@ def estimate_rare(
     adversary: Adversary,
     *,
     horizon: Any,
-    budget: Any = 0,
+    budget: Any = None,
     trials: int = 100_000,
     epsilon: Epsilon = 0.0,
     engine: str = "auto",
@@ -138,6 +138,7 @@ def estimate_rare(
         (-90, True)
     """
     rules = Rules(engine, cost, sees_pull)
+    budget = budget_for(budget, adversary)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     checks.refuse_tracing("estimate_rare", (key, game), "simulate")
     epsilon = checked_epsilon(epsilon, bandit)

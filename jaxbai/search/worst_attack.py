@@ -72,6 +72,7 @@ class FoundAttack(Found):
         aims["wrong_stop"] = "it stops wrongly in {:.4f}, "
         aims["late_stop"] = f"it makes {self.estimate.mean_pulls:,.0f} pulls, "
         own = aims[self.objective].format(self.value)
+        own = "seeing each pull, " * self.estimate.sees_pull + own
         return f"FoundAttack({own}success {left:.4f}, down from {usual:.4f} with no attack)"
 
 

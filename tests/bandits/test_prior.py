@@ -110,6 +110,7 @@ def test_a_posterior_follows_the_counts():
         jb.load_bandit(pd.DataFrame({"p": [0.1, 0.2]}), mean="p", posterior=True)
 
 
+@pytest.mark.thorough
 def test_an_invalid_instance_is_refused_however_rare():
     def seldom_bad(key):
         return jb.Gaussian([0.0, 1.0], jnp.where(jax.random.uniform(key) < 1e-4, -1.0, 1.0))
@@ -139,6 +140,7 @@ def test_what_does_not_apply_says_why(call, cause):
         call(jb.Prior([jb.Bernoulli(means) for means in STACK]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("arms", [8, 32])
 def test_a_prior_of_few_arms_compiles_under_a_map_of_single_trials(arms):
     """Under JAX 0.10 the compiler never returned from these."""

@@ -145,6 +145,7 @@ class Layered(jb.Batched):
         return jax.nn.softmax(0 * self.network(seen.means))
 
 
+@pytest.mark.thorough
 def test_players_may_hold_any_equinox_module(tmp_path):
     network = eqx.nn.MLP(2, 2, 4, 1, key=KEY)
     attack, learner = Neural(network, eqx.nn.Dropout(0.1)), Layered(network, batches=2)

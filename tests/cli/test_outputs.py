@@ -61,6 +61,7 @@ def test_an_attack_replaces_its_own_output_and_that_of_release_0_1(command, tmp_
     assert command(ATTACK, path)[0] == 0
 
 
+@pytest.mark.thorough
 def test_the_result_is_printed_even_if_saving_fails(command, tmp_path, monkeypatch):
     def full_disk(*arguments, **options):
         raise OSError(28, "No space left on device")

@@ -63,3 +63,13 @@ def test_like_sides_share_their_noise(command):
 def test_it_takes_a_pair(learner, message):
     with pytest.raises(jb.InputError, match=message):
         jb.compare(KEY, BANDIT, learner, jb.NoAttack(), **GAME)
+
+
+def test_a_forgotten_budget_and_a_seen_pull_are_pointed_out(command):
+    with pytest.warns(jb.InputWarning, match="No budget"):
+        found = jb.compare(
+            KEY, BANDIT, (jb.UP(), jb.SH()), jb.Inflate(1), horizon=80, sees_pull=True
+        )
+    assert "seeing each pull" in str(found)
+    line = "compare --means 0.5,0.3 --horizon 80 --learner up --other-attack inflate:target=1"
+    assert "No budget" in command(line)[2] and "No budget" not in command(line, "--budget", 0)[2]
