@@ -46,10 +46,10 @@ def test_a_checkpoint_is_a_run_that_ends_there(bandit, learner, attack):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("engine", ["counts", ("steps")])
+@pytest.mark.parametrize("engine", ["counts", "steps"])
 @pytest.mark.parametrize(
     "bandit",
-    [jb.Bernoulli(MEANS), (jb.Gaussian(MEANS, 0.4))],
+    [jb.Bernoulli(MEANS), jb.Gaussian(MEANS, 0.4)],
 )
 def test_phases_are_read_as_they_end(bandit, engine):
     game = {"budget": 4, "trials": TRIALS}
