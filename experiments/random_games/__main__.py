@@ -30,6 +30,7 @@ STUDIES = {
     "search-gaussian": (worst_attack.against_tuned_bursts, 8),
     "search-objectives": (objectives.against_tables, 52),
     "search-hard": (hard_games.reaches_known_value, len(hard_games.GAMES)),
+    "search-aims": (hard_games.each_objective_has_its_own_attack, 1),
     "search-paper": (known_answers.best_known_attack, 15),
     "threshold-paper": (known_answers.critical_budget, 15),
     "design-paper": (known_answers.design, 6),

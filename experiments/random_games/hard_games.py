@@ -1,7 +1,10 @@
 """Games that trap a simpler search, each with the value that an attack is known to reach."""
 
 import math
+from functools import partial
 
+import jax
+import optax
 from references.own_players import Greedy
 from support import KEY
 
@@ -35,3 +38,15 @@ def reaches_known_value(seed: int) -> None:
     found = jb.search_attack(KEY, jb.Bernoulli(means), learner, **game)
     print(seed, found)
     assert least <= found.value <= most + 0.004
+
+
+def each_objective_has_its_own_attack(seed: int) -> None:
+    """200 flips can drop both top arms in phase 1, which failure alone has no need of."""
+    players = jax.random.key(seed), jb.Bernoulli([0.6, 0.55, 0.4, 0.3]), jb.PSS()
+    search = partial(jb.search_attack, *players, horizon=2_000, budget=200)
+    failure, gap = search(), search(objective="gap", optimizer=optax.rmsprop(0.1))
+    distant, target, usual = search(epsilon=0.1), search(target=3), failure.estimate.arm_rates
+    assert failure.value > 0.95
+    assert gap.value > 1.2 * failure.estimate.mean_gap
+    assert distant.value > usual.share[2:].sum() + 0.05
+    assert target.value == target.estimate.arm_rates.share[3] > 5 * usual.high[3]

@@ -128,6 +128,7 @@ def on_the_paper_instance(seed: int) -> None:
     counted = jb.estimate(*players, horizon=horizon, budget=budget, trials=4 * 10**7)
     failures = counted.trials - counted.successes
     print(f"weighted {found.failure:.4g}, plain {failures / counted.trials:.4g} ({failures})")
+    assert 2e-6 < found.failure < 1e-4
     assert right_if_trusted(found, failures / counted.trials, failures**-0.5)
 
 

@@ -60,7 +60,7 @@ def _next(arguments: Namespace) -> tuple[LiveState, str]:
     count = None if count is None else checks.whole("--pulls", count, 1, MAX_HORIZON)
     with commands.changed(arguments.state, arguments.learner) as experiment:
         size = commands.hand_out(experiment, count, arguments.out)
-    advice = "Make them, and report the file with its rewards filled in, or each arm's totals."
+    advice = "Pull them in order, then report the file with its rewards, or each arm's totals."
     return experiment, f"Wrote {size:,} pulls to {arguments.out}. {advice}\n\n"
 
 

@@ -293,9 +293,8 @@ class Game(Internal):
             raise InputError(f"The counts engine doesn't apply: {obstacle}. Use engine 'steps'.")
         if not checks.is_traced((self.bandit, self.horizon)):
             _check_rounding(self)
-        if not checks.is_traced((self.bandit, self.nudges, self.strategy)) and self._parts_twins(
-            np
-        ):
+        attacked = self.bandit, self.nudges, self.strategy
+        if self.nudges is not None and not checks.is_traced(attacked) and self._parts_twins(np):
             raise InputError(
                 "The target of DecideTies has the same mean as a loser, and the counts engine "
                 "tells equal arms apart only by the attack's own target. Give the attack that "
