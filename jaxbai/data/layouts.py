@@ -25,6 +25,7 @@ from jaxbai.inputs.typed import loose
 _TIMES = ("day", "date", "week", "month", "hour", "time", "timestamp")
 _LEAST_LOG_ROWS, _LEAST_NAMELESS_LOG_ROWS = 4, 20
 _PRIOR_ROWS = 20
+_MOST_NAMESAKES = 0.1  # as a share of the rows
 _SCORE = re.compile(r"^(score|stars|rating|grade|reward)s?$")  # Such a column holds no rates.
 _NO_VIEWS = "an arm with no observations has no mean; remove it, or give the option shrink"
 
@@ -179,13 +180,13 @@ def _group_labels(group: Column, labels: list[str], arm: np.ndarray) -> list[str
 
 
 def _check_rows_are_arms(rows: Observed, sheet: Sheet, columns: Columns) -> None:
-    """Refuse a log of impressions, and warn of a table that may have a row for each day."""
+    """Refuse a log of impressions, and a table with a row for each arm and day, device or test."""
     used = {name_key(name) for name in (*columns.names, *_TIMES)}
     spare = [place for place, name in enumerate(sheet.header) if name_key(name) not in used]
     places = spare[:1] if columns.label is None else [sheet.place(columns.label)]
     names = [sheet.column_at(place) for place in places]
-    repeats = [Counter(filter(None, each.cells)).most_common(1) for each in names]
-    name, times = repeats[0][0] if repeats and repeats[0] else ("", 0)
+    rows_by_name = Counter(cell for each in names for cell in each.cells if cell)
+    [(name, times)] = rows_by_name.most_common(1) or [("", 0)]
     fix = (
         f"pool them with --group {names[0].name!r}, or in Python with group={names[0].name!r}."
         if times > 1
@@ -201,9 +202,22 @@ def _check_rows_are_arms(rows: Observed, sheet: Sheet, columns: Columns) -> None
             f"{sheet.source} looks like a log, since each of its {len(sheet.rows):,} rows is a "
             f"single 0 or 1. To make arms of such rows, {fix}"
         )
-    if times > 1 and (columns.label is not None or any(map(sheet.has, _TIMES))):
-        message = f"{sheet.source} has {times:,} rows for {name!r:.60}, and each is read as an arm."
-        warnings.warn(f"{message} If they are one arm, {fix}", InputWarning, 2)
+    dated = [place for place, name in enumerate(sheet.header) if name_key(name) in _TIMES]
+    is_dated = any(len(set(sheet.column_at(place).cells)) > 1 for place in dated)
+    if times < 2 or not (is_dated or columns.label is not None):
+        return
+    repeated = f"{sheet.source} has {times:,} rows for {name!r:.60}"
+    # A few namesakes in a long list, such as two entries with one caption, are arms of their own.
+    namesakes = sum(count for count in rows_by_name.values() if count > 1)
+    if is_dated or namesakes > _MOST_NAMESAKES * len(sheet.rows):
+        raise InputError(
+            f"{repeated}. If they are one arm, {fix} If they are from several tests, choose one "
+            "with where (--where). If each row is an arm, give as label (--label) a column that "
+            "tells them apart."
+        )
+    warnings.warn(
+        f"{repeated}, and each is read as an arm. If they are one arm, {fix}", InputWarning, 2
+    )
 
 
 def _unnamed_labels(sheet: Sheet) -> list[str] | None:

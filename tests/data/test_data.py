@@ -62,7 +62,12 @@ def test_thousands_separators(load, rows):
 
 
 @given(
-    st.lists(st.text(' ,;"\n=$1aé', max_size=8).map(lambda t: f"<{t}>"), min_size=1, max_size=5),
+    st.lists(
+        st.text(' ,;"\n=$1aé', max_size=8).map(lambda t: f"<{t}>"),
+        min_size=1,
+        max_size=5,
+        unique=True,
+    ),
     st.sampled_from(",;\t"),
 )
 def test_any_quoted_label_survives(load, labels, separator):

@@ -189,9 +189,22 @@ def test_an_encoding_is_never_guessed():
 
 
 @pytest.mark.parametrize("label", [{}, {"label": "variant"}])
-def test_rows_for_each_day_get_a_warning_that_names_the_option(label):
-    with pytest.warns(InputWarning, match="2 rows for 'A'.*group='variant'"):
-        assert jb.load_bandit(CASES / "daily_rows.csv", **DAILY, **label).arms == 4
+def test_rows_for_each_day_are_refused_with_the_option_that_pools_them(label):
+    with pytest.raises(jb.InputError, match=r"2 rows for 'A'.*group='variant'"):
+        jb.load_bandit(CASES / "daily_rows.csv", **DAILY, **label)
+
+
+def test_rows_that_share_a_name_are_arms_only_if_they_are_few_and_undated(load):
+    by_device = "ad,device,rate\nA,phone,0.1\nA,desk,0.3\nB,phone,0.2\n"
+    with pytest.raises(jb.InputError, match=r"2 rows for 'A'.*group='ad'"):
+        load(by_device, mean="rate", label="ad")
+    rows = [f"{min(row, 28)}th,{row % 2},0.{row + 10}" for row in range(30)]
+    with pytest.warns(InputWarning, match="2 rows for '28th'"):
+        assert load("\n".join(["ad,colour,rate", *rows]), mean="rate", label="ad").arms == 30
+    with pytest.raises(jb.InputError, match="2 rows for '28th'"):
+        load("\n".join(["ad,day,rate", *rows]), mean="rate", label="ad")
+    launched = "campaign,ad,date,rate\nX,A,1 May,0.1\nX,B,2 May,0.3\n"
+    assert reading(load(launched, mean="rate", label="ad")) == {"A": 0.1, "B": 0.3}
 
 
 def test_rates_are_pooled_by_their_views_and_ratings_by_their_counts(load):
