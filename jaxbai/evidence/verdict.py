@@ -33,6 +33,7 @@ class Verdict:
         survives: the largest whole budget at which the win is settled, or None if not even at 0.
         overturned_by: the least whole budget with which another arm would lead, by lowering the
             leader or by raising a rival. It is None if no other arm has a pull.
+        next_leader: the arm that would then lead, or None.
         means, pulls: what each arm showed on average, and how often it was pulled.
         labels: the arms' names, if they have any.
         budget, confidence, only, epsilon, equal_chances: as `verdict` took them.
@@ -45,6 +46,7 @@ class Verdict:
     high: ByArm = field(repr=False)
     survives: int | None
     overturned_by: int | None
+    next_leader: int | None
     means: ByArm = field(repr=False)
     pulls: ByArm = field(repr=False)
     labels: tuple[str, ...] | None = field(repr=False)
@@ -89,8 +91,12 @@ class Verdict:
             lines.append(f"Its lead {holds} up to {self._counted(self.survives)}.")
         elif self.budget and not self.settled:
             lines.append("Luck alone could explain its lead.")
-        if self.overturned_by is not None:
-            lines.append(f"It would take {self._counted(self.overturned_by)} to change the leader.")
+        if self.overturned_by is not None and self.next_leader is not None:
+            rival, cost = self.name(self.next_leader), self._counted(self.overturned_by)
+            if self.pulls[self.next_leader] < self.pulls[self.leader]:
+                lines.append(f"It would take {cost} on {rival} to put it in the lead.")
+            else:
+                lines.append(f"It would take {cost} on {leader} to explain its lead over {rival}.")
         return "\n".join(lines)
 
 
@@ -206,6 +212,7 @@ def judged(
 
     left = unbeaten(rivals, budget)
     low, high = any_sampling.mean_bounds(arms, budget, only, math.log(len(means)) - risk)
+    overturned_by, next_leader = _least_to_overturn(arms, leader, rivals)
     return Verdict(
         leader=leader,
         settled=not len(left),
@@ -213,7 +220,8 @@ def judged(
         low=low,
         high=high,
         survives=_most_survived(unbeaten, rivals),
-        overturned_by=_least_to_overturn(arms, leader, rivals),
+        overturned_by=overturned_by,
+        next_leader=next_leader,
         means=np.where(arms.pulls > 0, means, np.nan),
         pulls=arms.pulls.round(9),
         labels=None if labels is None else tuple(labels),
@@ -239,15 +247,16 @@ def _most_survived(
     return low
 
 
-def _least_to_overturn(arms: Shown, leader: int, rivals: np.ndarray) -> int | None:
-    """A unit of budget moves a mean most on the arm with the fewer pulls."""
+def _least_to_overturn(
+    arms: Shown, leader: int, rivals: np.ndarray
+) -> tuple[int, int] | tuple[None, None]:
+    """The budget, and the rival. A unit of budget moves a mean most on the arm with fewer pulls."""
     rivals, means = rivals[arms.pulls[rivals] > 0], arms.shares()[0]
     if not len(rivals):
-        return None
-    to_tie = (
-        (means[leader] - means[rivals]) * arms.pulls[rivals].clip(max=arms.pulls[leader])
-    ).min()
-    return max(0, math.floor(to_tie + 1e-12 * arms.pulls[leader]) + 1)
+        return None, None
+    to_tie = (means[leader] - means[rivals]) * arms.pulls[rivals].clip(max=arms.pulls[leader])
+    budget = max(0, math.floor(to_tie.min() + 1e-12 * arms.pulls[leader]) + 1)
+    return budget, int(rivals[to_tie.argmin()])
 
 
 def _checked(pulls: np.ndarray, totals: np.ndarray) -> Shown:

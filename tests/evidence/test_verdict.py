@@ -160,9 +160,18 @@ def test_the_least_budget_that_changes_the_leader(arms):
         lowered = np.arange(budget + 1)[:, None]
         ahead = (totals[found.leader] - lowered) * pulls
         passing = (totals + budget - lowered) * pulls[found.leader] > ahead
-        return np.delete(passing, found.leader, 1).any()
+        return passing.any(0) & (np.arange(len(pulls)) != found.leader)
 
-    assert overturns(found.overturned_by) and not overturns(found.overturned_by - 1)
+    assert overturns(found.overturned_by)[found.next_leader]
+    assert not overturns(found.overturned_by - 1).any()
+
+
+def test_the_words_say_which_arm_the_fake_clicks_would_be_on():
+    def last_line(*results):
+        return str(jb.verdict(*results, only="up", labels="AB")).splitlines()[-1]
+
+    assert "101 fake clicks on B to put it" in last_line([90_000, 10_000], [4_500, 400])
+    assert "301 fake clicks on A to explain" in last_line([3_000, 9_000], [1_800, 4_500])
 
 
 def test_contenders_names_and_epsilon():
@@ -210,6 +219,6 @@ def test_a_row_for_each_day_is_pooled_or_refused(command, tmp_path):
     path = tmp_path / "days.csv"
     path.write_text("arm,pulls,total\nA,100,30\nB,500,100\nA,900,70\nB,500,100\n")
     status, _, error = command("verdict --data", path)
-    assert status == 2 and "add --group" in error
+    assert status == 2 and "--group 'arm'" in error
     assert "B is the winner" in command("verdict --group arm --data", path)[1]
     assert "Luck alone" in command("verdict --pulls 99,99 --totals 9,8 --fake-clicks 1")[1]
