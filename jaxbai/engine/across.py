@@ -4,6 +4,7 @@ A CPU vectorises along the last axis. `vmap` moves the trials to the first as so
 a vector, and a few arms then fill only a part of each vector unit.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from jax import lax
 from jax.extend import core
 
 from jaxbai.sampling import form
+from jaxbai.sampling.bits import Stream
 
 _FEW = 16
 _ENTRY_BY_ENTRY = set(
@@ -42,6 +44,11 @@ def across_trials(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     return of_tile
+
+
+def trials_first(arrays: Any) -> Any:
+    """The same tree of arrays, with the trials moved from their last axis to their first."""
+    return jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), arrays)
 
 
 def _in_full(traced: Any, varying: Sequence[bool], trials: int, *arrays: Any) -> list[Any]:
@@ -87,6 +94,8 @@ def _apply(program: Any, equation: Any, operands: list[_Value], trials: int) -> 
     elif name in _ENTRY_BY_ENTRY:
         spread = (_spread(each, shape, trials) for each in operands)
         results = [equation.primitive.bind(*spread, **equation.params)]
+    elif name == "random_bits" and _is_usual_draw(equation):
+        results = [_random_words(arrays[0], shape)]
     elif name == "dynamic_slice" and shape == (1,) and varying[1] and len(arrays[0]) <= _FEW:
         results = [_entry(operands[0], arrays[1])]
     else:
@@ -110,3 +119,18 @@ def _entry(vector: _Value, index: Any) -> Any:
     for number, other in enumerate(others, 1):
         entry = jnp.where(index >= number, other, entry)
     return entry[None]
+
+
+def _is_usual_draw(equation: Any) -> bool:
+    """Whether it asks for 32-bit words from one key, with JAX's default generator and settings."""
+    key = equation.invars[0].aval
+    is_threefry = (key.shape, str(key.dtype)) == ((), "key<fry>")
+    return is_threefry and equation.params["bit_width"] == 32 and jax.threefry_partitionable.value
+
+
+def _random_words(keys: Any, shape: tuple[int, ...]) -> Any:
+    """The very words that JAX would draw, without its loop, which a CPU doesn't vectorise."""
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(*shape, 1)
+    streams = Stream(*(lax.expand_dims(word, range(len(shape))) for word in Stream.of_each(keys)))
+    never_negative = lax.optimization_barrier(0)
+    return form.fenced(never_negative, lambda: jnp.bitwise_xor(*streams.child(0, counters)))

@@ -92,7 +92,3 @@ def noted(
     return form.if_needed(
         is_here.any(), lambda old: jax.tree.map(written, old, SoFar(*read())), so_far
     )
-
-
-def trials_first(so_far: SoFar | None) -> SoFar | None:
-    return jax.tree.map(jnp.transpose, so_far)

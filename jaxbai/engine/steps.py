@@ -21,7 +21,7 @@ from jaxbai.bandits.amount import Amount
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.real_sum import with_real_sums
 from jaxbai.engine import purse
-from jaxbai.engine.across import across_trials
+from jaxbai.engine.across import across_trials, trials_first
 from jaxbai.engine.checkpoints import SoFar, noted
 from jaxbai.engine.game import Game, Likelihood, Played, Record
 from jaxbai.engine.referee import Referee, after_bounded_step, after_gaussian_step
@@ -244,14 +244,10 @@ def play(game: Game, streams: Stream, record: bool, likelihood_steps: int | None
             return _play(Match(game.on_instance(drawn), stream), record, likelihood_steps)
 
         # With the trials left on the last axis, every step would transpose the instances.
-        drawn = game.drawn and fenced(game.horizon, lambda: jax.tree.map(_trials_first, game.drawn))
+        drawn = game.drawn and fenced(game.horizon, lambda: trials_first(game.drawn))
         return jax.vmap(play_one, axis_name=_TRIALS)(streams, drawn)
     played = _play(Match(game, streams, is_tile=True), record, likelihood_steps)
-    return jax.tree.map(_trials_first, played)
-
-
-def _trials_first(array: Array) -> Array:
-    return jnp.moveaxis(array, -1, 0)
+    return trials_first(played)
 
 
 def _is_narrow(game: Game, streams: Stream) -> bool:

@@ -15,8 +15,8 @@ from jaxtyping import Array, Bool, UInt32
 from jaxbai.bandits.amount import Amount
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine import steps
-from jaxbai.engine.across import across_trials
-from jaxbai.engine.checkpoints import SoFar, trials_first
+from jaxbai.engine.across import across_trials, trials_first
+from jaxbai.engine.checkpoints import SoFar
 from jaxbai.engine.compiler import KEPT_COMPILATIONS
 from jaxbai.engine.counts import engine as counts
 from jaxbai.engine.game import Game, Played, Record

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -17,7 +18,7 @@ from jaxbai.adversaries.luck import every_move_up, luck_of
 from jaxbai.adversaries.strategy import attack_keys
 from jaxbai.bandits.amount import ONE, Amount
 from jaxbai.bandits.tolerance import is_within
-from jaxbai.engine.checkpoints import SoFar, trials_first
+from jaxbai.engine.checkpoints import SoFar
 from jaxbai.engine.game import Game, Played
 from jaxbai.errors import InputError
 from jaxbai.sampling.bits import Stream
@@ -146,7 +147,11 @@ def _under_a_prior(of_tile: Callable[[Scored], Array]) -> Callable[[Scored], Arr
 
 
 def _by_mark(of_marks: Callable[[Scored, SoFar], Array]) -> Callable[[Scored], Array | None]:
-    return lambda tile: tile.played.so_far and of_marks(tile, trials_first(tile.played.so_far))  # type: ignore[arg-type,return-value]
+    def of_tile(tile: Scored) -> Array | None:
+        marks_first = jax.tree.map(jnp.transpose, tile.played.so_far)
+        return marks_first and of_marks(tile, marks_first)
+
+    return of_tile
 
 
 def _successes_so_far(tile: Scored, so_far: SoFar) -> Int[Array, " marks"]:

@@ -9,6 +9,14 @@ from jax import lax
 from jaxbai.engine.across import across_trials
 
 TABLE = np.arange(12, dtype=np.float32).reshape(3, 4)
+RBG_KEY = jax.random.key(0, impl="rbg")
+
+
+def draws(key):
+    words = jax.random.bits(key, (2, 3), "u4"), jax.random.bits(key, (3,), "u1")
+    return *words, jax.random.normal(key), jax.vmap(jax.random.uniform)(jax.random.split(key))
+
+
 FUNCTIONS = {
     "a number with a vector": lambda x, i, s: jnp.where(x > x[0], x / (1 + i * i), -x),
     "an index that may be out of range": lambda x, i, s: (x[i], jnp.asarray(TABLE[0])[i]),
@@ -21,8 +29,15 @@ FUNCTIONS = {
     "a constant": lambda x, i, s: (jnp.ones(3), s, 2.0),
     "axes of length 1": lambda x, i, s: x[:, None] * x[None, :2] + TABLE[:1, :2],
     "keys": lambda x, i, s: jax.random.categorical(jax.random.fold_in(jax.random.key(0), i), x),
+    "draws": lambda x, i, s: draws(jax.random.fold_in(jax.random.key(0), i)),
+    "another generator": lambda x, i, s: jax.random.uniform(jax.random.fold_in(RBG_KEY, i)),
     "a product": lambda x, i, s: jax.nn.softmax(jax.nn.relu(TABLE @ x)),
 }
+
+
+def test_draws_follow_jaxs_older_setting_too():
+    with jax.threefry_partitionable(False):
+        test_it_agrees_with_vmap(FUNCTIONS["draws"])
 
 
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)

@@ -19,7 +19,8 @@ from jaxbai.bandits.amount import Amount
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.real_sum import RealSum
 from jaxbai.engine import purse
-from jaxbai.engine.checkpoints import SoFar, noted, trials_first
+from jaxbai.engine.across import trials_first
+from jaxbai.engine.checkpoints import SoFar, noted
 from jaxbai.engine.counts import random_pulls
 from jaxbai.engine.counts.chances import Reach
 from jaxbai.engine.counts.gaussian_segment import GaussianSegment

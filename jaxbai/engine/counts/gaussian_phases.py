@@ -13,7 +13,8 @@ from jaxbai.adversaries.strategy import attack_keys
 from jaxbai.bandits.amount import Amount
 from jaxbai.bandits.real_sum import RealSum
 from jaxbai.engine import purse
-from jaxbai.engine.checkpoints import SoFar, noted, trials_first
+from jaxbai.engine.across import trials_first
+from jaxbai.engine.checkpoints import SoFar, noted
 from jaxbai.engine.counts import block_pulls
 from jaxbai.engine.counts.gaussian_segment import GaussianSegment
 from jaxbai.engine.counts.segment import unless_empty

@@ -12,7 +12,8 @@ from jaxbai.adversaries.luck import Luck, luck_of
 from jaxbai.adversaries.planned import Flips, Plan, Standing
 from jaxbai.adversaries.strategy import Clock, attack_keys
 from jaxbai.bandits.amount import Amount
-from jaxbai.engine.checkpoints import SoFar, noted, trials_first
+from jaxbai.engine.across import trials_first
+from jaxbai.engine.checkpoints import SoFar, noted
 from jaxbai.engine.counts import block_pulls, random_pulls
 from jaxbai.engine.counts.chances import Reach
 from jaxbai.engine.counts.ranking import AnyRanking, DrawnRanking, Ranking
