@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator
 
 from jaxbai.errors import InputError, InputWarning, unknown
 
@@ -62,6 +63,13 @@ def scale_of(values: pd.Series | pd.Index) -> str:
     return "log" if values.min() > 0 and values.max() > 20 * values.min() else "linear"
 
 
+def scale_of_grid(values: pd.Series | pd.Index) -> str:
+    """A log scale would crowd values that are evenly spaced, however wide their range."""
+    distinct = np.unique(values)
+    is_even = distinct[(len(distinct) - 1) // 2] > 0.3 * distinct[-1]
+    return "linear" if is_even else scale_of(values)
+
+
 def tick_the_values(axis: Axis, values: pd.Series | pd.Index) -> None:
     """Put the ticks at the values that were run, if their labels have room."""
     distinct = np.unique(values)
@@ -72,6 +80,9 @@ def tick_the_values(axis: Axis, values: pd.Series | pd.Index) -> None:
     if (room >= max(map(len, texts), default=0) + 1).all():
         axis.set_ticks(distinct, texts)
         axis.set_ticks([], minor=True)
+    elif axis.get_scale() == "log" and distinct[-1] < 100 * distinct[0]:
+        axis.set_major_locator(LogLocator(subs=(1, 3)))  # There may be just one power of ten.
+        axis.set_major_formatter("{x:,.10g}")
 
 
 def groups_of(table: pd.DataFrame, names: list[str]) -> list[pd.DataFrame]:

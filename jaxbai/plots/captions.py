@@ -52,7 +52,7 @@ def value_title(axis: str, value: object, labels: Labels) -> str:
 
 
 def caption(row: pd.Series, axes: list[str], labels: Labels) -> str:
-    return "; ".join(value_title(axis, row[axis], labels) for axis in axes)
+    return "; ".join(filter(None, (value_title(axis, row[axis], labels) for axis in axes)))
 
 
 def axis_title(axis: str, labels: Labels) -> str:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 
 from jaxbai.errors import InputError
-from jaxbai.plots.axes import having, rows_along, scale_of, tick_the_values, varying
+from jaxbai.plots.axes import having, rows_along, scale_of_grid, tick_the_values, varying
 from jaxbai.plots.captions import Labels, axis_title, rate_title, value_title
 from jaxbai.plots.style import axes_or_new, legend, literal, tidy
 from jaxbai.plots.theorem_lines import draw_on_heat_map
@@ -78,7 +78,7 @@ def draw_heat_map(
 def _edges(values: pd.Index) -> tuple[np.ndarray, str]:
     if not pd.api.types.is_numeric_dtype(values):
         return np.arange(len(values) + 1) - 0.5, "linear"
-    scale = scale_of(values)
+    scale = scale_of_grid(values)
     centres = np.log(values.to_numpy(float)) if scale == "log" else values.to_numpy(float)
     padded = (
         np.pad(centres, 1, "reflect", reflect_type="odd")

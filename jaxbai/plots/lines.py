@@ -15,6 +15,7 @@ from jaxbai.plots.axes import (
     having,
     rows_along,
     scale_of,
+    scale_of_grid,
     tick_the_values,
     varying,
 )
@@ -113,7 +114,7 @@ def draw_curves(
     elif show in ("mean_pulls", "mean_gap"):
         ax.set(yscale=scale_of(table.success))
     if is_numeric:
-        ax.set(xscale=scale_of(table[x]))
+        ax.set(xscale=scale_of_grid(table[x]))
         tick_the_values(ax.xaxis, table[x])
     if thresholds and x in ("budget", "cps") and show not in STOPS:
         mark_on_curves(ax, groups, x, colours)

@@ -53,6 +53,14 @@ def test_a_figure_has_one_legend_and_one_colour_bar():
     assert [ax.get_label() for ax in figures["budget_by_horizon"].axes].count("<colorbar>") == 1
 
 
+@pytest.mark.parametrize(("spaced", "scale"), [(np.linspace, "linear"), (np.geomspace, "log")])
+def test_an_axis_follows_the_spacing_of_its_values_and_has_several_labels(spaced, scale):
+    table = results([300]).iloc[[0] * 15].assign(horizon=spaced(20, 600, 15).round())
+    ax = jb.plots.curves(table, "horizon")
+    assert ax.get_xscale() == scale
+    assert sum(20 <= tick <= 600 for tick in ax.get_xticks()) >= 3
+
+
 def test_a_curve_keeps_its_colour_in_a_panel_that_lacks_another():
     table = results([100]).query("horizon == 100")
     third = table.query("learner == 'pss'").assign(learner="up")
