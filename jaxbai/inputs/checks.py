@@ -85,7 +85,7 @@ def floats(name: str, values: Any) -> Float[np.ndarray, "..."]:
             return array.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
         pass
-    raise InputError(f"{name} is {values!r:.80}; give a regular array of numbers.")
+    raise InputError(f"{name} is {values!r:.80}; give a regular array of numbers, with no quotes.")
 
 
 def probabilities(name: str, values: Any) -> Float[Array, "..."]:

@@ -55,7 +55,7 @@ def attack_spend(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes
     ax = axes_or_new(ax)
     ax.bar(np.arange(len(found.phase_spent)) + 1, found.phase_spent, color=colour(0))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return tidy(ax, "Phase", "Mean spend", "When it spends")
+    return tidy(ax, found._part.title(), "Mean spend", "When it spends")
 
 
 def attack_flips(found: FoundAttack | Threshold, ax: Axes | None = None) -> Axes:
@@ -110,7 +110,7 @@ def _table_flips(found: FoundAttack | Threshold, attack: Mixing, ax: Axes) -> Ax
         spans = [f"{run.start + 1}–{run.stop}" if len(run) > 1 else str(run.stop) for run in runs]
         ax.set_xticks(np.arange(len(runs)) + 1, spans)
     else:
-        axis, push, sizes = "Phase", push[:, -1], found.phase_sizes[: len(push)]
+        axis, push, sizes = found._part.title(), push[:, -1], found.phase_sizes[: len(push)]
         busy = np.resize(busy_phases(found.phase_spent), len(push))
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     in_play = busy * np.array([columns_in_play(attack, size) for size in sizes])

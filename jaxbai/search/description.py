@@ -17,21 +17,25 @@ _NOTABLE_WEIGHT, _MOST_REASONS = 0.7, 2
 
 
 def describe(
-    attack: Any, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Arms
+    attack: Any,
+    spent: Float[np.ndarray, " phases"],
+    sizes: tuple[int, ...],
+    bandit: Arms,
+    part: str = "phase",
 ) -> str:
-    """`spent` and `sizes` are each phase's mean spend and number of active arms."""
+    """`spent` and `sizes` are the mean spend and the active arms in each phase or batch."""
     if isinstance(attack, DecideTies):
         ties = f"Tiny shifts on every step make {_losers(attack, bandit)} lose every tie."
-        return f"{describe(attack.attack, spent, sizes, bandit)}\n{ties}"
+        return f"{describe(attack.attack, spent, sizes, bandit, part)}\n{ties}"
     if isinstance(attack, Mixing):
-        lines = describe_table(attack, spent, sizes, bandit)
+        lines = describe_table(attack, spent, sizes, bandit, part)
     elif isinstance(attack, Split):
         lines = ["It splits the budget exactly, and flips each arm's first rewards."]
-        lines += phase_lines(spent, lambda phase: _allowances(attack, phase, bandit))
+        lines += phase_lines(spent, lambda phase: _allowances(attack, phase, bandit), part)
     else:
         own = f"It is your own {type(attack).__name__}."
-        lines = _rule_lines(attack, bandit) if isinstance(attack, Rule) else [own]
-        lines += phase_lines(spent, lambda phase: "")
+        lines = _rule_lines(attack, bandit, part) if isinstance(attack, Rule) else [own]
+        lines += phase_lines(spent, lambda phase: "", part)
     if (size := getattr(attack, "largest_shift", None)) is not None and size < 1:
         lines.append(f"No shift is larger than {float(size):.2g}.")
     return "\n".join(lines)
@@ -66,7 +70,7 @@ def _allowances(attack: Split, phase: int, bandit: Arms) -> str:
     return f" As far as the budget goes, it {', '.join(parts)}." if parts else ""
 
 
-def _rule_lines(rule: Rule, bandit: Arms) -> list[str]:
+def _rule_lines(rule: Rule, bandit: Arms, part: str) -> list[str]:
     rival = "the others" if rule.target < 0 else arm_label(bandit, int(rule.target))
     moves = {"down": f"lowers {_losers(rule, bandit)}", "up": f"raises {rival}"}
     doing = moves[rule.only] if rule.only else " and ".join(moves.values())
@@ -76,7 +80,7 @@ def _rule_lines(rule: Rule, bandit: Arms) -> list[str]:
         lines = [f"It ignores the results, and {doing} by what the true means call for."]
     else:
         lines = [
-            f"It reacts to the scores {len(rule.segment_weights)} times a phase. As late as it "
+            f"It reacts to the scores {len(rule.segment_weights)} times a {part}. As late as it "
             f"can, it {doing} by just enough to change which arms go on."
         ]
     lines.append(

@@ -45,6 +45,11 @@ class Found:
         """The number of active arms in each phase."""
         return self._game.sizes[:-1]
 
+    @property
+    def _part(self) -> str:
+        """What this learner's phases are called."""
+        return "batch" if self._game.learner.in_batches and not self._game.is_phased else "phase"
+
     def describe(self) -> str:
         """Put the attack into words.
 
@@ -52,4 +57,4 @@ class Found:
             A few lines that say when it spends, and on which arms.
         """
         adversary = self.adversary  # type: ignore[attr-defined]
-        return describe(adversary, self.phase_spent, self.phase_sizes, self.bandit)
+        return describe(adversary, self.phase_spent, self.phase_sizes, self.bandit, self._part)

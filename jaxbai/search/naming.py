@@ -17,16 +17,19 @@ def busy_phases(spent: Float[np.ndarray, " phases"]) -> Bool[np.ndarray, " phase
     return ~(spent <= 0.01 * spent.sum())
 
 
-def phase_lines(spent: Float[np.ndarray, " phases"], details: Callable[[int], str]) -> list[str]:
+def phase_lines(
+    spent: Float[np.ndarray, " phases"], details: Callable[[int], str], part: str
+) -> list[str]:
+    """`part` is what the learner's phases are called: "phase" or "batch"."""
     busy = np.flatnonzero(busy_phases(spent))
     if len(spent) == len(busy) == 1:
         return [f"It spends {spent[0]:,.1f} on average.{details(0)}"]
     lines = [
-        f"Phase {phase + 1}: spends {spent[phase]:,.1f} on average.{details(phase)}"
+        f"{part.title()} {phase + 1}: spends {spent[phase]:,.1f} on average.{details(phase)}"
         for phase in busy[:_MOST_PHASES].tolist()
     ]
     if len(busy) > _MOST_PHASES:
-        lines.append(f"It also spends in {len(busy) - _MOST_PHASES} later phases.")
+        lines.append(f"It also spends in {len(busy) - _MOST_PHASES} later ones.")
     return lines or ["It spends nothing."]
 
 

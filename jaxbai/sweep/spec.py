@@ -97,7 +97,7 @@ def _checked(given: Mapping[str, Any], text: str | None, folder: Path) -> Spec:
         if any(key not in each for each in axes.values()):
             raise InputError(f"{key} is missing; add it above the first [[bandits]].")
     if len(kinds := {"budget", "cps"} & {key for each in axes.values() for key in each}) > 1:
-        raise InputError("Both budget and cps are given; keep one.")
+        raise InputError("Both budget and cps are given; use the same one for every bandit.")
     [spending] = kinds or ["budget"]
     horizons = {name: axis("horizon", each["horizon"], whole=True) for name, each in axes.items()}
     width = given.get("width")

@@ -117,6 +117,15 @@ def test_the_search_matches_the_known_attack_on_an_index_learner():
 
 
 @pytest.mark.thorough
+def test_the_search_matches_the_known_attack_on_a_batched_learner():
+    players = KEY, ARMS, jb.TopTwo(batches=3)
+    game = {"horizon": 60, "budget": 5, "trials": 20_000}
+    by_hand, found = jb.estimate(*players, OneBlow(), **game), jb.search_attack(*players, **game)
+    assert found.estimate.success < by_hand.success + 0.01 < found.no_attack.success
+    assert "Batch 3" in found.describe() and "phase" not in found.describe().lower()
+
+
+@pytest.mark.thorough
 def test_the_search_and_a_plan_under_a_prior():
     """Which arm is the best changes from trial to trial, and the attack must follow that."""
     prior = jb.Prior(lambda key: jb.Gaussian(jax.random.normal(key, (2,))))

@@ -149,7 +149,7 @@ def test_derived_budgets_and_ranges_are_exact():
         ({"bandits": [{"mens": [0.5]}]}, "Did you mean 'means'"),
         ({"bandits": [{"means": [0.5], "trials": 5}]}, "move it above"),
         ({"bandits": []}, "no bandit"),
-        ({"cps": 0.1}, "keep one"),
+        ({"cps": 0.1}, "the same one"),
         (
             {"rare": True, "epsilon": 0.15, "bandits": [{"means": [0.5] * 10 + [0.1] * 6}]},
             "too many",

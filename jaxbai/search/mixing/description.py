@@ -99,7 +99,11 @@ def _roles(attack: Mixing, bandit: Arms) -> str:
 
 
 def describe_table(
-    attack: Mixing, spent: Float[np.ndarray, " phases"], sizes: tuple[int, ...], bandit: Arms
+    attack: Mixing,
+    spent: Float[np.ndarray, " phases"],
+    sizes: tuple[int, ...],
+    bandit: Arms,
+    part: str,
 ) -> list[str]:
     act, segments = np.asarray(attack.act), attack.act.shape[1]
 
@@ -116,7 +120,7 @@ def describe_table(
             text += f"\n  {when} acts {_acts(act[row, run.start])}, and {flips}."
         return text
 
-    return [_roles(attack, bandit), *phase_lines(spent, details)]
+    return [_roles(attack, bandit), *phase_lines(spent, details, part)]
 
 
 def _acts(act: Float[np.ndarray, "2 2"]) -> str:
