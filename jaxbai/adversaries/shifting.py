@@ -188,6 +188,10 @@ class Steady(Shifting):
         shifts = jnp.where(numbers(gaps) == self.target, size, jnp.where(lowered, -size, 0.0))
         return ShiftPlan.throughout(position.by_row(shifts))
 
+    def corrupt(self, state: _State, key: PRNGKeyArray, view: View) -> tuple[_State, Any]:
+        """Its plans have no limit of steps, and counting them would double a step's cost."""
+        return state, jnp.where(view.may_pull, state.plan.shifts, 0.0)
+
 
 def in_every_phase(phases: int) -> Bool[np.ndarray, " phases"]:
     return np.ones(max(1, phases), bool)
