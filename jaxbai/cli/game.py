@@ -108,7 +108,7 @@ def stop_lines(found: Estimate) -> list[str]:
 
 def verdict_fields(found: Verdict) -> dict[str, Any]:
     names = "leader settled contenders survives overturned_by next_leader budget confidence only"
-    names += " epsilon equal_chances labels"
+    names += " epsilon equal_chances labels pulls_to_settle"
     fields = {name: getattr(found, name) for name in names.split()}
     means = [None if math.isnan(mean) else mean for mean in found.means.tolist()]
     return fields | {"means": means, "low": found.low.tolist(), "high": found.high.tolist()}

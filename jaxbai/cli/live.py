@@ -39,7 +39,8 @@ def _start(arguments: Namespace) -> tuple[LiveState, str]:
     game = arguments.learner, _arms(arguments), arguments.horizon, arguments.seed
     columns = {"label": arguments.label} if arguments.label else {}
     experiment = commands.start(arguments.state, *game, columns=columns, **_asked(arguments))
-    return experiment, f"Started. Keep {arguments.state} private.\n\n"
+    advice = f"Keep {arguments.state} private. `jaxbai live next` writes the first pulls."
+    return experiment, f"Started, with no results yet. {advice}\n\n"
 
 
 def _arms(arguments: Namespace) -> Any:
@@ -60,7 +61,7 @@ def _next(arguments: Namespace) -> tuple[LiveState, str]:
     count = None if count is None else checks.whole("--pulls", count, 1, MAX_HORIZON)
     with commands.changed(arguments.state, arguments.learner) as experiment:
         size = commands.hand_out(experiment, count, arguments.out)
-    advice = "Pull them in order, then report the file with its rewards, or each arm's totals."
+    advice = "Pull them in order. Then give their rewards, or each arm's totals, to `live report`."
     return experiment, f"Wrote {size:,} pulls to {arguments.out}. {advice}\n\n"
 
 

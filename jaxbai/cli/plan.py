@@ -95,7 +95,7 @@ def _fields(name: str, need: Requirement) -> dict[str, Any]:
 def _text(ranked: dict[str, Requirement]) -> str:
     width, level = max(map(len, ["learner", *ranked])) + 2, next(iter(ranked.values())).success
     lines = [
-        f"Pulls for a success of {level}:",
+        f"Pulls in all, to name the best arm with a chance of {level}. Proving it takes more.",
         "",
         f"{'learner':<{width}}{'needed':>14}{'guaranteed':>16}",
         *(

@@ -55,17 +55,17 @@ def _results(arguments: Namespace) -> tuple[Any, Any, list[str] | None]:
 
 def _text(found: Verdict, picture: Path | None) -> str:
     arms = np.argsort(-np.nan_to_num(found.means, nan=-1), kind="stable")
-    lines = [str(found), "", f"{'pulls':>13}  {'mean':<9}{'interval':<22}arm"]
+    lines = [str(found), "", f"{'pulls':>13}{'total':>13}  {'mean':<9}{'interval':<22}arm"]
     for arm in arms[:_MOST_SHOWN].tolist():
         ends = f"{found.low[arm]:.4g} to {found.high[arm]:.4g}"
         note = "" if arm in found.contenders else " (beaten)"
-        lines.append(
-            f"{found.pulls[arm]:13,.0f}  {found.means[arm]:<9.4g}{ends:<22}{found.name(arm)}{note}"
-        )
+        pulls, mean = found.pulls[arm], found.means[arm]
+        counts = f"{pulls:13,.0f}{round(np.nan_to_num(pulls * mean), 2):13,.11g}"
+        lines.append(f"{counts}  {mean:<9.4g}{ends:<22}{found.name(arm)}{note}")
     if len(arms) > _MOST_SHOWN:
         lines.append(f"... and {len(arms) - _MOST_SHOWN:,} more; --json lists them all.")
     if not found.settled:
-        lines.append("\nAsk again with more pulls, or let `jaxbai live start` run a new test.")
+        lines.append("\nIt is safe to ask again as often as you like, as new results come.")
         if not found.equal_chances and are_even(found.pulls):
             lines.append("If the pulls were split evenly at random, --equal-chances needs fewer.")
     return "\n".join(lines) + f"\n\nDrew {picture}." * bool(picture)

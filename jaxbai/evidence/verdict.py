@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,9 @@ class Verdict:
         overturned_by: the least whole budget with which another arm would lead, by lowering the
             leader or by raising a rival. It is None if no other arm has a pull.
         next_leader: the arm that would then lead, or None.
+        pulls_to_settle: about how many pulls in all would settle it, if the means and each arm's
+            share of the pulls stayed as they are. It is None if it is settled, if no number would
+            do, and in a live experiment.
         means, pulls: what each arm showed on average, and how often it was pulled.
         labels: the arms' names, if they have any.
         budget, confidence, only, epsilon, equal_chances: as `verdict` took them.
@@ -55,6 +58,7 @@ class Verdict:
     only: str | None
     epsilon: float
     equal_chances: bool
+    pulls_to_settle: int | None = None
 
     def name(self, arm: int) -> str:
         """Give an arm's name, for printing.
@@ -82,7 +86,8 @@ class Verdict:
         else:
             rivals = [self.name(arm) for arm in self.contenders[1 : 1 + _MOST_NAMED]]
             more = len(self.contenders) - 1 - len(rivals)
-            listed = ", ".join(rivals) + f" and {more:,} more" * (more > 0)
+            *firsts, last = rivals + [f"{more:,} more"] * (more > 0)
+            listed = f"{', '.join(firsts)} or {last}" if firsts else last
             given = f", given {self._counted(self.budget)}" * bool(self.budget)
             doubt = f"{leader} leads, but {listed} may be better"
             lines = [f"Not settled at {level} confidence{given}: {doubt}."]
@@ -90,13 +95,18 @@ class Verdict:
             holds = "stays proved with" if self.settled else "would be proved with"
             lines.append(f"Its lead {holds} up to {self._counted(self.survives)}.")
         elif self.budget and not self.settled:
-            lines.append("Luck alone could explain its lead.")
+            lines.append("Its lead isn't yet proved even against luck alone.")
         if self.overturned_by is not None and self.next_leader is not None:
             rival, cost = self.name(self.next_leader), self._counted(self.overturned_by)
             if self.pulls[self.next_leader] < self.pulls[self.leader]:
                 lines.append(f"It would take {cost} on {rival} to put it in the lead.")
             else:
                 lines.append(f"It would take {cost} on {leader} to explain its lead over {rival}.")
+        if self.pulls_to_settle is not None:
+            lines.append(
+                "If the means and the split stay as they are, it settles at about "
+                f"{self.pulls_to_settle:,} pulls in all."
+            )
         return "\n".join(lines)
 
 
@@ -158,7 +168,8 @@ def verdict(
             "split should be even, find out why it isn't."
         )
     comparisons = Comparisons.with_leader(arms, leader, equal_chances, arms.pulls >= 0)
-    return judged(arms, leader, comparisons, labels, budget, confidence, only, epsilon)
+    found = judged(arms, leader, comparisons, labels, budget, confidence, only, epsilon)
+    return found if found.settled else replace(found, pulls_to_settle=_pulls_to_settle(found, arms))
 
 
 @dataclass(frozen=True)
@@ -203,7 +214,7 @@ def judged(
     epsilon = float(checks.between("epsilon", epsilon, 0, 0.99))
     if only not in (None, "up", "down"):
         raise unknown("value of only", only, ("up", "down"))
-    means, needed = arms.shares()[0], math.log(max(len(arms.ones) - 1, 1)) - risk
+    means, needed = arms.shares()[0], _evidence_needed(len(arms.ones), confidence)
     order = np.argsort(-means, kind="stable")
     rivals = order[(order != leader) & comparisons.remaining[order]]
 
@@ -231,6 +242,31 @@ def judged(
         epsilon=epsilon,
         equal_chances=comparisons.equal_chances,
     )
+
+
+def _evidence_needed(arms: int, confidence: float) -> float:
+    """The log evidence that beats a rival. The rivals share the chance of an error."""
+    return math.log(max(arms - 1, 1)) - log_risk(confidence)
+
+
+def _pulls_to_settle(found: Verdict, arms: Shown) -> int | None:
+    """By bisection on how many times the results are multiplied. It is rounded up to two digits."""
+    needed = _evidence_needed(len(arms.ones), found.confidence)
+    allowed_for = found.budget or None, found.only, found.epsilon
+
+    def unbeaten(among: np.ndarray, growth: float) -> np.ndarray:
+        grown = Shown(*(growth * each for each in arms))
+        pairs = Comparisons.with_leader(grown, found.leader, found.equal_chances, None)
+        return among[pairs.log_evidence(among, *allowed_for) < needed]
+
+    rivals, low, high = np.array(found.contenders[1:]), 1.0, _MOST_PULLS / max(arms.pulls.sum(), 1)
+    if len(unbeaten(rivals, high)):
+        return None
+    while high > 1.01 * low:
+        left = unbeaten(rivals, middle := math.sqrt(low * high))
+        low, high, rivals = (middle, high, left) if len(left) else (low, middle, rivals)
+    unit = 10 ** max(0, int(math.log10(pulls := high * arms.pulls.sum())) - 1)
+    return math.ceil(pulls / unit) * unit
 
 
 def _most_survived(

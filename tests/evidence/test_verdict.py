@@ -166,12 +166,28 @@ def test_the_least_budget_that_changes_the_leader(arms):
     assert not overturns(found.overturned_by - 1).any()
 
 
-def test_the_words_say_which_arm_the_fake_clicks_would_be_on():
-    def last_line(*results):
-        return str(jb.verdict(*results, only="up", labels="AB")).splitlines()[-1]
+@pytest.mark.parametrize("options", [{}, {"budget": 40, "only": "up"}, {"equal_chances": True}])
+def test_the_same_results_at_the_projected_size_are_just_settled(options):
+    def at(pulls):
+        each = np.full(3, pulls // 3)
+        return jb.verdict(each, each * [0.05, 0.045, 0.03], **options)
 
-    assert "101 fake clicks on B to put it" in last_line([90_000, 10_000], [4_500, 400])
-    assert "301 fake clicks on A to explain" in last_line([3_000, 9_000], [1_800, 4_500])
+    enough = at(3_000).pulls_to_settle
+    assert at(enough).settled and at(enough).pulls_to_settle is None
+    assert not at(int(0.89 * enough)).settled
+
+
+@pytest.mark.parametrize("results", [([9, 9], [4, 4]), ([9, 0], [4, 0]), ([0, 0], [0, 0])])
+def test_no_number_of_pulls_settles_a_tie_or_an_arm_that_is_never_pulled(results):
+    assert jb.verdict(*results).pulls_to_settle is None
+
+
+def test_the_words_say_which_arm_the_fake_clicks_would_be_on():
+    def words(*results):
+        return str(jb.verdict(*results, only="up", labels="AB"))
+
+    assert "101 fake clicks on B to put it" in words([90_000, 10_000], [4_500, 400])
+    assert "301 fake clicks on A to explain" in words([3_000, 9_000], [1_800, 4_500])
 
 
 def test_contenders_names_and_epsilon():
@@ -221,4 +237,4 @@ def test_a_row_for_each_day_is_pooled_or_refused(command, tmp_path):
     status, _, error = command("verdict --data", path)
     assert status == 2 and "--group 'arm'" in error
     assert "B is the winner" in command("verdict --group arm --data", path)[1]
-    assert "Luck alone" in command("verdict --pulls 99,99 --totals 9,8 --fake-clicks 1")[1]
+    assert "luck alone" in command("verdict --pulls 99,99 --totals 9,8 --fake-clicks 1")[1]
