@@ -112,10 +112,19 @@ def _curves(table: pd.DataFrame, x: str, look: Look) -> Figures:
 
     apart = [name for name in others if name != together]
     for name, figure in _pages(stem, table, apart, [x], draw, look):
-        ends = [ax.get_ylim() for ax in figure.axes]
-        for ax in figure.axes:
-            ax.set_ylim(np.min(ends), np.max(ends))
+        _share_one_scale(figure.axes)
         yield name, with_legend(figure)
+
+
+def _share_one_scale(panels: list[Axes]) -> None:
+    """Readers compare panels by height, so a log scale must serve all of them or none."""
+    lowest = min(ax.dataLim.y0 for ax in panels)
+    if len({ax.get_yscale() for ax in panels}) > 1:
+        for ax in panels:
+            ax.set_yscale("log" if lowest > 0 else "linear")
+    ends = [ax.get_ylim() for ax in panels]
+    for ax in panels:
+        ax.set_ylim(np.min(ends), np.max(ends))
 
 
 def _merge_near_one(table: pd.DataFrame) -> bool:

@@ -61,6 +61,17 @@ def test_an_axis_follows_the_spacing_of_its_values_and_has_several_labels(spaced
     assert sum(20 <= tick <= 600 for tick in ax.get_xticks()) >= 3
 
 
+@pytest.mark.parametrize(("least", "scale"), [(0.01, "log"), (0, "linear")])
+def test_panels_share_one_scale(least, scale):
+    table = results([100]).query("budget == 5")
+    gaps = np.where(table.attack == "none", least, 1 / table.horizon.map({100: 1, 200: 100}))
+    table = table.assign(mean_gap=gaps, gap_low=0.9 * gaps, gap_high=1.1 * gaps)
+    [(_, figure)] = overview(table, None, None, Look(show="mean_gap"))
+    assert [ax.get_yscale() for ax in figure.axes] == [scale] * 2
+    low, high = figure.axes[0].get_ylim()
+    assert figure.axes[1].get_ylim() == (low, high) and low <= least and high >= 1
+
+
 def test_a_curve_keeps_its_colour_in_a_panel_that_lacks_another():
     table = results([100]).query("horizon == 100")
     third = table.query("learner == 'pss'").assign(learner="up")
