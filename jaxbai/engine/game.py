@@ -30,6 +30,7 @@ from jaxbai.inputs.user_code import held, released
 from jaxbai.learners.allocation import Blocks, RandomPulls
 from jaxbai.learners.base import Learner, policy_of
 from jaxbai.learners.batched import InEqualBatches
+from jaxbai.learners.first_batch import warn_if_order_matters
 from jaxbai.learners.in_phases import PhasedPolicy
 from jaxbai.learners.parts import Parts
 from jaxbai.learners.policy import Policy, Progress, Stop
@@ -395,7 +396,7 @@ def make_game(
     for name, value, kind, example in (
         ("bandit", bandit, Arms, "Bernoulli([0.5, 0.4])"),
         ("learner", learner, Learner, "PSS()"),
-        ("adversary", adversary, Adversary, "Coupling()"),
+        ("adversary", adversary, Adversary, "Coupling(), or jaxbai.NoAttack()"),
     ):
         if not isinstance(value, kind):
             if isinstance(getattr(value, name, None), kind):
@@ -410,6 +411,7 @@ def make_game(
     strategy = strategy_of(adversary.attack if isinstance(adversary, DecideTies) else adversary)
     strategy.check(bandit.arms, len(policy.sizes(bandit.arms)) - 1)
     resources = horizon_steps(horizon), budget_amount(budget)
+    warn_if_order_matters(policy, bandit.arms, resources[0], typical_of(bandit).bounded)
     players = typical_of(bandit).unlabelled(), held(policy), strategy
     prior = held(bandit.instances) if isinstance(bandit, Prior) else None
     return Game(*players, *resources, rules, prior=prior).against(adversary)

@@ -47,10 +47,18 @@ class Comparison:
     sees_pull: bool = False
 
     def __str__(self) -> str:
+        sides = {"first": self.first, "second": self.second}.items()
         return (
-            f"difference {self.difference:+.6g} (95%: {self.low:+.6g} to {self.high:+.6g}) "
-            f"from {self.trials:,} pairs of trials"
-        ) + ", with the adversary seeing each pull" * self.sees_pull
+            "".join(
+                f"{side} {rate.share:.6g} (95%: {rate.low:.6g} to {rate.high:.6g})\n"
+                for side, rate in sides
+            )
+            + (
+                f"difference {self.difference:+.6g} (95%: {self.low:+.6g} to {self.high:+.6g}) "
+                f"from {self.trials:,} pairs of trials"
+            )
+            + ", with the adversary seeing each pull" * self.sees_pull
+        )
 
 
 def compare(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +14,8 @@ from support import KEY, REFERENCE, SIGMAS, assert_close, assert_law, assert_sam
 import jaxbai as jb
 from jaxbai.bandits.amount import Amount
 from jaxbai.catalogue.names import attack_named, learner_named
+from jaxbai.engine.game import make_game
+from jaxbai.errors import InputWarning
 from jaxbai.sampling.beta import chances_of_highest, gamma
 
 ROWS = [
@@ -254,3 +257,19 @@ def test_top_two_picks_the_challenger_of_its_definition():
             totals = Amount(np.int32(ones), np.zeros(5, np.int32))
             chances = allocate(KEY, replace(start, pulls=np.int32(pulls), _totals=totals))
             assert set(np.flatnonzero(chances == 0.5)) == {leader, challenger}
+
+
+class Greedy(jb.Batched):
+    is_fair: bool = eqx.field(static=True)
+
+    def allocate(self, key, seen):
+        leader = jb.fair_argmax(key, seen.means) if self.is_fair else jnp.argmax(seen.means)
+        return 0.25 + 0.5 * (jnp.arange(2) == leader).astype(jnp.float32)
+
+
+@pytest.mark.parametrize("bandit", [jb.Bernoulli([0.6, 0.4]), jb.Gaussian([1, 0], sd=[1, 2])])
+def test_ties_that_go_to_the_first_arm_get_a_warning(bandit, recwarn):
+    make_game(bandit, Greedy(True, batches=3), jb.NoAttack(), horizon=30, budget=0)
+    assert not recwarn
+    with pytest.warns(InputWarning, match="order of the arms"):
+        make_game(bandit, Greedy(False, batches=3), jb.NoAttack(), horizon=30, budget=0)
