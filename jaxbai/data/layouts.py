@@ -207,9 +207,9 @@ def _check_rows_are_arms(rows: Observed, sheet: Sheet, columns: Columns) -> None
     if times < 2 or not (is_dated or columns.label is not None):
         return
     repeated = f"{sheet.source} has {times:,} rows for {name!r:.60}"
-    # A few namesakes in a long list, such as two entries with one caption, are arms of their own.
-    namesakes = sum(count for count in rows_by_name.values() if count > 1)
-    if is_dated or namesakes > _MOST_NAMESAKES * len(sheet.rows):
+    # A few entries with one caption, or many with one filler such as "other", are separate arms.
+    namesakes = [count for count in rows_by_name.values() if count > 1]
+    if is_dated or (len(namesakes) > 1 and sum(namesakes) > _MOST_NAMESAKES * len(sheet.rows)):
         raise InputError(
             f"{repeated}. If they are one arm, {fix} If they are from several tests, choose one "
             "with where (--where). If each row is an arm, give as label (--label) a column that "
