@@ -48,6 +48,7 @@ def test_inflate_matches_the_plain_simulator(rules):
     assert_engines_match_plain(jb.Inflate(4), tables, False, **rules)
 
 
+@pytest.mark.thorough
 def test_inflate_adds_exactly_its_budget_in_clicks():
     found = jb.estimate(KEY, jb.Bernoulli([0.5, 0.3]), jb.UP(), jb.Inflate(1), horizon=80, budget=6)
     ones = np.arange(41)
@@ -149,6 +150,7 @@ def test_words_and_pictures_leave_out_arms_that_a_phase_lacks():
         "raises the rival."
     )
     found = SimpleNamespace(adversary=attack, bandit=bandit, phase_spent=spent, phase_sizes=sizes)
+    found._part = "phase"
     [mesh] = jb.plots.attack_flips(found).collections
     assert mesh.get_array().tolist() == [[-1, -1], [1, 1], [1, None]]
 

@@ -37,6 +37,7 @@ def step_rule(only=None, pays_per_arm=False, flips_only=False):
     return StepRule(weights, 1, None, only, pays_per_arm, flips_only)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("engine", ["counts", "steps"])
 def test_a_split_with_decided_ties_has_its_exact_law(engine):
     first, second = np.ogrid[:11, :11]

@@ -194,6 +194,7 @@ def test_a_long_sum_keeps_its_digits():
     )
 
 
+@pytest.mark.filterwarnings("ignore:No budget")
 @pytest.mark.parametrize(
     ("call", "cause"),
     [

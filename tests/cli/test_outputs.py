@@ -89,11 +89,13 @@ def into_a_closed_pipe(command, line, *more, buffering=1):
     return status, errors
 
 
+@pytest.mark.thorough
 def test_a_closed_pipe_loses_no_attack(command, tmp_path):
     assert into_a_closed_pipe(command, ATTACK, tmp_path / "found.json") == (141, "")
     assert {path.name for path in tmp_path.iterdir()} == {"found.json", "found.png"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("buffering", [1, -1])
 def test_a_closed_pipe_loses_no_figure(command, tmp_path, buffering):
     spec = dict(learners=["up"], horizon=[20, 40], budget=[0, 1], bandits=[dict(means=[0.6, 0.4])])

@@ -24,9 +24,8 @@ def test_round_numbers_have_three_digits_and_skip_none(number):
     assert above - below == 10 ** len(str(number)[3:])
 
 
-@pytest.mark.parametrize(
-    "row", [REFERENCE["plan"][0], pytest.param(REFERENCE["plan"][1], marks=pytest.mark.thorough)]
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize("row", [REFERENCE["plan"][0], (REFERENCE["plan"][1])])
 def test_the_exact_horizons_of_two_blocks(row):
     need = jb.required_horizon(KEY, bandit_of(row), jb.UP(), budget=row["budget"], success=0.95)
     print(need)

@@ -91,7 +91,9 @@ def test_a_single_phase_of_blocks_favours_the_best_mean_so_far():
 )
 def test_bad_checkpoints(times, cause):
     with pytest.raises(jb.InputError, match=cause):
-        jb.estimate(KEY, jb.Bernoulli(MEANS), jb.SH(), jb.Zeros(), horizon=100, checkpoints=times)
+        jb.estimate(
+            KEY, jb.Bernoulli(MEANS), jb.SH(), jb.NoAttack(), horizon=100, checkpoints=times
+        )
 
 
 @given(st.integers(1, 10**9), st.floats(0, 1), st.floats(1e-6, 1e6))

@@ -65,6 +65,7 @@ def test_it_takes_a_pair(learner, message):
         jb.compare(KEY, BANDIT, learner, jb.NoAttack(), **GAME)
 
 
+@pytest.mark.thorough
 def test_a_forgotten_budget_and_a_seen_pull_are_pointed_out(command):
     with pytest.warns(jb.InputWarning, match="No budget"):
         found = jb.compare(

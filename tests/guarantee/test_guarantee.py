@@ -146,6 +146,7 @@ def test_fake_clicks_are_a_seen_pull_that_only_adds(command):
     assert short == long and json.loads(short)["failure"] > json.loads(unseen)["failure"]
 
 
+@pytest.mark.thorough
 def test_epsilon_as_a_share_of_each_best_mean(command):
     means, game = [0.05, 0.045, 0.044], "--means 0.05,0.045,0.044 --horizon 3000 --json"
     for line in (f"run {game} --trials 2000", f"certify {game} --horizon 3e6"):
@@ -162,6 +163,7 @@ def test_an_epsilon_that_covers_every_arm_gets_a_warning(command):
         jb.certify(jb.Bernoulli([0.05, 0.04]), jb.UP(), horizon=100, epsilon=0.1)
 
 
+@pytest.mark.thorough
 def test_a_sweep_gains_the_column_and_its_plot_the_bracket(tmp_path):
     spec = {"learners": "pss", "attacks": "coupling", "horizon": 3_000, "budget": [0, 30, 60]}
     spec |= {"trials": 2_000, "bandits": [{"means": [0.5, 0.4, 0.3]}]}

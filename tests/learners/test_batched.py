@@ -153,6 +153,8 @@ def test_a_learner_that_stops_is_attacked_no_longer(batches, engine):
     assert found.mean_spent == found.max_spent == (10 if batches else 1)
 
 
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("ignore:Raw favours")
 @pytest.mark.parametrize(
     ("chances", "message"),
     [([0.5, 0.6], "no valid result"), ([np.nan, 1], "no valid result"), ([1.0], "each of the 2")],
@@ -197,6 +199,7 @@ def test_a_search_and_a_sweep_take_a_batched_learner():
     assert table.high[1] < table.low[0]
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("learner", [jb.Thompson(4), jb.TopTwo(4), Impatient(batches=4)])
 def test_live_batches_are_the_pulls_of_one_at_a_time(learner, tmp_path):
     single, batched = (jb.Experiment(learner, 3, 90, seed=1) for _ in range(2))

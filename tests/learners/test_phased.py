@@ -37,6 +37,7 @@ def test_phases_with_one_arm_left_are_played_and_paid_for(blocks):
         )
 
 
+@pytest.mark.thorough
 def test_pss_is_a_phased_learner_seed_for_seed_and_shares_its_compilation(compilations):
     def outcomes(learner):
         return jax.device_get(
@@ -125,6 +126,7 @@ def test_a_long_run_says_so_and_a_short_one_does_not(monkeypatch, recwarn):
     assert "about 3 hours" in warning and "jaxbai.Phased" in warning
 
 
+@pytest.mark.thorough
 def test_by_name_on_the_command_line_and_in_a_sweep(command):
     name = "phased:keep=8+2,shares=1+1+2"
     line = "run --three-level 32,0.4,0.2 --attack coupling --horizon 2000 --budget 12.5 --json"

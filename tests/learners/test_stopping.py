@@ -73,6 +73,7 @@ def test_both_engines_have_the_exact_law_of_stops(equal_chances):
     assert summed.stopped_wrong == pytest.approx(np.mean(found.stopped & (found.arm == 1)))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("row", REFERENCE["race"])
 def test_a_race_needs_no_more_pulls_than_the_reference(row):
     players = jb.Bernoulli(row["means"]), jb.Race(row["confidence"], row["tolerate"]), jb.NoAttack()

@@ -83,6 +83,7 @@ def test_a_random_attack_with_segments_matches_enumeration(learner):
     assert_exact(rare(means, learner, 24, jb.Mixing(**attack), budget=2), 1 - chances[0])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("means", "learner", "horizon", "budget", "truth"),
     [
@@ -115,6 +116,7 @@ def test_an_attack_that_reads_history_is_refused_and_one_that_does_not_is_measur
     assert_exact(found, exact.two_arm_pss_failure([0.6, 0.4], 100, 4))
 
 
+@pytest.mark.thorough
 def test_a_sampler_that_misses_a_mode_is_doubted(monkeypatch):
     play = sampler.play
 
@@ -137,6 +139,7 @@ def test_an_estimate_that_disagrees_with_plain_trials_is_doubted(monkeypatch):
     assert "disagrees with plain trials" in doubt
 
 
+@pytest.mark.thorough
 def test_the_command_line_offers_it_and_points_to_it(command):
     line = "run --three-level 32,0.4,0.2 --learner up --attack coupling --horizon 1e6 --trials 1e4"
     assert "--rare" in command(line)[2]
@@ -147,6 +150,7 @@ def test_the_command_line_offers_it_and_points_to_it(command):
     )
 
 
+@pytest.mark.thorough
 def test_a_sweep_fits_the_exponent_of_large_deviations():
     grid = {
         "learners": "up",

@@ -110,6 +110,7 @@ def test_the_bias_that_intervals_allow_for_covers_random_races(each_form):
         assert worst <= 1
 
 
+@pytest.mark.thorough
 def test_no_coin_rests_on_the_sign_of_zero(accelerator_form, monkeypatch):
     """A GPU may compute -x as 0 - x, which never gives -0.0."""
     monkeypatch.setattr(jax.core.Tracer, "__neg__", lambda x: jnp.where(x == 0, 0, jax.lax.neg(x)))

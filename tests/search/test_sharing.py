@@ -20,6 +20,7 @@ from jaxbai.search.worst_attack import searcher_for
 BANDIT = jb.Bernoulli([0.3, 0.6, 0.45, 0.5, 0.45])
 
 
+@pytest.mark.thorough
 @given(st.integers(2, 300), st.integers(10**4, 2 * 10**9), st.integers(0, 3))
 def test_the_host_s_phase_lengths_are_the_engine_s(arms, horizon, kind):
     parts = [jb.SR(), jb.SH(), jb.Funnel(), jb.PSS(3)][kind].parts(2 + arms % 3 * 149)

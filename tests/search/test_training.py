@@ -201,6 +201,7 @@ def episodes(env, act, steps, count=30_000):
     return jax.jit(jax.vmap(one))(jax.random.split(KEY, count))
 
 
+@pytest.mark.thorough
 def test_the_environment_has_the_enumerated_law_in_each_episode():
     env = jb.Environment(BANDIT, Greedy(), **GAME, moves=[0 * SWAP, SWAP])
     rewards, done, info = episodes(env, lambda seen, _: jnp.int32(seen[4] > 0.6), 12)

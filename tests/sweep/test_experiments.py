@@ -35,6 +35,7 @@ def test_each_bandit_has_its_own_grid_which_may_only_grow(tmp_path):
             jb.run_sweep(SPEC | {"bandits": [NEAR | change | {"horizon": [20, 50]}, FAR]}, tmp_path)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_earlier_folder_takes_new_kinds_of_bandit(version, tmp_path):
     shutil.copytree(STORED / f"sweep_{version}", tmp_path, dirs_exist_ok=True)
@@ -75,6 +76,7 @@ def test_a_sweep_has_the_checkpoints_of_an_estimate_however_it_was_resumed(tmp_p
         assert table[name].tolist() == pytest.approx(column, rel=1e-4)
 
 
+@pytest.mark.thorough
 def test_the_flags(command):
     line = "run --learner up --horizon 20 --trials 20000 --means 1000.5,1000 --sd 2"
     found = json.loads(command(f"{line} --checkpoints 20 --json")[1])

@@ -38,6 +38,7 @@ def as_format_1(folder):
     (folder / "provenance.json").write_text(json.dumps(stored))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("version", [1, 2])
 def test_names_that_look_like_something_else_stay_names(version, tmp_path, command):
     names = ["NA", "null", "None", "nan", "N/A", "007", "1.50", "True", "'quoted", " spaced"]
