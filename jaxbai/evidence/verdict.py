@@ -96,7 +96,7 @@ class Verdict:
             lines.append(f"Its lead {holds} up to {self._counted(self.survives)}.")
         elif self.budget and not self.settled:
             lines.append("Its lead isn't yet proved even against luck alone.")
-        if self.overturned_by is not None and self.next_leader is not None:
+        if self.overturned_by and self.next_leader is not None:
             rival, cost = self.name(self.next_leader), self._counted(self.overturned_by)
             if self.pulls[self.next_leader] < self.pulls[self.leader]:
                 lines.append(f"It would take {cost} on {rival} to put it in the lead.")
