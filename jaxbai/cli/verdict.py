@@ -42,6 +42,8 @@ def _results(arguments: Namespace) -> tuple[Any, Any, list[str] | None]:
         raise InputError(
             "A verdict needs each arm's number of pulls; name its column with --total."
         )
+    if observed.labels and observed.labels.count("") > 1:
+        raise InputError("Several rows have no name; give each row its arm's name.")
     if observed.labels and len(set(observed.labels)) < len(observed.labels):
         raise InputError(
             "Several rows have one name, so each would be judged as an arm of its own. If they are "

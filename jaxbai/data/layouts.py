@@ -127,7 +127,8 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
         )
     spellings: dict[str, str] = {}
     for cell, name in composed.items():
-        if (other := spellings.setdefault(loose(name).removesuffix("."), name)) != name:
+        visible = "".join(filter(str.isprintable, loose(name)))
+        if (other := spellings.setdefault(loose(visible).removesuffix("."), name)) != name:
             raise group.error_at(cell, f"another row has {other!r}, so spell them alike or apart")
     arm = np.fromiter((number[composed[cell]] for cell in group.cells), int, len(group.cells))
     firsts = np.unique(arm, return_index=True)[1]

@@ -156,6 +156,10 @@ def test_a_stated_total_settles_a_row_that_sums_the_others(load):
         ("click\n" + "0\n1\n" * 20, {"mean": "click"}, "looks like a log"),
         ("ad,click\nRed,1\nred,0", {"mean": "click", "group": "ad"}, "line 3.*'Red'"),
         ("ad,click\nred,1\nred.,0", {"mean": "click", "group": "ad"}, "spell them alike"),
+        *(
+            (f"ad,click\nred,1\nred{unseen},0", {"mean": "click", "group": "ad"}, "spell them")
+            for unseen in ("\0", "\u200b", " \u200e", "\xad", "\ufeff")
+        ),
         ("ad,click\nred,1\n,0", {"mean": "click", "group": "ad"}, "line 3.*needs its arm"),
         ("ad,n\nred,5\nred,0", {"successes": "n", "group": "ad"}, "give total"),
         ("rate\n75\n60", {"mean": "rate"}, "option percent"),

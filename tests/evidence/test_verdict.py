@@ -238,3 +238,5 @@ def test_a_row_for_each_day_is_pooled_or_refused(command, tmp_path):
     assert status == 2 and "--group 'arm'" in error
     assert "B is the winner" in command("verdict --group arm --data", path)[1]
     assert "luck alone" in command("verdict --pulls 99,99 --totals 9,8 --fake-clicks 1")[1]
+    path.write_text("arm,pulls,total\n,100,30\n,500,100\n")
+    assert "Several rows have no name" in command("verdict --data", path)[2]
