@@ -20,7 +20,7 @@ from jaxbai.data.summaries import (
 )
 from jaxbai.errors import InputError, InputWarning
 from jaxbai.inputs.limits import MAX_ARMS
-from jaxbai.inputs.typed import loose
+from jaxbai.inputs.typed import loose, visible
 
 _TIMES = ("day", "date", "week", "month", "hour", "time", "timestamp")
 _LEAST_LOG_ROWS, _LEAST_NAMELESS_LOG_ROWS = 4, 20
@@ -125,11 +125,7 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
         raise InputError(
             f"{group.name!r} has {len(number):,} values; the limit is {MAX_ARMS:,} arms."
         )
-    spellings: dict[str, str] = {}
-    for cell, name in composed.items():
-        visible = "".join(filter(str.isprintable, loose(name)))
-        if (other := spellings.setdefault(loose(visible).removesuffix("."), name)) != name:
-            raise group.error_at(cell, f"another row has {other!r}, so spell them alike or apart")
+    _refuse_lookalikes(group, composed)
     arm = np.fromiter((number[composed[cell]] for cell in group.cells), int, len(group.cells))
     firsts = np.unique(arm, return_index=True)[1]
     totals, views = np.bincount(arm, rows.totals), np.bincount(arm, rows.views)
@@ -152,6 +148,14 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
         None if views.all() else group.error(firsts[views.argmin()], _NO_VIEWS),
         1.0 if rows.is_counted else _dispersion(totals, views, np.bincount(arm, rows.totals**2)),
     )
+
+
+def _refuse_lookalikes(column: Column, name_of_cell: Mapping[str, str]) -> None:
+    """Two spellings of one name would split an arm in two."""
+    spellings: dict[str, str] = {}
+    for cell, name in name_of_cell.items():
+        if (other := spellings.setdefault(visible(name).removesuffix("."), name)) != name:
+            raise column.error_at(cell, f"another row has {other!r}, so spell them alike or apart")
 
 
 def _dispersion(totals: np.ndarray, views: np.ndarray, squares: np.ndarray) -> float:

@@ -60,3 +60,8 @@ def one_line(text: object) -> str:
 def loose(name: str) -> str:
     """One spelling for names that differ only in letter case, spacing or their Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def visible(name: str) -> str:
+    """The loose spelling without invisible characters, to find names that only look alike."""
+    return loose("".join(filter(str.isprintable, loose(name))))
