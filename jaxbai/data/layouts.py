@@ -209,6 +209,8 @@ def _check_rows_are_arms(rows: Observed, sheet: Sheet, columns: Columns) -> None
         )
     dated = [place for place, name in enumerate(sheet.header) if name_key(name) in _TIMES]
     is_dated = any(len(set(sheet.column_at(place).cells)) > 1 for place in dated)
+    if is_dated and names and times < 2:
+        _refuse_lookalikes(names[0], {cell: cell for cell in names[0].cells if cell})
     if times < 2 or not (is_dated or columns.label is not None):
         return
     repeated = f"{sheet.source} has {times:,} rows for {name!r:.60}"

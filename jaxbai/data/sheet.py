@@ -15,7 +15,7 @@ from jaxbai.data.frames import WORKBOOKS, is_for_pandas, read_frames
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_ARMS, MAX_FILE_BYTES
-from jaxbai.inputs.typed import loose
+from jaxbai.inputs.typed import loose, visible
 from jaxbai.storage.reading import read_text
 
 _SEPARATORS = ";\t,|"  # in a one-column file a comma is a decimal comma, so ; comes first
@@ -75,6 +75,9 @@ class Sheet:
         values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
         keys, column = {_value_key(str(each)) for each in values}, self.column(name)
         fits = {cell: _value_key(cell) in keys for cell in dict.fromkeys(column.cells)}
+        for cell, fit in fits.items():
+            if not fit and not cell.isprintable() and _value_key(visible(cell)) in keys:
+                raise column.error_at(cell, "it has an invisible character, so type it again")
         if not any(fits.values()):
             raise unknown(f"value of {column.name!r}", ", ".join(map(str, values)), [*fits][:20])
         # A row with too many cells may have its value in another column, so it stays to be refused.

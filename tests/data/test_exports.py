@@ -160,6 +160,19 @@ def test_a_stated_total_settles_a_row_that_sums_the_others(load):
             (f"ad,click\nred,1\nred{unseen},0", {"mean": "click", "group": "ad"}, "spell them")
             for unseen in ("\0", "\u200b", " \u200e", "\xad", "\ufeff")
         ),
+        *(
+            (f"day,ad,rate\n1,red,0.1\n2,{red},0.2", {"mean": "rate"} | label, "line 3.*spell them")
+            for red in ("Red", "red.", "red\u200b")
+            for label in ({}, {"label": "ad"})
+        ),
+        *(
+            (
+                f"test,rate\n{test},0.1\n{test}\u200e,0.9\n{test},0.3",
+                {"mean": "rate", "where": {"test": test}},
+                "line 3.*invisible",
+            )
+            for test in ("spring", 7)
+        ),
         ("ad,click\nred,1\n,0", {"mean": "click", "group": "ad"}, "line 3.*needs its arm"),
         ("ad,n\nred,5\nred,0", {"successes": "n", "group": "ad"}, "give total"),
         ("rate\n75\n60", {"mean": "rate"}, "option percent"),
