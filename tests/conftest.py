@@ -47,13 +47,6 @@ def freed_compilations():
     jax.clear_caches()
 
 
-@pytest.fixture(autouse=True)
-def kernels_from_other_tests(request, monkeypatch):
-    """They come from the command line's shelf, unless a test is about tracing itself."""
-    if not {"compilations", "strict"} & set(request.fixturenames):
-        monkeypatch.setenv("JAXBAI_KERNEL_DIR", os.environ["JAX_COMPILATION_CACHE_DIR"])
-
-
 @pytest.fixture
 def compilations():
     """A list that grows by one function's name with each lowering for the compiler."""

@@ -24,8 +24,6 @@ def kept_compilations() -> Iterator[None]:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             os.environ[_VARIABLE], own = str(folder), folder
             os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    if "jax" not in sys.modules and Path(kept := os.environ.get(_VARIABLE) or "?").is_dir():
-        os.environ["JAXBAI_KERNEL_DIR"] = kept
     show = warnings.showwarning
 
     def mend_or_show(message: Any, *rest: Any, **options: Any) -> None:

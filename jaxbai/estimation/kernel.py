@@ -13,7 +13,6 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Int
 
 from jaxbai.engine.compiler import KEPT_COMPILATIONS, compiler_options
-from jaxbai.estimation.shelf import USUAL_NAME, shelved
 
 _FEW_ARMS = 12
 
@@ -67,12 +66,10 @@ def chunk_kernel(
     side_by_side: bool,
     one_game: bool,
     shape: Hashable,
-    label: str | None,
 ) -> Callable[..., Any]:
     """`chunk_function`, compiled once however many threads call it.
 
-    Each `shape` of game gets a kernel of its own, so that an old one's code can be freed. A `label`
-    tells `sum_tile` from any other, and lets the kernel be kept on disk.
+    Each `shape` of game gets a kernel of its own, so that an old one's code can be freed.
     """
     function = chunk_function(sum_tile, devices, side_by_side, one_game)
     lock, by_shapes = Lock(), {}
@@ -83,19 +80,14 @@ def chunk_kernel(
         def on_device(*leaves: Any) -> Any:
             return function(*jax.tree.unflatten(structure, leaves))
 
-        def compile_as(name: str) -> Any:
-            on_device.__name__ = name
-            game = arguments[0].games[0]
-            options = compiler_options(game.bandit.means.shape[-1] <= _FEW_ARMS)
-            return jax.jit(on_device, compiler_options=options).lower(*leaves).compile()
-
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in map(np.asarray, leaves))
         with lock:
             if shapes not in by_shapes:
-                name = f"{label}{structure}{shapes}"
-                by_shapes[shapes] = (
-                    shelved(name, devices, compile_as) if label else compile_as(USUAL_NAME)
+                options = compiler_options(
+                    arguments[0].games[0].bandit.means.shape[-1] <= _FEW_ARMS
                 )
+                lowered = jax.jit(on_device, compiler_options=options).lower(*leaves)
+                by_shapes[shapes] = lowered.compile()
         return by_shapes[shapes](*leaves)
 
     return call

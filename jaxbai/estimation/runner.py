@@ -21,7 +21,6 @@ from jaxbai.engine.memory import bytes_of
 from jaxbai.estimation.kernel import chunk_kernel
 from jaxbai.estimation.measures import OUTCOMES, Payoffs, Recorder
 from jaxbai.estimation.tally import Contest, Tally, Tile, sum_tile
-from jaxbai.inputs.user_code import user_code
 from jaxbai.sampling import form
 from jaxbai.sampling.bits import Stream
 from jaxbai.sampling.devices import local_devices, on_this_device
@@ -159,11 +158,9 @@ def _tallies(
         brief = min(_CHUNK_DRAWS // draws, -(-total // (threads * devices * turns)))
         filled = max(1, min(capacity, asked or brief))
     one_game = side_by_side and len(jobs) == 1
-    # The user's own code may change between runs, with no change of shape.
-    label = None if any(user_code(contest.games)) else repr((recorder, side_by_side, one_game))
     with _KERNELS:
         kernel = chunk_kernel(
-            tile_summer(recorder), local_devices(), side_by_side, one_game, shape_of(contest), label
+            tile_summer(recorder), local_devices(), side_by_side, one_game, shape_of(contest)
         )
 
     def play(runs: list[_Run]) -> list[tuple[int, Tally]]:

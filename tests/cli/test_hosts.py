@@ -75,8 +75,7 @@ def test_a_folder_is_locked_even_without_flock(tmp_path, monkeypatch):
 
 
 @pytest.mark.thorough
-def test_a_sweep_imports_no_posix_or_private_module(monkeypatch):
-    monkeypatch.delenv("JAXBAI_KERNEL_DIR")  # Unpickling would import in jaxbai's name.
+def test_a_sweep_imports_no_posix_or_private_module():
     script = """
 import builtins
 load = builtins.__import__

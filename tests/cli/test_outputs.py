@@ -130,3 +130,31 @@ def test_the_cache_keeps_what_was_used_last(tmp_path, monkeypatch):
         os.utime(tmp_path / name, (used, 0))
     cache.trim(tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"a-cache", "c-cache", "notes"}
+
+
+def in_a_process(script, folder, **settings):
+    env = {name: value for name, value in os.environ.items() if "COMPILATION" not in name}
+    env |= {"XDG_CACHE_HOME": str(folder), **settings}
+    line = "run --means 0.7,0.3 --learner up --horizon 20 --trials 2000 --json".split()
+    script = f"from jaxbai.cli import main; {script}; main({line})"
+    return json.loads(subprocess.check_output([sys.executable, "-c", script], env=env))["success"]
+
+
+@pytest.mark.thorough
+def test_a_kernel_of_changed_code_is_never_loaded_by_a_plain_run(tmp_path):
+    """The change is made as a user's module would make it, once the command has begun."""
+    change = (
+        "import jaxbai.cli as cli; load = cli._imported; "
+        "cli._imported = lambda name: (setattr(load('jaxbai.estimation.measures').Truth, "
+        "'are_good', lambda self, arms: arms < 0), load(name))[1]"
+    )
+    assert in_a_process(change, tmp_path) == 0
+    assert in_a_process("pass", tmp_path, JAX_USE_SIMPLIFIED_JAXPR_CONSTANTS="true") > 0.9
+    assert in_a_process("pass", tmp_path) > 0.9
+    assert all(entry.name.startswith("jit_") for entry in (tmp_path / "jaxbai").iterdir())
+
+
+@pytest.mark.thorough
+def test_the_cache_can_be_turned_off_as_jax_s_is(tmp_path):
+    assert in_a_process("pass", tmp_path, JAX_ENABLE_COMPILATION_CACHE="false") > 0.9
+    assert not list(tmp_path.glob("*/*"))
