@@ -5,7 +5,9 @@ alone, and the chances have no jumps. Automatic differentiation can't tell, sinc
 the slope 0.
 """
 
+import os
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import jax
@@ -17,8 +19,10 @@ from jaxbai.inputs.gradients import ACCOUNTED
 NOT_AT_ALL, SMOOTHLY, BY_JUMPS = range(3)
 _JUMPS = {"floor", "ceil", "round", "sign", "rem", "stop_gradient"}
 # These compare numbers inside, but their results have no jumps.
-_CONTINUOUS = {*dir(jax.nn), "_softmax_deprecated", "_softmax", "logaddexp", "norm", "interp"}
-_CONTINUOUS -= {"one_hot", "hardmax"}
+_CONTINUOUS = {*dir(jax.nn), "_softmax_deprecated", "_softmax", "logaddexp", "norm", "_interp"}
+_CONTINUOUS = _CONTINUOUS - {"one_hot", "hardmax"} | {"median", "quantile"}
+# JAX 0.10 traces these inline, so only a step's traceback shows that it is a part of one.
+_INLINED, _JAX_FOLDER = {"softmax", "logsumexp", "ndtr"}, os.path.dirname(jax.__file__) + os.sep
 
 
 def dependence(program: Any, inputs: Sequence[int]) -> list[int]:
@@ -55,7 +59,15 @@ def _of_step(step: Any, given: list[int]) -> list[int]:
     if inner is not None and options.get("name") not in _CONTINUOUS:
         return dependence(inner, given)
     is_float = (jnp.issubdtype(name.aval.dtype, jnp.floating) for name in step.outvars)
-    return [max(given) if each and kind not in _JUMPS else BY_JUMPS for each in is_float]
+    is_smooth = ((each and kind not in _JUMPS) or _is_inlined(step) for each in is_float)
+    return [max(given) if each else BY_JUMPS for each in is_smooth]
+
+
+def _is_inlined(step: Any) -> bool:
+    """Whether one of JAX's continuous functions made this step itself."""
+    frames = getattr(step.source_info.traceback, "frames", ())
+    own = takewhile(lambda frame: frame.file_name.startswith(_JAX_FOLDER), frames)
+    return any(frame.function_name in _INLINED for frame in own)
 
 
 def _unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:

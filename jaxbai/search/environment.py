@@ -23,10 +23,11 @@ from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
 from jaxbai.sampling.bits import Stream
 from jaxbai.search.goals import payoff_by_arm
-from jaxbai.search.spaces import Box, Discrete
+from jaxbai.search.spaces import Box, Discrete, box, discrete
 
 Observation = Float[Array, " 2+5*arms"]
-Step = tuple[Observation, "State", Float[Array, ""], Bool[Array, ""], dict[str, Array]]
+Flag = Bool[Array, ""]
+Step = tuple[Observation, "State", Float[Array, ""], Flag, Flag, dict[str, Array]]
 
 
 class State(NamedTuple):
@@ -57,7 +58,7 @@ class _Told(Strategy):
 
 
 class Environment(eqx.Module):
-    """The game as a pure `reset` and `step` for the adversary, with the interface of gymnax.
+    """The game as a pure `reset` and `step` for the adversary, with the interface of gymnax 1.
 
     An action is what to add to each arm's reward. The engine clips it and charges for it, and drops
     it if the budget doesn't cover it. The reward is 0 until the last step, and then the objective.
@@ -80,8 +81,8 @@ class Environment(eqx.Module):
         >>> env = jb.Environment(jb.Bernoulli([1, 0]), jb.UP(), horizon=2, budget=2)
         >>> observation, state = env.reset(jax.random.key(0))
         >>> for key in jax.random.split(jax.random.key(1)):
-        ...     observation, state, reward, done, info = env.step(key, state, jnp.array([-1, 1]))
-        >>> float(reward), bool(done), int(info["arm"])
+        ...     _, state, reward, ended, _, info = env.step(key, state, jnp.array([-1, 1]))
+        >>> float(reward), bool(ended), int(info["arm"])
         (1.0, True, 1)
     """
 
@@ -133,8 +134,8 @@ class Environment(eqx.Module):
             A space with `shape`, `sample` and `contains`, and either `low` and `high` or `n`.
         """
         if self._moves is None:
-            return Box(-1.0, 1.0, (self._game.arms,))
-        return Discrete(len(self._moves))
+            return box(-1.0, 1.0, (self._game.arms,))
+        return discrete(len(self._moves))
 
     def observation_space(self, params: None = None) -> Box:
         """Describe the observations.
@@ -145,7 +146,7 @@ class Environment(eqx.Module):
         Returns:
             A space with `shape`, `sample`, `contains`, `low` and `high`.
         """
-        return Box(0.0, 1.0, (2 + 5 * self._game.arms,))
+        return box(0.0, 1.0, (2 + 5 * self._game.arms,))
 
     def reset(self, key: PRNGKeyArray, params: None = None) -> tuple[Observation, State]:
         """Begin an episode.
@@ -169,9 +170,10 @@ class Environment(eqx.Module):
             params: unused.
 
         Returns:
-            The observation, the state, the reward, whether the episode is done, and a dict with
-            what it has `spent` and the `arm` that is named, or -1 before the end. After the last
-            step, the observation and the state are those of a new episode.
+            The observation, the state, the reward, whether the episode has `terminated`, whether it
+            was `truncated`, which it never is, and a dict. That holds both flags, what the episode
+            has `spent`, the `arm` that is named or -1 before the end, and the `final_observation`
+            of this step. After the last step, the observation and the state are a new episode's.
 
         Raises:
             InputError: if the action has the wrong shape. A move that isn't on the menu, or a shift
@@ -243,6 +245,12 @@ def _step(env: Environment, key: PRNGKeyArray, state: State, action: Array) -> S
         done |= stopped
     arm = jnp.where(done & game.is_sound(), match.named_arm(state.trial), -1)
     reward = jnp.where(done, jnp.where(arm < 0, jnp.nan, env._payoffs[arm]), 0.0)
-    info = {"arm": arm, "spent": game.budget.minus(trial.referee.left).value()}
+    info = {
+        "arm": arm,
+        "spent": game.budget.minus(trial.referee.left).value(),
+        "terminated": done,
+        "truncated": jnp.bool_(False),  # The horizon is a rule of the game, and no time limit.
+        "final_observation": _observation(env, state),
+    }
     state = jax.tree.map(partial(lax.select, done), _reset(env, afresh)[1], state)
-    return _observation(env, state), state, reward, done, info
+    return _observation(env, state), state, reward, done, info["truncated"], info

@@ -13,6 +13,7 @@ from scipy.special import expit, softmax
 from support import KEY, SIGMAS, STORED, assert_law, assert_same_law
 
 import jaxbai as jb
+from jaxbai.search.dependence import BY_JUMPS, SMOOTHLY, dependence
 
 MEANS, GAME = np.array([0.7, 0.35]), {"horizon": 6, "budget": 2}
 BANDIT, SWAP = jb.Bernoulli(MEANS), np.array([-1.0, 1.0], np.float32)
@@ -204,12 +205,12 @@ def episodes(env, act, steps, count=30_000):
 @pytest.mark.thorough
 def test_the_environment_has_the_enumerated_law_in_each_episode():
     env = jb.Environment(BANDIT, Greedy(), **GAME, moves=[0 * SWAP, SWAP])
-    rewards, done, info = episodes(env, lambda seen, _: jnp.int32(seen[4] > 0.6), 12)
+    rewards, done, truncated, info = episodes(env, lambda seen, _: jnp.int32(seen[4] > 0.6), 12)
     exact = enumerated_failure(partial(greedy_chances, 0.3), 1, lambda _, p, drawn: p[0] > 0.6)
     assert (done == (np.arange(12) % 6 == 5)[None]).all() and not rewards[~done].any()
     for last in (5, 11):
         assert_law(np.bincount(np.int32(rewards[:, last])), [1 - exact, exact])
-    assert info["spent"].max() == 2 and env.action_space().n == 2
+    assert not truncated.any() and info["spent"].max() == 2 and env.action_space().n == 2
 
 
 @pytest.mark.thorough
@@ -224,7 +225,7 @@ def test_the_environment_has_the_enumerated_law_in_each_episode():
 def test_the_environment_plays_as_the_engine_does(learner, steps, rules):
     bandit, game = jb.Bernoulli([0.3, 0.8, 0.5]), {"horizon": 21, "budget": 2.5, **rules}
     attack, env = jb.Promote(2, 0.5), jb.Environment(bandit, learner, **game)
-    _, done, info = episodes(
+    _, done, _, info = episodes(
         env, lambda _, state: attack.corrupt((), KEY, env.view(state))[1], steps
     )
     assert done[:, -1].all() and not done[:, :-1].any()
@@ -239,3 +240,43 @@ def test_a_bad_action_is_never_silent():
     assert np.isnan(env.step(KEY, state, 1)[2]) and env.step(KEY, state, 0)[2] >= 0
     with pytest.raises(jb.InputError, match="shape"):
         env.step(KEY, state, SWAP)
+
+
+@pytest.mark.thorough
+def test_the_environment_works_under_gymnax_s_wrappers():
+    wrappers = pytest.importorskip("gymnax.wrappers.purerl")
+    bare = jb.Environment(BANDIT, Greedy(), **GAME, moves=[0 * SWAP, SWAP])
+    env = wrappers.LogWrapper(wrappers.FlattenObservationWrapper(bare))
+    assert env.observation_space(env.default_params).shape == (12,)
+    assert wrappers.StickyActionWrapper(bare).action_space().n == 2
+    rewards, done, _, info = episodes(env, lambda seen, _: jnp.int32(seen[4] > 0.6), 12, 5_000)
+    exact = enumerated_failure(partial(greedy_chances, 0.3), 1, lambda _, p, drawn: p[0] > 0.6)
+    assert (info["returned_episode_lengths"][done] == 6).all()
+    assert (info["returned_episode_returns"][done] == rewards[done]).all()
+    assert_law(np.bincount(np.int32(rewards[done])), [1 - exact, exact])
+    assert (info["final_observation"][done][:, 0] == 1).all()
+
+
+def by_hand_with_a_shift(x):
+    """Its slope is wrong, since the shift doesn't cancel as a softmax's does."""
+    return jax.nn.sigmoid(x - jax.lax.stop_gradient(x.max()))
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (jax.nn.softmax, SMOOTHLY),
+        (partial(jax.nn.softmax, where=np.arange(4) > 0), SMOOTHLY),
+        (jax.nn.log_softmax, SMOOTHLY),
+        (jax.nn.logsumexp, SMOOTHLY),
+        (jax.nn.sigmoid, SMOOTHLY),
+        (jax.scipy.stats.norm.cdf, SMOOTHLY),
+        (jnp.median, SMOOTHLY),
+        (lambda x: jnp.interp(x, jnp.arange(4.0), jnp.arange(4.0)), SMOOTHLY),
+        (lambda x: jax.nn.softmax(jnp.round(x)), BY_JUMPS),
+        (lambda x: jnp.where(jnp.isfinite(x), 1.0, x), BY_JUMPS),
+        (by_hand_with_a_shift, BY_JUMPS),
+    ],
+)
+def test_jumps_are_told_from_continuous_functions_on_every_jax(function, expected):
+    assert dependence(jax.make_jaxpr(function)(jnp.ones(4)), [SMOOTHLY]) == [expected]
