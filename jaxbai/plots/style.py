@@ -82,8 +82,13 @@ def with_legend(figure: Figure) -> Figure:
         entries |= dict(zip(labels, handles, strict=True))
     entries = shortened(entries)
     if labels := list(entries):
-        room = figure.get_figwidth() / (0.7 + _INCHES_A_LETTER * max(map(len, labels)))
-        handles, columns = [entries[label] for label in labels], int(np.clip(room, 1, 6))
+        inches = 0.7 + _INCHES_A_LETTER * np.array([*map(len, labels)])
+        columns = max(
+            count
+            for count in range(1, min(6, len(labels)) + 1)
+            if count == 1 or sum(map(max, np.array_split(inches, count))) <= figure.get_figwidth()
+        )
+        handles = [entries[label] for label in labels]
         figure.legend(
             handles, labels, loc="outside lower center", ncols=columns, fontsize=8, frameon=False
         )

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+# The theorems are about long games, and promise nothing at a short horizon.
 _THEOREMS = {
-    "theorem_4_1": ("Theorem 4.1: PSS is safe", ":"),
-    "theorem_4_3": ("Theorem 4.3: SH, on its worst instance", "--"),
-    "theorem_4_2": ("Theorem 4.2: no learner is safe", "-."),
+    "theorem_4_1": ("Theorem 4.1: with less, PSS's failure → 0 as T grows", ":"),
+    "theorem_4_3": ("Theorem 4.3: with more, SH fails on its worst instance as T grows", "--"),
+    "theorem_4_2": ("Theorem 4.2: with more, any learner fails here or on a twin instance", "-."),
 }
 
 

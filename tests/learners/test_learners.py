@@ -109,3 +109,13 @@ def test_successive_rejects_has_the_error_rates_of_wang_et_al(means, horizon, pu
     """Each of theirs is from 40,000 runs."""
     found = jb.estimate(KEY, jb.Bernoulli(means), jb.SR(), jb.NoAttack(), horizon=horizon)
     assert_close(1 - found.success, published, math.sqrt(published), found.trials, 40_000)
+
+
+@pytest.mark.thorough
+def test_the_manual_s_figures_for_the_two_estimates_of_hardness():
+    means, rng = 0.3 / np.arange(2, 12), np.random.default_rng(0)
+    game = {"horizon": 1_500, "trials": 10_000}
+    own = jb.estimate(KEY, jb.Bernoulli(means), jb.UGapEb(), jb.NoAttack(), **game)
+    theirs = plain.ugapeb_with_empirical_gaps(rng, means, **game) != 0
+    for error, stated in ((1 - own.success, 0.06), (theirs.mean(), 0.13)):
+        assert_close(error, stated, math.sqrt(stated), game["trials"], rounding=0.005)

@@ -193,3 +193,10 @@ def test_no_sign_stops_pdflatex(tmp_path):
     line = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "signs.tex"]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stdout[-600:]
+
+
+def test_a_theorem_s_line_promises_nothing_at_this_horizon():
+    spec = {"learners": "pss", "horizon": 200, "budget": [0, 10], "bandits": {"means": [0.6, 0.4]}}
+    ax = jb.plots.curves(jb.run_sweep(spec | {"trials": 99}), x="budget")
+    [label] = [each for each in ax.get_legend_handles_labels()[1] if "4.1" in each]
+    assert "as T grows" in label and "safe" not in label

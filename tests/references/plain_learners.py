@@ -93,6 +93,24 @@ def ugapeb(rng, pull, arms, horizon, a=None):
         pulls[arm] += 1
 
 
+def ugapeb_with_empirical_gaps(rng, means, horizon, trials):
+    """The arms named, with H = Σ 1/gap² over the arms behind the leader, as Wang et al. take it."""
+    arms, rows = len(means), np.arange(trials)
+    pulls, totals = np.ones((trials, arms)), 1.0 * (rng.random((trials, arms)) < means)
+    for _ in range(horizon - arms + 1):
+        seen = totals / pulls
+        gaps = seen.max(1, keepdims=True) - np.sort(seen)[:, :-1]
+        a = (horizon - arms) / (16 * (1 / np.maximum(gaps, 1e-30) ** 2).sum(1, keepdims=True))
+        upper, lower = seen + np.sqrt(a / pulls), seen - np.sqrt(a / pulls)
+        second, first = np.sort(upper)[:, -2:].T[..., None]
+        leader = (np.where(upper == first, second, first) - lower).argmin(1)
+        challenger = np.where(np.arange(arms) == leader[:, None], -1, upper).argmax(1)
+        arm = np.where(pulls[rows, leader] < pulls[rows, challenger], leader, challenger)
+        pulls[rows, arm] += 1
+        totals[rows, arm] += rng.random(trials) < means[arm]
+    return leader
+
+
 def cr(rng, pull, arms, horizon, aggressive=False):
     (totals, pulls), active = _once_each(rng, pull, arms), list(range(arms))
     for _ in range(horizon - arms):
