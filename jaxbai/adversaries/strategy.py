@@ -11,6 +11,7 @@ from jaxbai.adversaries.trainable import Trainable, drawn_move
 from jaxbai.bandits.base import Bandit
 from jaxbai.errors import InputError
 from jaxbai.inputs.internal import Internal
+from jaxbai.inputs.user_code import kept_state
 from jaxbai.learners.policy import Progress
 from jaxbai.sampling.bits import Stream, Use
 
@@ -103,7 +104,13 @@ class _AsWritten(Strategy):
     def corrupt(
         self, state: Any, key: PRNGKeyArray, view: View
     ) -> tuple[Any, Float[Array, " arms"] | Shifts]:
-        return self.adversary.corrupt(state, key, view)
+        result = self.adversary.corrupt(state, key, view)
+        if type(result) not in (tuple, list) or len(result) != 2:
+            raise InputError(
+                f"{type(self.adversary).__name__}.corrupt must return a pair: its state, and the "
+                "corruption."
+            )
+        return kept_state(self.adversary, "corrupt", state, result[0]), result[1]
 
 
 class _Drawing(_AsWritten):
@@ -118,6 +125,7 @@ class _Drawing(_AsWritten):
         self, state: Any, key: PRNGKeyArray, view: View
     ) -> tuple[Any, Float[Array, " arms"]]:
         own, shifts, log_chance = drawn_move(self.adversary, state[0], key, view)
+        own = kept_state(self.adversary, "moves", state[0], own)
         return (own, state[1] + log_chance), shifts
 
     def log_likelihood(self, state: Any) -> Float[Array, ""]:

@@ -16,7 +16,7 @@ from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_ARMS
-from jaxbai.inputs.user_code import defines, held, released
+from jaxbai.inputs.user_code import defines, described, held, kept_state, released
 from jaxbai.learners.base import Learner, policy_of
 from jaxbai.learners.batched import Batched
 from jaxbai.learners.phased import Phased
@@ -34,9 +34,9 @@ def check_learner(learner: Learner, *, arms: int = _ARMS, run: bool = True) -> N
     Args:
         learner: an instance of a `Learner` subclass.
         arms: how many arms to try it on.
-        run: also play it on equal arms, to check its probabilities, that it favours none, and
-            that it keeps its draws from the adversary. Otherwise only shapes and types are checked,
-            which needs no compilation.
+        run: also play it on equal arms, to check its probabilities, that it favours none, that
+            it names no arm that it dropped, and that it keeps its draws from the adversary.
+            Otherwise only shapes and types are checked, which needs no compilation.
 
     Raises:
         InputError: with the first rule that it breaks.
@@ -64,7 +64,7 @@ def check_learner(learner: Learner, *, arms: int = _ARMS, run: bool = True) -> N
     _expect(learner, select, chances, (arms,), jnp.floating)
     step = state, key, np.int32(0), np.float32(0)
     after = _traced(learner, update, lambda own, *rest: own.update(*rest), *step)
-    _expect_same(learner, update, state, after)
+    kept_state(learner, update, state, after)
     _expect(learner, "recommend", _traced(learner, "recommend", None, state, key), (), jnp.integer)
     if not run:
         return
@@ -72,7 +72,7 @@ def check_learner(learner: Learner, *, arms: int = _ARMS, run: bool = True) -> N
     # Chances that jaxbai estimates from `draw_pull` need no check, and each costs many draws.
     is_estimated = defines(learner, "draw_pull") and not defines(learner, "select")
     play = jax.vmap(lambda key: _play_equal_arms(policy, key, arms, horizon, is_estimated))
-    worst, named = map(np.asarray, jax.jit(play)(keys))
+    worst, named, came_back, was_dropped = map(np.asarray, jax.jit(play)(keys))
     if not (worst < 1e-3).all():
         rule = "must give probabilities that sum to 1, with none NaN or negative"
         raise _broken(learner, select, rule)
@@ -84,6 +84,13 @@ def check_learner(learner: Learner, *, arms: int = _ARMS, run: bool = True) -> N
             f"{type(learner).__name__} depends on the order of the arms: it named {arms} equal "
             f"arms at rates {shares.round(2).tolist()}. jnp.argmax favours the first of a tie; "
             "use jaxbai.fair_argmax."
+        )
+    # A learner that ever returns to an arm with no chance is only passing over it.
+    if was_dropped.any() and not came_back.any():
+        raise InputError(
+            f"{type(learner).__name__} drops arms for good, and then named a dropped one in "
+            f"{was_dropped.mean():.1%} of its games. Define recommend, so that it chooses among "
+            "the arms that are left."
         )
     if not policy.foreseeable:
         _check_privacy(learner, policy, keys[:_WATCHED_TRIALS], arms, horizon, is_estimated)
@@ -190,7 +197,7 @@ def check_adversary(adversary: Adversary, *, arms: int = _ARMS, run: bool = True
     result = _traced(adversary, "corrupt", None, state, key, view(key, jnp.int32(0)))
     if type(result) is not tuple or len(result) != 2:
         raise _broken(adversary, "corrupt", "must return a pair: its state, and the corruption")
-    _expect_same(adversary, "corrupt", state, result[0])
+    kept_state(adversary, "corrupt", state, result[0])
     if not isinstance(result[1], Shifts):
         _expect(adversary, "corrupt", result[1], (arms,), jnp.number)
     if not run:
@@ -234,6 +241,8 @@ def _traced(owner: Any, method: str, call: Callable[..., Any] | None, *arguments
             f"({type(error).__name__}). Use jnp.where and jax.numpy, and make fields that set "
             "shapes equinox.field(static=True)",
         ) from error
+    except InputError:
+        raise
     except Exception as error:
         raise _broken(
             owner, method, f"failed with {type(error).__name__}: {error!s:.300}"
@@ -253,33 +262,29 @@ def _traced(owner: Any, method: str, call: Callable[..., Any] | None, *arguments
 def _expect(owner: Any, method: str, found: Any, shape: tuple[int, ...], kind: Any) -> None:
     if getattr(found, "shape", None) != shape or not jnp.issubdtype(found.dtype, kind):
         wanted = f"one number for each of {shape[0]} arms" if shape else f"one {kind.__name__}"
-        raise _broken(owner, method, f"must give {wanted}, and gave {_described(found)}")
-
-
-def _expect_same(owner: Any, method: str, before: Any, after: Any) -> None:
-    if _described(before) != _described(after):
-        change = f"{_described(before)} became {_described(after)}"
-        problem = f"must keep the state's shapes and types: {change}"
-        raise _broken(owner, method, problem)
-
-
-def _described(tree: Any) -> str:
-    return str(jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", tree))
+        raise _broken(owner, method, f"must give {wanted}, and gave {described(found)}")
 
 
 def _play_equal_arms(
     learner: Policy, key: PRNGKeyArray, arms: int, horizon: int, is_estimated: bool
-) -> tuple[Array, Array]:
-    """How far `select` ever was from a distribution, and the arm named. Rare 1s leave many ties."""
+) -> tuple[Array, Array, Array, Array]:
+    """One game, in which rare 1s leave many ties.
 
-    def step(state: Any, key: PRNGKeyArray) -> tuple[Any, Array]:
-        pull_key, reward_key, update_key = jax.random.split(key, 3)
-        chances = jnp.ones(1, jnp.float32) if is_estimated else learner.select(state)
+    It gives how far `select` ever was from a distribution, the arm named, whether an arm ever got a
+    chance again after having none, and whether the named arm had none at the last pull.
+    """
+
+    def step(carry: tuple[Any, Array], key: PRNGKeyArray) -> tuple[Any, tuple[Array, Array]]:
+        (state, was_active), (pull_key, reward_key, update_key) = carry, jax.random.split(key, 3)
+        chances = jnp.full(arms, 1 / arms) if is_estimated else learner.select(state)
         arm = jnp.maximum(learner.pull(state, Stream.of(pull_key)), 0)
         reward = jax.random.bernoulli(reward_key, 2 / horizon).astype(jnp.float32)
         error = jnp.where(chances.min() < 0, 1, jnp.abs(chances.sum() - 1))
-        return learner.update(state, update_key, arm, reward), error
+        after = learner.update(state, update_key, arm, reward), chances > 0
+        return after, (error, ((chances > 0) & ~was_active).any())
 
     keys = jax.random.split(key, horizon + 2)
-    state, errors = lax.scan(step, learner.init(keys[0], arms, jnp.int32(horizon)), keys[2:])
-    return errors.max(), learner.recommend(state, keys[1])
+    start = learner.init(keys[0], arms, jnp.int32(horizon)), jnp.ones(arms, bool)
+    (state, active), (errors, returns) = lax.scan(step, start, keys[2:])
+    named = learner.recommend(state, keys[1])
+    return errors.max(), named, returns.any(), ~active[jnp.int32(named)]

@@ -22,6 +22,7 @@ from jaxbai.cli.parser import parse
 from jaxbai.errors import InputError, InputWarning, SlowRun
 
 _NOTICES: dict[type[Warning], str] = {SlowRun: "jaxbai:", InputWarning: "jaxbai: warning:"}
+_CLEAR_LINE = "\r\x1b[K"
 _CLOSED_PIPE_STATUS = 141  # Shells give it to any program whose reader has left.
 
 
@@ -45,7 +46,8 @@ def _notices() -> Iterator[None]:
     def notice_or_show(message: Any, category: type[Warning], *rest: Any, **options: Any) -> None:
         if category in _NOTICES:
             if (line := f"{_NOTICES[category]} {message}") not in shown:
-                print(line, file=sys.stderr, flush=True)
+                # A progress bar may be on the terminal's last line.
+                print(_CLEAR_LINE * sys.stderr.isatty() + line, file=sys.stderr, flush=True)
             shown.add(line)
         else:
             show(message, category, *rest, **options)

@@ -39,5 +39,5 @@ def main(arguments: Namespace) -> None:
         f"\nFrom {found.trials:,} pairs of trials. The first alone succeeded in "
         f"{found.only_first:,}, and the second alone in {found.only_second:,}.",
     ]
-    text = "\n".join(lines) + model_note(arguments.sees_pull)
+    text = "\n".join(lines) + model_note(found.sees_pull)
     print(json.dumps(fields) if arguments.json else text)

@@ -27,6 +27,13 @@ def add_attack(parser: ArgumentParser) -> None:
     )
     spending = budget_or_clicks(parser, required=False)
     add_number(spending, "--budget", "C", f"{BUDGET} (default: 0)")
+    parser.add_argument(
+        "--no-sees-pull",
+        dest="sees_pull",
+        action="store_false",
+        help="replay blind an attack that was searched with --sees-pull",
+    )
+    parser.set_defaults(sees_pull=None)
 
 
 def add_number(parser: Any, flag: str, symbol: str, summary: str, **options: Any) -> None:

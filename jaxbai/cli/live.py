@@ -123,7 +123,7 @@ def _jumps(history: Any) -> list[str]:
     """Each arm's first, since an arm that stays high differs from its past in later reports too."""
     first = history[history.jumped].drop_duplicates("arm").head(_MOST_JUMPS)
     return [
-        f"Warning: in report {row.report}, {typed.one_line(row.name)[:60]} went from "
+        f"Warning: in report {row.report}, {typed.one_line(row.name)} went from "
         f"{row.mean_before:.3g} to {row.mean:.3g}, which is more than chance allows. Check for "
         "fraud, or for a change in who saw it."
         for row in first.itertuples()
@@ -140,6 +140,6 @@ def _standings(experiment: LiveState) -> str:
 
 
 def _table(table: Any) -> str:
-    named = table.assign(name=table.name.map(lambda name: typed.one_line(name)[:40]))
+    named = table.assign(name=typed.abridged(table.name))
     formats = {"total": "{:.10g}".format}
     return named.to_string(index=False, na_rep="", float_format="{:.4f}".format, formatters=formats)

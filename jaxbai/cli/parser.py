@@ -51,6 +51,8 @@ def parse(argv: Sequence[str] | None) -> Namespace:
     if getattr(arguments, "fake_clicks", None) is not None:
         if getattr(arguments, "only", None) not in (None, "up"):
             raise InputError("--fake-clicks only adds 1s; leave out --only, or use --budget.")
+        if "attack" in arguments and arguments.sees_pull is False:
+            raise InputError("--fake-clicks land on pulls that happen; leave out --no-sees-pull.")
         clicks = {"sees_pull": True, "only": "up", "flips_only": True}
         vars(arguments).update(budget=arguments.fake_clicks, **clicks)
     return arguments

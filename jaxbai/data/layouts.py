@@ -20,7 +20,7 @@ from jaxbai.data.summaries import (
 )
 from jaxbai.errors import InputError, InputWarning
 from jaxbai.inputs.limits import MAX_ARMS
-from jaxbai.inputs.typed import loose, visible
+from jaxbai.inputs.typed import loose, quoted, visible
 
 _TIMES = ("day", "date", "week", "month", "hour", "time", "timestamp")
 _LEAST_LOG_ROWS, _LEAST_NAMELESS_LOG_ROWS = 4, 20
@@ -177,9 +177,9 @@ def _group_labels(group: Column, labels: list[str], arm: np.ndarray) -> list[str
         if label and loose(first := first_labels.setdefault(index, label)) != loose(label):
             raise group.error(
                 int(np.argmax((arm == index) & np.equal(labels, label))),
-                f"its rows have two labels, {first!r:.60} and {label!r:.60}, and would be pooled "
-                "as one arm. If each label is an arm, group by the labels' column, in a table of "
-                "one test. Otherwise leave out label",
+                f"its rows have two labels, {quoted(first)} and {quoted(label)}, and would be "
+                "pooled as one arm. If each label is an arm, group by the labels' column, in a "
+                "table of one test. Otherwise leave out label",
             )
     return [first_labels.get(index, "") for index in range(arm.max() + 1)]
 
@@ -213,7 +213,7 @@ def _check_rows_are_arms(rows: Observed, sheet: Sheet, columns: Columns) -> None
         _refuse_lookalikes(names[0], {cell: cell for cell in names[0].cells if cell})
     if times < 2 or not (is_dated or columns.label is not None):
         return
-    repeated = f"{sheet.source} has {times:,} rows for {name!r:.60}"
+    repeated = f"{sheet.source} has {times:,} rows for {quoted(name)}"
     # A few entries with one caption, or many with one filler such as "other", are separate arms.
     namesakes = [count for count in rows_by_name.values() if count > 1]
     if is_dated or (len(namesakes) > 1 and sum(namesakes) > _MOST_NAMESAKES * len(sheet.rows)):

@@ -7,6 +7,7 @@ from scipy.special import betaln
 
 from jaxbai.data.layouts import Observed
 from jaxbai.errors import InputError, InputWarning
+from jaxbai.inputs.typed import quoted
 
 _WEAKEST_PRIOR, _STRENGTHS = 0.01, 200
 _NOISE_DEVIATIONS = 2
@@ -68,7 +69,7 @@ def warn_if_noisy(observed: Observed) -> None:
     noise = np.sqrt((smoothed * (1 - smoothed) / observed.views[pair]).sum() * observed.dispersion)
     if rates[pair[0]] - rates[pair[1]] < _NOISE_DEVIATIONS * noise:
         best, second = (
-            f"{repr(observed.labels[arm])[:60] if observed.labels else f'arm {arm}'} "
+            f"{quoted(observed.labels[arm]) if observed.labels else f'arm {arm}'} "
             f"({rates[arm]:.3g} from {observed.views[arm]:,.0f} views)"
             for arm in pair
         )

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 
 from jaxbai.data.sheet import Column, Sheet, name_key
 from jaxbai.errors import InputError, InputWarning
+from jaxbai.inputs.typed import quoted
 
 _TOTAL = r"((grand|sub|account|report|overall)[ -]?)?(totals?|totale|totaal|gesamt(summe)?|summe)"
 # "Total: Account" and "Total (all)" are totals, and "Total Recall" and "Total-Care" are not.
@@ -57,7 +58,7 @@ def without_totals(
     stated = _stated_counts(sheet, is_total, counts_of)
     for row in first + np.flatnonzero(is_total[first:last]):
         if counts is None or not _sums_a_block(stated.get(row), counts, is_total, row):
-            raise _in_doubt(sheet, row, f"says {names[row]!r:.60} between two arms")
+            raise _in_doubt(sheet, row, f"says {quoted(names[row])} between two arms")
     if counts is not None:
         for row, own in stated.items():
             if (
@@ -68,7 +69,7 @@ def without_totals(
                 raise _in_doubt(sheet, row, f"says {names[row]!r}, with less than some arm has")
         _refuse_unmarked_sums(arms, counts, list(stated.values()))
     rows = np.flatnonzero(is_total).tolist()
-    _warn_left_out(sheet, [f"{names[row]!r:.60} ({sheet.where(row)})" for row in rows])
+    _warn_left_out(sheet, [f"{quoted(names[row])} ({sheet.where(row)})" for row in rows])
     return arms
 
 
@@ -84,13 +85,13 @@ def arms_of_header(sheet: Sheet) -> list[str]:
     names = [name.strip() for name in sheet.header if name_key(name)]
     for name in filter(_MAY_SUMMARISE.fullmatch, names):
         raise InputError(
-            f"{sheet.source} has a column {name!r:.60}, which may be a summary and not an arm; "
+            f"{sheet.source} has a column {quoted(name)}, which may be a summary and not an arm; "
             "list the arms' columns in the option wide."
         )
     arms = [name for name in names if not _SAYS_TOTAL.fullmatch(name)]
     if not arms:
         raise InputError(f"Every column of {sheet.source} is a total; export one for each arm.")
-    _warn_left_out(sheet, [f"{name!r:.60}" for name in filter(_SAYS_TOTAL.fullmatch, names)])
+    _warn_left_out(sheet, [f"{quoted(name)}" for name in filter(_SAYS_TOTAL.fullmatch, names)])
     return arms
 
 

@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Real
 
 from jaxbai.adversaries.base import Adversary
+from jaxbai.adversaries.seeing import sees_pull_for
 from jaxbai.bandits.prior import Arms
 from jaxbai.engine import tiles
 from jaxbai.engine.compiler import compiler_options
@@ -50,6 +51,11 @@ class Outcome(eqx.Module):
     stopped: Bool[Array, "*trials"] | None = None
     pulls: Int[Array, "*trials"] | None = None
 
+    @property
+    def failed(self) -> Float[Array, "*trials"]:
+        """1 if the arm isn't a best one, and otherwise 0. Unlike `gap > 0`, it keeps a NaN."""
+        return jnp.where(jnp.isnan(self.gap), self.gap, self.gap > 0)
+
 
 def run_trial(
     key: PRNGKeyArray,
@@ -61,7 +67,7 @@ def run_trial(
     budget: Any = 0,
     engine: str = "auto",
     cost: str = "max",
-    sees_pull: bool = False,
+    sees_pull: bool | None = None,
     record: bool = False,
 ) -> Outcome:
     """Play one game. It is pure, so `jit` and `vmap` it over keys, means, budgets and horizons.
@@ -77,7 +83,8 @@ def run_trial(
             same law. "auto" takes counts wherever it applies.
         cost: a step costs the "max" of the arms' corruptions, or their "sum".
         sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
-            and Shroff (2019).
+            and Shroff (2019). By default it doesn't, but an attack that was searched with it needs
+            to be told.
         record: also return each phase's active arms, scores and spend.
 
     Returns:
@@ -94,10 +101,10 @@ def run_trial(
         >>> int(outcome.arm), int(outcome.spent)
         (0, 10)
     """
+    rules = Rules(engine, cost, sees_pull_for(sees_pull, adversary))
     bandit, learner, adversary, horizon, budget = without_gradient(
         (bandit, learner, adversary, horizon, budget), _NO_GRADIENT
     )
-    rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     refuse_hidden_gradient(_NO_GRADIENT, lambda game: _run_trial(key, game, bool(record)), game)
     return _run_trial(key, game, bool(record))
@@ -114,7 +121,7 @@ def simulate(
     trials: int,
     engine: str = "auto",
     cost: str = "max",
-    sees_pull: bool = False,
+    sees_pull: bool | None = None,
     record: bool = False,
 ) -> Outcome:
     """Play many games, and keep every outcome. It is pure, and faster than `vmap(run_trial)`.
@@ -131,7 +138,8 @@ def simulate(
             same law. "auto" takes counts wherever it applies.
         cost: a step costs the "max" of the arms' corruptions, or their "sum".
         sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
-            and Shroff (2019).
+            and Shroff (2019). By default it doesn't, but an attack that was searched with it needs
+            to be told.
         record: also return each phase's active arms, scores and spend.
 
     Returns:
@@ -147,10 +155,10 @@ def simulate(
         >>> jb.simulate(jax.random.key(0), *players, horizon=200, budget=10, trials=3).arm.tolist()
         [0, 0, 0]
     """
+    rules = Rules(engine, cost, sees_pull_for(sees_pull, adversary))
     bandit, learner, adversary, horizon, budget = without_gradient(
         (bandit, learner, adversary, horizon, budget), _NO_GRADIENT
     )
-    rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     # Only the outermost jit may set options.
     outermost = not (checks.is_traced((key, game)) or checks.under_jit())

@@ -8,6 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack
+from jaxbai.adversaries.seeing import sees_pull_for
 from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
@@ -35,7 +36,7 @@ def estimate(
     epsilon: Epsilon = 0.0,
     engine: str = "auto",
     cost: str = "max",
-    sees_pull: bool = False,
+    sees_pull: bool | None = None,
     record: bool = False,
     checkpoints: Sequence[int] | None = None,
     progress: bool | None = None,
@@ -55,7 +56,8 @@ def estimate(
             same law. "auto" takes counts wherever it applies.
         cost: a step costs the "max" of the arms' corruptions, or their "sum".
         sees_pull: let the adversary see each pull before it pays, as in Jun et al. (2018) and Liu
-            and Shroff (2019).
+            and Shroff (2019). By default it doesn't, but an attack that was searched with it needs
+            to be told.
         record: also count the phase in which the best arm was lost, and each phase's spend.
         checkpoints: numbers of steps after which to measure the learner's favourite so far too.
         progress: show a progress bar. By default, only on a terminal.
@@ -73,7 +75,8 @@ def estimate(
         >>> round(found.success, 1)
         0.7
     """
-    rules, budget = Rules(engine, cost, sees_pull), budget_for(budget, adversary)
+    rules = Rules(engine, cost, sees_pull_for(sees_pull, adversary))
+    budget = budget_for(budget, adversary)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     checks.refuse_tracing("estimate", (key, game), "simulate")
     epsilon = checked_epsilon(epsilon, bandit)
@@ -100,9 +103,9 @@ def estimate_game(
 ) -> Estimate:
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     game = fitted_to(game, trials)
-    warn_if_long([(game, trials)])
     job = Job(game, host_stream(key), 0, trials, epsilon)
     with progress_bar(trials, progress) as bar:
+        warn_if_long([(game, trials)])
         [(_, tally)] = run_jobs(
             [job], recorder=BY_PHASE if record else OUTCOMES, on_trials=bar.update
         )

@@ -24,6 +24,8 @@ _LEAST_DRAWS = {"steps": 3 * 10**7, "counts": 10**9}
 # One tile of a game with more draws takes too long for a sample. A CPU then takes about so many
 # seconds for each draw, and so many more for each row of draws, however few its trials.
 _TOO_LONG_TO_TIME, _USUAL_DRAW, _USUAL_ROW = 200_000, 3e-8, 1e-5
+# A batched learner's own rule may cost fifty times that, so it is timed on a tile of so many draws.
+_MOST_BATCHED_DRAWS = 2**21
 _ACCELERATOR_SPEEDUP = 30  # a cautious guess, which only decides whether to time a run
 
 
@@ -69,10 +71,14 @@ def warn_if_long(
 def _seconds_per_draw(game: Game, most_trials: int, play: Callable[[Game, int], object]) -> float:
     """From a sample that grows, in steps and then in trials, until a call's overhead is small."""
     busy = core_count() if form.on_cpu() else len(local_devices()) * tiles_abreast(game)
-    trials, horizon = max(1, min(busy * tile_size(game), most_trials)), int(game.horizon)
-    tile = tile_size(game)
-    if game.engine == "counts" and form.on_cpu() and draws_per_trial(game) > _TOO_LONG_TO_TIME:
-        return (_USUAL_DRAW + _USUAL_ROW / tile) / -(-trials // tile)
+    tile, draws, horizon = tile_size(game), draws_per_trial(game), int(game.horizon)
+    if game.engine == "counts" and form.on_cpu():
+        if not game.is_phased and tile * draws > _MOST_BATCHED_DRAWS >= draws:
+            tile = 1 << (_MOST_BATCHED_DRAWS // draws).bit_length() - 1
+            game = replace(game, largest_tile=tile)
+        elif draws > _TOO_LONG_TO_TIME:
+            return (_USUAL_DRAW + _USUAL_ROW / tile) / min(busy, -(-most_trials // tile))
+    trials = max(1, min(busy * tile, most_trials))
     steps = max(_FIRST_PROBE_STEPS, game.learner.least_horizon(game.arms))
     steps = min(steps, horizon) if game.engine == "steps" else horizon
 

@@ -62,7 +62,7 @@ def rates(counts: Any, trials: Any, bias: float = 0.0) -> Rates:
     return Rates(np.asarray(counts, float) / trials, low, high)
 
 
-def means_within(total: Any, squares: Any, most: float, trials: int, bias: float = 0.0) -> Means:
+def means_within(total: Any, squares: Any, most: Any, trials: int, bias: float = 0.0) -> Means:
     """For a quantity from 0 to `most`, from its sum and that of its squares.
 
     Each end is that of a Bayesian bootstrap with one more trial at 0 or at `most` (Gaffke, 2005),
@@ -70,15 +70,17 @@ def means_within(total: Any, squares: Any, most: float, trials: int, bias: float
     it allows for a large value that no trial has shown yet.
     """
     mean, count = np.asarray(total, float) / trials, effective_trials(trials, bias)
-    if not most:
+    if not np.any(most):
         return Means(mean, mean, mean)
     sums, squares = count * mean / most, count * np.asarray(squares, float) / (trials * most**2)
 
     def end(added: int, level: float) -> Float[np.ndarray, "*shape"]:
         share = np.asarray((sums + added) / (count + 1)).clip(0, 1)
         widest = share * (1 - share)
-        variance = np.clip((squares + added) / (count + 1) - share**2, widest / (count + 1), widest)
-        is_open = widest > 0
+        # Rounding may take the variance below what the added trial alone gives.
+        least = (share - added) ** 2 / (count + 1)
+        variance = np.clip((squares + added) / (count + 1) - share**2, least, widest)
+        is_open = variance > 0
         size = (count + 2) * widest / np.where(is_open, variance, 1) - 1
         shapes = (np.where(is_open, size * side, 1) for side in (share, 1 - share))
         return most * np.where(is_open, beta_quantile(*shapes, level), share)  # type: ignore[call-arg]

@@ -158,6 +158,10 @@ def _successes_so_far(tile: Scored, so_far: SoFar) -> Int[Array, " marks"]:
     return (tile.truth.are_good(so_far.arms) & tile.counted[None]).sum(1, dtype=jnp.int32)
 
 
+def _spends(tile: Scored, so_far: SoFar) -> Float[Array, "marks trials"]:
+    return jnp.where(tile.counted[None], so_far.spent.value(), 0.0)
+
+
 def _most_spent(tile: Scored) -> Int[Array, "2"]:
     whole, units = (jnp.where(tile.counted, part, 0) for part in tile.played.spent)
     # With 0 for -1, whole spends would make a large constant, which XLA takes seconds to fold.
@@ -216,6 +220,10 @@ MEASURES = {
         _by_mark(lambda tile, so_far: _halves(tile.counted[None], so_far.spent)),
         lambda sums: _units(sums).astype(float),
     ),
+    "spent_squares_so_far": Measure(_by_mark(lambda *marks: (_spends(*marks) ** 2).sum(1))),
+    "most_spent_so_far": Measure(
+        _by_mark(lambda *marks: _spends(*marks).max(1)), lambda sums: sums.max(0), np.maximum
+    ),
     "most_spent": Measure(_most_spent, lambda sums: int((sums @ (ONE, 1)).max()), max),
     "stops": Measure(_stops),
     "best_in_play": Measure(_best_in_play),
@@ -233,7 +241,7 @@ class Recorder(NamedTuple):
     needs_record: bool = False
 
 
-_SO_FAR = "successes_so_far", "gaps_so_far", "spent_so_far"
+_SO_FAR = [name for name in MEASURES if name.endswith("_so_far")]
 OUTCOMES = Recorder(
     ("outputs", "successes", "spent", "most_spent", "stops", "gaps", "widest_gap", *_SO_FAR)
 )

@@ -7,6 +7,7 @@ from typing import Any
 from jaxtyping import PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
+from jaxbai.adversaries.seeing import sees_pull_for
 from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import make_game
@@ -73,7 +74,7 @@ def compare(
     epsilon: Epsilon = 0.0,
     engine: str = "auto",
     cost: str = "max",
-    sees_pull: bool = False,
+    sees_pull: bool | None = None,
     progress: bool | None = None,
 ) -> Comparison:
     """Play two learners or two attacks on common random numbers, and compare their success.
@@ -104,7 +105,8 @@ def compare(
     """
     if not any(isinstance(each, tuple | list) for each in (learner, adversary)):
         raise InputError("There is nothing to compare; give a pair of learners or of attacks.")
-    rules, attacks = Rules(engine, cost, sees_pull), _pair("adversary", adversary)
+    attacks = _pair("adversary", adversary)
+    rules = Rules(engine, cost, sees_pull_for(sees_pull, *attacks))
     budget = budget_for(budget, *attacks)
     sides = zip(_pair("learner", learner), attacks, strict=True)
     games = [
@@ -113,9 +115,9 @@ def compare(
     checks.refuse_tracing("compare", (key, games), "simulate")
     trials = checks.whole("trials", trials, 1, MAX_TRIALS)
     epsilon = checked_epsilon(epsilon, bandit)
-    warn_if_long([(game, trials) for game in games])
     job = Job(games[0], host_stream(key), 0, trials, epsilon, rival=games[1])
     with progress_bar(trials, progress) as bar:
+        warn_if_long([(game, trials) for game in games])
         [(_, tally)] = run_jobs([job], recorder=PAIRS, on_trials=bar.update)
     only_first, only_second = int(tally["only_first"]), int(tally["only_rival"])
     both = int(tally["successes"]) - only_first

@@ -3,19 +3,37 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, Lock, Thread
+from typing import Any
 
 from tqdm import tqdm
 
 _TIME_LEFT = "{percentage:3.0f}%|{bar}| {elapsed}, about {remaining} left"
 
 
-def progress_bar(total: int, shown: bool | None, unit: str = "trial") -> tqdm:
-    """On standard error, after a second. With `shown=None`, only on a terminal."""
-    return tqdm(total=total, unit=unit, unit_scale=True, **_options(shown))
+@contextmanager
+def progress_bar(
+    total: int, shown: bool | None, unit: str = "trial", **look: Any
+) -> Iterator[tqdm]:
+    """On standard error, after a second. With `shown=None`, only on a terminal.
 
+    Its clock goes on while a kernel compiles, or plays a long chunk.
+    """
+    over, disable = Event(), None if shown is None else not shown
+    # The rate is averaged over the whole run, since compiling makes it uneven.
+    look |= {"unit": unit, "unit_scale": True, "smoothing": 0, "miniters": 0}
+    with tqdm(total=total, delay=1, leave=False, disable=disable, **look) as bar:
 
-def _options(shown: bool | None) -> dict:
-    return {"delay": 1, "leave": False, "disable": None if shown is None else not shown}
+        def tick() -> None:
+            while not over.wait(0.5):
+                bar.update(0)
+
+        clock = Thread(target=tick, daemon=True)
+        clock.start()
+        try:
+            yield bar
+        finally:
+            over.set()
+            clock.join()
 
 
 class Task:
@@ -41,20 +59,7 @@ class Task:
 
 @contextmanager
 def shown_task(shown: bool | None) -> Iterator[Task]:
-    """A bar for a run of unlike stages. Its clock goes on while a stage compiles."""
-    over = Event()
-    # The rate is averaged over the whole run, since compiling makes it uneven.
-    with tqdm(total=100, bar_format=_TIME_LEFT, smoothing=0, miniters=0, **_options(shown)) as bar:
-
-        def tick() -> None:
-            while not over.wait(0.5):
-                bar.update(0)
-
-        clock = Thread(target=tick, daemon=True)
-        clock.start()
-        try:
-            # Rounding mustn't take the bar past its end.
-            yield Task(lambda share: bar.update(99.99 * share))
-        finally:
-            over.set()
-            clock.join()
+    """A bar for a run of unlike stages."""
+    with progress_bar(100, shown, bar_format=_TIME_LEFT) as bar:
+        # Rounding mustn't take the bar past its end.
+        yield Task(lambda share: bar.update(99.99 * share))

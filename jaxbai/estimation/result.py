@@ -13,6 +13,7 @@ from jaxbai.estimation.interval import Means, Rates, engine_bias, means_within, 
 from jaxbai.estimation.tally import Tally
 
 STOPS = ["mean_pulls", "stopped", "stopped_wrong"]
+_UNSEEN_SPEND = 2  # An interval allows for one more trial that spends so many times the most seen.
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +107,9 @@ class Estimate:
     def __str__(self) -> str:
         summary = f"success {self.success:.6g} (95%: {self.low:.6g} to {self.high:.6g})"
         model = ", with the adversary seeing each pull" if self.sees_pull else ""
+        stopped, wrong = self.trials * self.stopped, self.trials * self.stopped_wrong
         stops = (
-            f" It stopped in {self.stopped:.4g} of them, and wrongly in {self.stopped_wrong:.4g}, "
+            f" It stopped in {stopped:,.0f} of them, and wrongly in {wrong:,.0f}, "
             f"after {self.mean_pulls:,.0f} pulls on average."
         ) * (self.stopped > 0)
         return f"{summary} from {self.trials:,} trials{model}.{stops} {self.hint or ''}".rstrip()
@@ -142,18 +144,26 @@ def gap_sums(tally: Tally, game: Game) -> tuple[Float[np.ndarray, "2"], float]:
 def _checkpoints(tally: Tally, game: Game, widest_gap: float, bias: float) -> Checkpoints | None:
     if (marks := game.checkpoints) is None:
         return None
-    trials, budget = tally.trials, int(game.budget.whole) + int(game.budget.units) / ONE
-    success, gaps, spent = (
-        tally[f"{x}_so_far"][marks.rows] for x in ("successes", "gaps", "spent")
-    )
+    trials = tally.trials
+    success, gaps = (tally[f"{x}_so_far"][marks.rows] for x in ("successes", "gaps"))
     return Checkpoints(
         np.asarray(marks.times),
         np.asarray(marks.pulls),
         rates(success, trials, bias),
         means_within(*gaps.T, widest_gap, trials, bias),  # type: ignore[call-arg]
-        # No square of a spend exceeds the spend times the budget.
-        means_within(spent / ONE, spent / ONE * budget, budget, trials, bias),
+        _spent_so_far(tally, game, marks.rows, bias),
     )
+
+
+def _spent_so_far(tally: Tally, game: Game, rows: Any, bias: float) -> Means:
+    """A budget may be far above any spend, so the largest spend sets the scale of the unseen."""
+    spent, budget = tally["spent_so_far"][rows] / ONE, game.budget.whole + game.budget.units / ONE
+    if "spent_squares_so_far" in tally:
+        squares, largest = (tally[f"{x}_so_far"][rows] for x in ("spent_squares", "most_spent"))
+    else:  # A stored tally may lack those. No square exceeds the spend times the largest one.
+        squares, largest = spent * tally["most_spent"] / ONE, tally["most_spent"] / ONE
+    most = np.minimum(float(budget), np.maximum(_UNSEEN_SPEND * largest, 1))
+    return means_within(spent, squares, most, tally.trials, bias)
 
 
 def _stops(tally: Tally, game: Game) -> dict[str, Any]:

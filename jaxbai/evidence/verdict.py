@@ -69,7 +69,7 @@ class Verdict:
         Returns:
             Its label on one line, or else "arm" and its number.
         """
-        return f"arm {arm}" if self.labels is None else one_line(self.labels[arm])[:60]
+        return f"arm {arm}" if self.labels is None else one_line(self.labels[arm])
 
     def _counted(self, budget: float) -> str:
         unit = "fake click" if self.only == "up" else "corrupted reward"
@@ -156,7 +156,7 @@ def verdict(
         if len(set(names)) < len(names) or set(names) != set(totals.keys()):
             raise InputError("pulls and totals name different arms, or one twice; give each once.")
         pulls, totals = ([given[name] for name in names] for given in (pulls, totals))
-        labels = labels or [*map(str, names)]
+        labels = names if labels is None else labels
     arms = _checked(checks.floats("pulls", pulls), checks.floats("totals", totals))
     if labels is not None and len(labels) != len(arms.ones):
         raise InputError(f"labels has {len(labels):,} names; give one for each arm.")
@@ -235,7 +235,7 @@ def judged(
         next_leader=next_leader,
         means=np.where(arms.pulls > 0, means, np.nan),
         pulls=arms.pulls.round(9),
-        labels=None if labels is None else tuple(labels),
+        labels=None if labels is None else tuple(map(str, labels)),
         budget=budget,
         confidence=float(confidence),
         only=only,

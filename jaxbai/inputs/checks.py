@@ -1,6 +1,7 @@
 """Checks on numbers that may be concrete (bad ones raise) or traced (bad ones are flagged)."""
 
 import math
+import sys
 from fractions import Fraction
 from numbers import Real
 from typing import Any
@@ -24,6 +25,8 @@ def real(name: str, value: Any) -> Any:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, Real) or value != value:
         raise InputError(f"{name} is {value!r}; give one number.")
+    if not isinstance(value, float) and abs(value) > sys.float_info.max:  # type: ignore[operator]
+        raise InputError(f"{name} is too large for a float; give a smaller number.")
     return value
 
 

@@ -1,13 +1,18 @@
 """Numbers and text as users type and read them."""
 
+import os
 import re
+import sys
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
 from decimal import MIN_EMIN, ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 
 from jaxbai.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.IGNORECASE | re.ASCII)
+_LONGEST_QUOTE = 120
 
 
 def number(text: str, name: str) -> int | Fraction:
@@ -16,7 +21,8 @@ def number(text: str, name: str) -> int | Fraction:
     if len(stripped) > 200 or not _NUMBER.fullmatch(stripped):
         hint = ", without commas" * ("," in text)
         raise InputError(f"{name} is {text!r:.80}; give a number such as 12.5 or 1e6{hint}.")
-    value = Fraction(stripped)
+    if abs(value := Fraction(stripped)) > sys.float_info.max:
+        raise InputError(f"{name} is {stripped:.80}, which is too large; give a smaller number.")
     return int(value) if value.denominator == 1 else value
 
 
@@ -55,6 +61,34 @@ def as_spreadsheet_text(text: str) -> str:
 def one_line(text: object) -> str:
     """Users' text for a terminal or a figure, with no line break or control character."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text)).split())
+
+
+def abridged(names: Iterable[object], width: int = 60) -> list[str]:
+    """Names on one line, of about this width at most. Cuts are marked, and make no two alike."""
+    lines, half = [*map(one_line, names)], width // 2
+
+    def cut(line: str, resumes_at: int) -> str:
+        start = max(half, min(resumes_at, len(line) - half))
+        gap, rest = "…" * (start > half), "…" * (start + half < len(line))
+        return line[:half] + gap + line[start : start + half] + rest
+
+    alike = defaultdict(set)
+    for line in lines:
+        alike[line if len(line) <= width else cut(line, len(line))].add(line)
+    short: dict[str, str] = {}
+    for usual, group in alike.items():
+        # The second half then shows where they part, or failing that they stay whole.
+        parting = len(os.path.commonprefix([*group])) - half // 4  # noqa: RUF071
+        own = {line: cut(line, parting) if len(group) > 1 else usual for line in group}
+        short |= own if len({*own.values()}) == len(group) else {}
+    unique = len(set(short.values())) == len(short)
+    return [short.get(line, line) for line in lines] if unique else lines
+
+
+def quoted(name: object) -> str:
+    """Users' text for a message, with any invisible character spelled out, and any cut marked."""
+    text = str(name)
+    return repr(text if len(text) <= _LONGEST_QUOTE else abridged([text], _LONGEST_QUOTE)[0])
 
 
 def loose(name: str) -> str:

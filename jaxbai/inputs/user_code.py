@@ -6,6 +6,9 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
+
+from jaxbai.errors import InputError
 
 
 def is_from(package: str, code: Any) -> bool:
@@ -65,3 +68,37 @@ def released(player: Any) -> Any:
     if not isinstance(player, Held):
         return player
     return eqx.combine(player.numbers, jax.tree.unflatten(player.layout, player.others))
+
+
+def returned(player: Any, method: str, result: Any, kind: Any, arms: int | None = None) -> Any:
+    """What a user's method gave, which must be one `kind` of number, or one for each arm."""
+    array = None if result is None else jnp.asarray(result)
+    fits = array is not None and array.shape == (() if arms is None else (arms,))
+    if not fits or (kind is jnp.integer and eqx.is_inexact_array(array)):
+        one = "one arm's number" if kind is jnp.integer else "one true or false"
+        wanted = one if arms is None else f"one number for each of {arms:,} arms"
+        raise InputError(
+            f"{type(player).__name__}.{method} must give {wanted}, and gave {described(result)}."
+        )
+    return array
+
+
+def kept_state(player: Any, method: str, before: Any, after: Any) -> Any:
+    """The state that a user's method gave, which a compiled loop must be able to carry."""
+
+    def is_like(old: Any, new: Any) -> bool:
+        old, new = jax.typeof(old), jax.typeof(new)
+        return old.shape == new.shape and (old.dtype == new.dtype or old.weak_type)
+
+    same_tree = jax.tree.structure(before) == jax.tree.structure(after)  # type: ignore[operator]
+    if not (same_tree and jax.tree.all(jax.tree.map(is_like, before, after))):
+        raise InputError(
+            f"{type(player).__name__}.{method} must keep the state's shapes and types: "
+            f"{described(before)} became {described(after)}."
+        )
+    return after
+
+
+def described(tree: Any) -> str:
+    """The types and shapes of its arrays."""
+    return str(jax.tree.map(lambda x: f"{jnp.result_type(x)}{list(jnp.shape(x))}", tree))

@@ -12,7 +12,7 @@ from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_HORIZON
 from jaxbai.inputs.readable import Readable
-from jaxbai.inputs.user_code import defines
+from jaxbai.inputs.user_code import defines, kept_state, returned
 from jaxbai.learners.policy import Policy, drawn_arm
 from jaxbai.sampling.bits import Stream, Use
 
@@ -148,9 +148,10 @@ class _AsWritten(Policy):
 
     def _chances(self, state: Any, samples: int) -> Float[Array, " arms"]:
         if defines(self.learner, "select"):
-            return self.learner.select(state)
+            chances = self.learner.select(state)
+            return returned(self.learner, "select", chances, jnp.floating, self.arms)
         keys = jax.random.split(jax.random.key(0), samples)
-        sampled = jax.vmap(self.learner.draw_pull, (None, 0))(state, keys)
+        sampled = jax.vmap(self._drawn, (None, 0))(state, keys)
         # An arm that the sample missed may still be pulled.
         counts = jnp.full(self.arms, 1 / self.arms, jnp.float32).at[sampled].add(1.0)
         return counts / (samples + 1)
@@ -162,14 +163,19 @@ class _AsWritten(Policy):
     def pull(self, state: Any, stream: Stream) -> Int[Array, ""]:
         if not defines(self.learner, "draw_pull"):
             return super().pull(state, stream)
-        arm = jnp.asarray(self.learner.draw_pull(state, stream.key()), jnp.int32)
+        arm = self._drawn(state, stream.key())
         return jnp.where((arm >= 0) & (arm < self.arms), arm, -1)
 
+    def _drawn(self, state: Any, key: PRNGKeyArray) -> Int[Array, ""]:
+        arm = self.learner.draw_pull(state, key)
+        return jnp.int32(returned(self.learner, "draw_pull", arm, jnp.integer))
+
     def update(self, state: Any, key: PRNGKeyArray, arm: Int[Array, ""], reward: Array) -> Any:
-        return self.learner.update(state, key, arm, reward)
+        after = self.learner.update(state, key, arm, reward)
+        return kept_state(self.learner, "update", state, after)
 
     def recommend(self, state: Any, key: PRNGKeyArray) -> Int[Array, ""]:
-        return self.learner.recommend(state, key)
+        return returned(self.learner, "recommend", self.learner.recommend(state, key), jnp.integer)
 
 
 def policy_of(learner: Learner, arms: int, horizon: Any = None) -> Policy:

@@ -18,7 +18,7 @@ from jaxbai.bandits.real_sum import with_real_sums
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BATCHES
-from jaxbai.inputs.user_code import defines
+from jaxbai.inputs.user_code import defines, returned
 from jaxbai.learners.base import Learner
 from jaxbai.learners.policy import InBatches, Policy, Progress, Stop, are_chances, unless
 from jaxbai.learners.stop_rules import StopRule, leader
@@ -212,7 +212,7 @@ class _BatchedPolicy(Policy):
     def _looked_at(self, seen: Seen) -> Seen:
         stopped = seen._stopped
         if defines(self.learner, "stops"):
-            stopped = jnp.asarray(self.learner.stops(seen), bool)
+            stopped = jnp.bool_(returned(self.learner, "stops", self.learner.stops(seen), bool))
         if self.rule is not None:
             stopped |= self.rule.settles(seen.pulls, seen._totals)
         return replace(seen, _stopped=stopped)
@@ -256,6 +256,8 @@ class _BatchedPolicy(Policy):
 
     def recommend(self, state: Seen, key: PRNGKeyArray) -> Int[Array, ""]:
         usual = self.learner.recommend(state, key)
+        if defines(self.learner, "recommend"):
+            usual = returned(self.learner, "recommend", usual, jnp.integer)
         if self.rule is None:
             return usual
         settled = state._stopped & self.rule.settles(state.pulls, state._totals)

@@ -11,7 +11,7 @@ from jaxbai.bandits.amount import ONE
 from jaxbai.errors import InputError, unknown
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_ARMS
-from jaxbai.inputs.typed import loose
+from jaxbai.inputs.typed import loose, quoted
 from jaxbai.live.ledger import Results
 
 _MOST_LISTED = 20
@@ -42,7 +42,7 @@ class Arms:
             if not isinstance(name, str) or not name.strip():
                 raise InputError(f"Arm {number} is called {name!r:.60}; give its name as text.")
             if self._numbers.setdefault(loose(name), number) != number:
-                raise InputError(f"Two arms are called {name!r:.60}; give each its own name.")
+                raise InputError(f"Two arms are called {quoted(name)}; give each its own name.")
         # These integers are the number of one arm, and what pandas makes of another's name.
         self._ambiguous = [
             int(float(name))
@@ -59,7 +59,7 @@ class Arms:
         return self.labels or tuple(map(str, range(self.count)))
 
     def shown(self, arm: int) -> str:
-        return f"arm {arm}" if self.labels is None else f"{self.labels[arm]!r:.60}"
+        return f"arm {arm}" if self.labels is None else f"{quoted(self.labels[arm])}"
 
     def number(self, arm: Any) -> int:
         if not isinstance(arm, str):

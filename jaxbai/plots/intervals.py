@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from jaxbai.errors import InputError
 from jaxbai.evidence.verdict import Verdict
+from jaxbai.inputs.typed import abridged
 from jaxbai.plots.style import axes_or_new, colour, legend, literal, tidy
 
 _MOST_ARMS = 20
@@ -45,7 +46,8 @@ def verdict_intervals(found: Verdict, ax: Axes | None = None) -> Axes:
         if len(own := arms[rows := np.flatnonzero(is_kind)]):
             ax.hlines(rows, found.low[own], found.high[own], own_colour, linewidth=2)
             ax.plot(found.means[own], rows, "o", color=own_colour, label=label)
-    ax.set_yticks(range(len(arms)), [literal(found.name(arm)[:30]) for arm in arms], fontsize=9)
+    names = abridged(map(found.name, arms), width=36)
+    ax.set_yticks(range(len(arms)), [*map(literal, names)], fontsize=9)
     ax.set_ylim(len(arms) - 0.5, -0.5)
     legend(ax, loc="lower right")
     title = "\n".join(textwrap.wrap(literal(str(found).splitlines()[0]), 75))

@@ -9,6 +9,7 @@ from jaxtyping import PRNGKeyArray
 from scipy.special import logsumexp
 
 from jaxbai.adversaries.base import Adversary
+from jaxbai.adversaries.seeing import sees_pull_for
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon, good_arms
 from jaxbai.engine.game import Game, make_game
@@ -107,7 +108,7 @@ def estimate_rare(
     epsilon: Epsilon = 0.0,
     engine: str = "auto",
     cost: str = "max",
-    sees_pull: bool = False,
+    sees_pull: bool | None = None,
     progress: bool | None = None,
 ) -> RareEstimate:
     """Measure a probability of failure, however small, by importance sampling.
@@ -137,7 +138,7 @@ def estimate_rare(
         >>> round(found.log10_failure), found.trusted
         (-90, True)
     """
-    rules = Rules(engine, cost, sees_pull)
+    rules = Rules(engine, cost, sees_pull_for(sees_pull, adversary))
     budget = budget_for(budget, adversary)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     checks.refuse_tracing("estimate_rare", (key, game), "simulate")

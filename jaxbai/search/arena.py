@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.coupling import Coupling
+from jaxbai.adversaries.seeing import marked
 from jaxbai.adversaries.ties import DecideTies
 from jaxbai.bandits.amount import ONE
 from jaxbai.engine.game import Game
@@ -77,7 +78,8 @@ class Arena:
         return replace(self, game=game, root=self.fresh_stream())
 
     def adversary(self, candidate: Candidate) -> Adversary:
-        return self._deciding_ties(candidate) if candidate.decides_ties else candidate.attack
+        attack = self._deciding_ties(candidate) if candidate.decides_ties else candidate.attack
+        return marked(attack, self.game.rules.sees_pull)
 
     def attacked(self, candidate: Candidate) -> Game:
         """An attack that decides ties for no arm shares a compilation with one that does."""

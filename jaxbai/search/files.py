@@ -17,6 +17,7 @@ from jaxbai.adversaries.gaussian_segment_rule import GaussianSegmentRule
 from jaxbai.adversaries.gaussian_step_rule import GaussianStepRule
 from jaxbai.adversaries.mixing import Mixing
 from jaxbai.adversaries.rule import Rule
+from jaxbai.adversaries.seeing import expects_pulls, marked
 from jaxbai.adversaries.segment_rule import SegmentRule
 from jaxbai.adversaries.split import Split
 from jaxbai.adversaries.step_rule import StepRule
@@ -69,6 +70,8 @@ def attack_fields(adversary: Any, sizes: tuple[int, ...], notes: Any) -> dict[st
         own |= _own_fields(attack) if kind == _OWN else _listed(attack, _KINDS[kind][1])
         if isinstance(attack, Rule) and attack.within is not None:
             version, own = 5, own | _listed(attack, ["within"])
+    if expects_pulls(adversary):
+        notes = (notes if isinstance(notes, dict) else {"notes": notes}) | {"sees_pull": True}
     return {"format": FORMAT, "version": version, "notes": notes, "sizes": list(sizes), **own}
 
 
@@ -130,7 +133,8 @@ def save_attack(
         adversary: an attack that a search found, or a `Mixing`, `Adaptive`, `Split` or `Trainable`,
             with or without `DecideTies`. Of a `Trainable`, only the numbers are saved.
         bandit, learner: those of its game.
-        notes: any JSON values, for people to read.
+        notes: any JSON values, for people to read. They gain `sees_pull` if the attack was searched
+            with it.
 
     Raises:
         InputError: if the attack is of another class.
@@ -179,7 +183,8 @@ def load_attack(
     """
     text = read_text(Path(path), MAX_FILE_BYTES)
     try:
-        attack, sizes = attack_from(json.loads(text, object_pairs_hook=_without_repeats), like)
+        fields = json.loads(text, object_pairs_hook=_without_repeats)
+        attack, sizes = attack_from(fields, like)
     except _NeedsClass as error:
         raise InputError(
             f"{path} holds the numbers of your own class {error!s:.80}; load it in Python, with "
@@ -194,7 +199,8 @@ def load_attack(
             f"{path} was made for phases that shrink the arms as {_arrows(sizes)}, but this game "
             f"has {_arrows(learner.sizes(bandit.arms))}; use its game, or search again."
         )
-    return attack
+    notes = fields.get("notes")
+    return marked(attack, isinstance(notes, dict) and notes.get("sees_pull") is True)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxbai.bandits.prior import Arms, Prior
-from jaxbai.inputs.typed import one_line
+from jaxbai.inputs.typed import abridged
 
 MOST_NAMES = 4
 _MOST_PHASES, _LONGEST_LABEL = 12, 40
@@ -60,5 +60,4 @@ def arms_at(bandit: Arms, start: int, stop: int) -> list[int]:
 def arm_label(bandit: Arms, arm: int) -> str:
     if bandit.labels is None:
         return f"arm {arm}"
-    text = one_line(bandit.labels[arm])
-    return f'"{text}"' if len(text) <= _LONGEST_LABEL else f'"{text[: _LONGEST_LABEL - 3]}..."'
+    return f'"{abridged(bandit.labels, _LONGEST_LABEL)[arm]}"'

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.mixing import Mixing
+from jaxbai.adversaries.seeing import sees_pull_for
 from jaxbai.adversaries.ties import DecideTies
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.prior import refuse_prior
@@ -58,7 +59,7 @@ def attack_value(
     temperature: Any = 0.1,
     engine: str = "auto",
     cost: str = "max",
-    sees_pull: bool = False,
+    sees_pull: bool | None = None,
 ) -> Float[Array, ""]:
     """Compute what an attack achieves, where higher is worse for the learner. It is pure.
 
@@ -79,7 +80,8 @@ def attack_value(
         estimator: "score" averages true trials, and its gradient is unbiased. It has none in a
             probability of exactly 0 or 1. That entry is NaN, and if all are, it raises outside
             `jit`. "relaxed" is a smooth approximation with no noise.
-        trials: how many trials "score" averages.
+        trials: how many trials "score" averages. Its gradient is noisy, and the spread over several
+            keys gives the standard error.
         temperature: how much "relaxed" blurs each score, as a share of the gap.
 
     Returns:
@@ -99,6 +101,7 @@ def attack_value(
     """
     if estimator not in _ESTIMATORS:
         raise unknown("estimator", estimator, _ESTIMATORS)
+    rules = Rules(engine, cost, sees_pull_for(sees_pull, adversary))
     relaxed = estimator == "relaxed"
     inner: Any = adversary.attack if isinstance(adversary, DecideTies) else adversary
     if relaxed and not isinstance(adversary, Mixing):
@@ -116,7 +119,6 @@ def attack_value(
             learner, "this learner's numbers; it needs a `select` or an `allocate` of your own."
         )
     refuse_prior("attack_value", bandit)
-    rules = Rules(engine, cost, sees_pull)
     game = make_game(bandit, learner, adversary, horizon=horizon, budget=budget, rules=rules)
     if relaxed and (
         game.engine != "counts" or not game.is_phased or inner.reads_history(game.arms)

@@ -10,6 +10,7 @@ from jaxtyping import Float, PRNGKeyArray
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.coupling import Coupling
 from jaxbai.adversaries.mixing import Mixing, check_direction
+from jaxbai.adversaries.seeing import marked
 from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.tolerance import Epsilon, checked_epsilon
 from jaxbai.engine.game import Game, make_game
@@ -64,7 +65,7 @@ class FoundAttack(Found):
         if not searcher.game.bandit.bounded:
             raise InputError("Gaussian arms have no table of flips; use the result's `adversary`.")
         tables = replace(searcher, aim=searcher.aim._replace(tables_only=True), curves={})
-        return tables.best_attacks(Task())[0].attack
+        return marked(tables.best_attacks(Task())[0].attack, searcher.game.rules.sees_pull)
 
     def __repr__(self) -> str:
         left, usual = self.estimate.success, self.no_attack.success
@@ -157,7 +158,7 @@ def found_attack(
         best = searcher.best_attacks(searching)[0]
         attack, attacked = searcher.adversary(best), searcher.attacked(best)
     else:
-        attack = trained_from(start, searcher, searching)
+        attack = marked(trained_from(start, searcher, searching), searcher.game.rules.sees_pull)
         attacked = searcher.game.against(attack)
     coupled = searcher.coupled()
     games = attacked, coupled, coupled.with_budget(0)

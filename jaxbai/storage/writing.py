@@ -1,7 +1,9 @@
 """Writing so that a crash or a full disk never leaves half a file, and no user's file is lost."""
 
 import os
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from jaxbai.errors import InputError
@@ -10,21 +12,23 @@ from jaxbai.errors import InputError
 def write_atomically(path: Path, content: str | bytes, private: bool = False) -> None:
     """A `private` file can be read by its owner only, from the moment that it exists."""
     real = Path(os.path.realpath(path))  # Replacing a link itself would leave its file stale.
-    partial = real.with_name(f".{real.name}.partial")
+    # A name of its own keeps two writers apart, and fits however long the file's name is.
+    partial = real.with_name(f".{uuid.uuid4().hex}.partial")
 
     def opener(name: str, flags: int) -> int:
         return os.open(name, flags, 0o600 if private else 0o666)
 
     try:
-        partial.unlink(missing_ok=True)  # One that a kill left behind would keep its permissions.
-        with open(partial, "wb", opener=opener) as file:
+        with open(partial, "xb", opener=opener) as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(real)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
 
 
 def check_folder(folder: Path) -> None:

@@ -46,6 +46,7 @@ def bandit_fingerprint(bandit: Arms) -> str:
 def attack_fingerprint(attack: Any) -> str:
     """Of a saved attack. From version 4 on, it has words among its fields."""
     fields = attack_fields(attack, (), None)
+    fields["notes"] = None  # How it was searched changes no trial.
     if fields["version"] < 4:
         return fingerprint(as_first_stored(attack))
     return _hashed(json.dumps(fields, sort_keys=True))

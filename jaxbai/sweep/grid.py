@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import product
@@ -12,12 +13,13 @@ import numpy as np
 from jaxbai import theory
 from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.constant import NoAttack
+from jaxbai.adversaries.seeing import expects_pulls
 from jaxbai.bandits.prior import Arms, Prior
 from jaxbai.bandits.tolerance import checked_epsilon
 from jaxbai.catalogue.names import attack_named, search_options
 from jaxbai.engine.game import make_game
 from jaxbai.engine.rules import Rules
-from jaxbai.errors import InputError
+from jaxbai.errors import InputError, InputWarning
 from jaxbai.learners.base import Learner
 from jaxbai.learners.pss import PSS
 from jaxbai.learners.sh import SH
@@ -50,6 +52,9 @@ def _cells(spec: Spec, bandit_name: str, learner_name: str, attack_name: str) ->
         attack = spec.attacks[attack_name] or attack_named(
             attack_name, bandit, learner, spec.folder
         )
+    if expects_pulls(attack) and not rules.sees_pull:
+        message = f"{attack_name} was searched with sees_pull, and this sweep replays it blind."
+        warnings.warn(f"{message} Set sees_pull = true, unless you mean that.", InputWarning, 2)
     rare_trials = min(spec.trials, _MOST_RARE_TRIALS) if spec.rare else 0
     names = {"bandit": bandit_name, "learner": learner_name, "attack": attack_name}
     for horizon in spec.horizons[bandit_name]:

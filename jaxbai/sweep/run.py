@@ -11,6 +11,7 @@ import pandas as pd
 
 from jaxbai.errors import InputError
 from jaxbai.estimation.forecast import warn_if_long
+from jaxbai.estimation.progress import shown_task
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_TRIALS
 from jaxbai.search.files import fields_json
@@ -82,7 +83,8 @@ def run_sweep(
         if cluster.leads:
             spans = execution.missing()
             work = ((execution.cells[index].game, stop - start) for index, start, stop in spans)
-            warn_if_long(work, cluster.size)
+            with shown_task(execution.progress):  # Timing a costly game takes a while too.
+                warn_if_long(work, cluster.size)
         if folder is None:
             execution.run()
             table = execution.table()

@@ -220,3 +220,64 @@ def test_the_names_by_which_release_0_2_0_stored_players(monkeypatch):
         "eebeb0a208": M(jb.Phased([3], [1, 2]), True, lambda x: x),
     }
     assert [name_of(player).partition("#")[2] for player in players.values()] == list(players)
+
+
+class Even(jb.Learner):
+    def init(self, key, arms, horizon):
+        return jnp.zeros(arms)
+
+    def select(self, totals):
+        return jnp.full(len(totals), 1 / len(totals))
+
+    def update(self, totals, key, arm, reward):
+        return totals.at[arm].add(reward)
+
+    def recommend(self, totals, key):
+        return jb.fair_argmax(key, totals)
+
+
+class EvenBatches(jb.Batched):
+    def allocate(self, key, seen):
+        return seen.chances
+
+
+@pytest.mark.parametrize(
+    ("base", "method", "code"),
+    [
+        (Even, "recommend", lambda self, totals, key: jnp.argsort(totals)[:2]),
+        (Even, "recommend", lambda self, totals, key: totals.max()),
+        (Even, "recommend", lambda self, totals, key: None),
+        (Even, "select", lambda self, totals: jnp.full(2, 0.5)),
+        (Even, "draw_pull", lambda self, totals, key: jnp.arange(2)),
+        (Even, "update", lambda self, totals, *_: totals[:2]),
+        (EvenBatches, "recommend", lambda self, seen, key: jnp.argsort(seen.means)[:2]),
+        (EvenBatches, "stops", lambda self, seen: seen.means > 0.5),
+        (jb.Adversary, "corrupt", lambda self, state, key, view: view.rewards),
+        (jb.Adversary, "corrupt", lambda self, state, key, view: (view.step, view.rewards)),
+    ],
+)
+def test_a_result_of_the_wrong_form_names_its_method(base, method, code):
+    own = type(base)("Mine", (base,), {method: code, "__module__": __name__})()
+    players = (Even(), own) if base is jb.Adversary else (own, jb.NoAttack())
+    with pytest.raises(jb.InputError, match=f"Mine.{method} must"):
+        jb.estimate(KEY, jb.Bernoulli([0.6, 0.4, 0.3]), *players, horizon=9, budget=1, trials=9)
+
+
+class Halving(jb.Batched):
+    """Keeps two arms at random after the first batch, and names the highest mean of all."""
+
+    def allocate(self, key, seen):
+        kept = jax.random.permutation(key, len(seen.means)) < 2
+        return jnp.where(seen.batch == 1, kept / 2, seen.chances)
+
+
+@pytest.mark.thorough
+def test_the_check_catches_a_learner_that_names_an_arm_it_dropped():
+    class Mended(Halving):
+        def recommend(self, seen, key):
+            return jb.fair_argmax(key, jnp.where(seen.chances > 0, seen.means, -1))
+
+    with pytest.raises(jb.InputError, match="named a dropped one"):
+        jb.check_learner(Halving(batches=3))
+    jb.check_learner(Mended(batches=3))
+    jb.check_learner(jb.TopTwo(batches=9))  # It passes over arms, and drops none.

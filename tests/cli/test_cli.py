@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 from support import KEY
@@ -10,6 +11,9 @@ from support import KEY
 import jaxbai as jb
 from jaxbai.catalogue import names
 from jaxbai.cli import flags, parser
+from jaxbai.engine.game import make_game
+from jaxbai.engine.tiles import tile_size
+from jaxbai.estimation.forecast import warn_if_long
 
 PAPER = (
     "run --three-level 32,0.4,0.2 --learner PSS:u=2 --attack coupling --horizon 2e3 --budget 12.5"
@@ -35,7 +39,7 @@ def test_json_is_the_library_estimate(command):
         ("--means 0.5,1.5", "1.5"),
         ("--means 0.5,nan", "'nan'"),
         ("--means 0.5,,0.2", "give a number"),
-        ("--means 0.5,1e999", "array of numbers"),
+        ("--means 0.5,1e999", "too large"),
         ("--data ~arms.csv --mean m", "can't be read"),
         ("--three-level 32,0.4", "give three"),
         ("--means 0.5,0.4 --learner ps", "Did you mean 'pss'"),
@@ -45,7 +49,7 @@ def test_json_is_the_library_estimate(command):
         ("--means 0.5,0.4 --learner up:u=3", "no options"),
         ("--means 0.5,0.4 --attack zero", "Did you mean 'zeros'"),
         ("--means 0.5,0.4 --budget -1", "budget is -1"),
-        ("--means 0.5,0.4 --budget 1e999", "2,000,000,000"),
+        ("--means 0.5,0.4 --budget 1e99", "2,000,000,000"),
         ("--means 0.5,0.4 --trials 1.5", "whole number"),
         ("--means 0.5,0.4 --seed -1", "seed is -1"),
     ],
@@ -86,3 +90,33 @@ def test_the_help_names_every_learner():
 @pytest.mark.parametrize(("name", "example"), parser.EXAMPLES.items())
 def test_the_example_in_a_command_s_help_is_a_valid_line(name, example):
     assert parser.parse([name, *example.split()]).command == name
+
+
+def test_a_number_past_the_floats_is_refused(command, tmp_path):
+    line = "live start --arms a,b --horizon 99 --fake-clicks 1e400"
+    status, _, error = command(line, tmp_path / "s.json")
+    assert status == 2 and "--fake-clicks is 1e400, which is too large" in error
+    with pytest.raises(jb.InputError, match="too large"):
+        jb.PSS(10**400)
+
+
+def test_a_run_shows_its_clock_while_it_is_being_timed(monkeypatch, capsys):
+    shown = []
+
+    def until_something_is_shown(work):
+        for _ in range(600):
+            if "0/9" in (text := capsys.readouterr().err.replace(".00", "")):
+                return shown.append(text)
+            time.sleep(0.1)
+
+    monkeypatch.setattr("jaxbai.estimation.estimate.warn_if_long", until_something_is_shown)
+    players = jb.Bernoulli([0.6, 0.4]), jb.UP(), jb.NoAttack()
+    jb.estimate(KEY, *players, horizon=200, trials=9, progress=True)
+    assert shown
+
+
+def test_a_costly_batched_game_is_timed_on_few_trials():
+    players, trials = (jb.three_level(1000, 0.4, 0.2), jb.Thompson(100), jb.NoAttack()), []
+    game = make_game(*players, horizon=10**6, budget=0)
+    warn_if_long([(game, 1_024)] * 99, play=lambda game, _: trials.append(tile_size(game)))
+    assert max(trials) <= 16 or not game.on_cpu

@@ -116,3 +116,18 @@ def test_the_interval_of_a_mean_keeps_its_level(seed):
         assert stats.binom.sf(misses - 1, 2_000, 0.025) > 1e-8
     deviation = np.sqrt(chances @ (gaps - truth) ** 2 / trials)
     assert np.median(high - low) < 4.5 * deviation + 8 * gaps.max() / trials
+
+
+def test_a_budget_far_above_the_spend_leaves_its_interval_narrow():
+    """Coupling flips each of the best arm's 50 pulls with the chance 2Δ = 0.1."""
+    players = jb.Bernoulli([0.55, 0.5]), jb.UP(), jb.Coupling()
+    found = jb.estimate(KEY, *players, horizon=100, budget=10**9, checkpoints=[100], trials=20_000)
+    [mean], [low], [high] = found.checkpoints.spent
+    deviation = np.sqrt(50 * 0.1 * 0.9)
+    assert_close(mean, 5, deviation, found.trials)
+    assert [mean - low, high - mean] == pytest.approx([1.96 * deviation / 20_000**0.5] * 2, rel=0.1)
+
+
+def test_a_far_upper_limit_leaves_the_lower_end_of_a_mean_alone():
+    low = means_within(4.5 * 10**4, (4.5**2 + 4) * 10**4, 1e9, 10**4).low
+    assert low == pytest.approx(4.5 - 1.96 * 2 / 100, abs=0.002)

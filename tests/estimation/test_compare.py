@@ -74,3 +74,25 @@ def test_a_forgotten_budget_and_a_seen_pull_are_pointed_out(command):
     assert "seeing each pull" in str(found)
     line = "compare --means 0.5,0.3 --horizon 80 --learner up --other-attack inflate:target=1"
     assert "No budget" in command(line)[2] and "No budget" not in command(line, "--budget", 0)[2]
+
+
+@pytest.mark.thorough
+def test_an_attack_that_was_searched_seeing_pulls_is_not_replayed_blind_unasked(command, tmp_path):
+    bandit, game = jb.Bernoulli([0.6, 0.4]), {"horizon": 200, "budget": 10}
+    found = jb.search_attack(KEY, bandit, jb.PSS(), **game, sees_pull=True)
+    jb.save_attack(path := tmp_path / "seen.json", found.adversary, bandit, jb.PSS())
+    for attack in (found.adversary, jb.load_attack(path)):
+        for play in (jb.estimate, jb.simulate, jb.attack_value):
+            with pytest.raises(jb.InputError, match="sees_pull=True"):
+                play(KEY, bandit, jb.PSS(), attack, **game, trials=9)
+        with pytest.raises(jb.InputError, match="sees_pull=True"):
+            jb.compare(KEY, bandit, jb.PSS(), (jb.NoAttack(), attack), **game)
+    line = f"compare --means 0.6,0.4 --horizon 200 --budget 10 --json --other-attack {path}"
+    status, _, error = command(line)
+    assert status == 2 and "--sees-pull" in error
+    seen, blind = (json.loads(command(line, f)[1]) for f in ("--sees-pull", "--no-sees-pull"))
+    assert seen["second"]["success"] == pytest.approx(found.estimate.success, abs=0.01)
+    assert blind["second"]["low"] > seen["second"]["high"]
+    spec = {"learners": "pss", "attacks": str(path), "bandits": {"means": [0.6, 0.4]}, **game}
+    with pytest.warns(UserWarning, match="replays it blind"):
+        jb.run_sweep(spec | {"trials": 9})

@@ -1,10 +1,13 @@
 """Bad input names the value and the fix."""
 
+import jax
 import numpy as np
 import pytest
+from hypothesis import given, strategies as st
 from support import KEY
 
 import jaxbai as jb
+from jaxbai.inputs.typed import abridged
 
 ACT = np.ones((2, 2))
 
@@ -58,3 +61,35 @@ def trial(learner=None, attack=None, key=KEY, **changes):
 def test_refused(mistake, message):
     with pytest.raises(jb.InputError, match=message):
         mistake()
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["Summer sale ", "A", "B", "x" * 40]), max_size=9).map("".join)
+    ),
+    st.integers(8, 60),
+)
+def test_abridged_names_stay_apart_and_show_their_cuts(names, width):
+    names = [*{name.strip() for name in names}]
+    short = abridged(names, width)
+    assert len(set(short)) == len(names)
+    assert all(own == name or "…" in own for own, name in zip(short, names, strict=True))
+    assert all(len(abridged([name], width)[0]) <= width + 1 for name in names)
+
+
+def test_long_names_that_differ_in_the_middle_are_told_apart():
+    names = [f"{'Spring campaign ' * 5}{colour}{' for returning visitors' * 3}" for colour in "AB"]
+    found = jb.verdict([9_000, 9_000], [400, 900], labels=names)
+    assert f"Settled: {names[1]} is" in str(found)
+    ticks = [tick.get_text() for tick in jb.plots.verdict_intervals(found).get_yticklabels()]
+    assert ["B for" in tick for tick in ticks] == [True, False] and len(ticks[0]) < 40
+
+
+def test_failure_is_nan_in_an_invalid_traced_game():
+    def failure(budget):
+        players = jb.Bernoulli([0.6, 0.4]), jb.UP(), jb.Zeros()
+        trials = jb.simulate(KEY, *players, horizon=100, budget=budget, trials=50)
+        return trials.failed.mean(), (trials.arm != 0).mean()
+
+    failed, wrong = jax.vmap(failure)(np.array([-1.0, 20.0]))
+    assert np.isnan(failed[0]) and failed[1] == wrong[1] > 0

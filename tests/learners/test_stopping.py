@@ -174,3 +174,9 @@ def test_sweeps_plots_and_plans_report_stops(command, tmp_path):
     assert command("plot", tmp_path)[0] == 0
     assert any("pulls" in path.name for path in (tmp_path / "figures").iterdir())
     assert "that is a cap" in command("plan --means 0.5,0.3 --learner race")[1]
+
+
+def test_an_estimate_counts_its_stops():
+    players = jb.Bernoulli([0.9, 0.1]), jb.Race(), jb.NoAttack()
+    found = jb.estimate(KEY, *players, horizon=10**4, trials=1_000)
+    assert "It stopped in 1,000 of them, and wrongly in 0," in str(found)

@@ -223,7 +223,6 @@ def test_a_kill_before_the_state_is_saved_loses_nothing(live, tmp_path):
     before = (tmp_path / "s.json").read_bytes()
     first = live("next s.json --pulls 5 --out day.csv")
     (tmp_path / "s.json").write_bytes(before)
-    (tmp_path / ".s.json.partial").write_text("{")
     assert live("next s.json --pulls 5 --out day.csv") == first
     assert (tmp_path / "s.json").stat().st_mode & 0o777 == 0o600
 

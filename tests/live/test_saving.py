@@ -2,6 +2,7 @@
 
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -74,3 +75,11 @@ def test_a_plausible_change_to_an_experiment_is_caught_by_its_checksum(tmp_path)
     path.write_text(path.read_text().replace('"seed": 1', '"seed": 2'))
     with pytest.raises(jb.InputError, match="checksum"):
         jb.Experiment.load(path, jb.PSS(realised=True))
+
+
+def test_writers_of_one_path_leave_a_whole_file_and_nothing_else(tmp_path):
+    experiment = jb.Experiment(jb.PSS(), 3, 60)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(experiment.save, [tmp_path / "s.json"] * 200))
+    assert jb.Experiment.load(tmp_path / "s.json", jb.PSS()).horizon == 60
+    assert [path.name for path in tmp_path.iterdir()] == ["s.json"]
