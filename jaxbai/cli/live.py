@@ -5,7 +5,8 @@ from argparse import Namespace
 from typing import Any
 
 from jaxbai.cli.game import verdict_fields
-from jaxbai.data.sheet import read_sheet
+from jaxbai.data.layouts import names_in
+from jaxbai.data.sources import read_sheet
 from jaxbai.data.summaries import without_totals
 from jaxbai.errors import InputError
 from jaxbai.evidence.verdict import Verdict
@@ -52,8 +53,8 @@ def _arms(arguments: Namespace) -> Any:
             raise InputError(f"--arms is {names[0]!r:.80}; separate the arms' names with commas.")
         return names if len(names) > 1 else typed.number(names[0], "--arms, without commas,")
     sheet = read_sheet(arguments.data, [arguments.label], arguments.encoding, where=arguments.where)
-    names = without_totals(sheet, sheet.place(arguments.label)).column(arguments.label).cells
-    return list(dict.fromkeys(names))
+    sheet = without_totals(sheet, sheet.place(arguments.label))
+    return names_in(sheet.column(arguments.label)).distinct
 
 
 def _next(arguments: Namespace) -> tuple[LiveState, str]:

@@ -1,7 +1,7 @@
 """Bandits from users' tables.
 
-`sheet` finds the header and the cells of a CSV file, a DataFrame or one of the `frames` that pandas
-reads, `summaries` takes out the rows that
-are totals, and `numerals` reads the numbers. `layouts` turns them into `Observed` arms, which
-`shrinkage` may pull toward a prior. `load` is the public face.
+`sources` opens a `sheet` of `cells`: from `delimited` text or `workbooks`, whose header `grid`
+finds, or from typed `frames`. `conditions` keeps the rows that were asked for, `summaries` takes
+out those that are totals, and `numerals` and `dates` read the cells. `layouts` turns them into
+`Observed` arms, which `shrinkage` may pull toward a prior. `load` is the public face.
 """

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.data import numerals
-from jaxbai.data.sheet import MISSING, Column, Sheet, name_key
+from jaxbai.data.sheet import MISSING, Column, Sheet, first_rows, name_key
 from jaxbai.data.summaries import (
     arms_of_header,
     refuse_average,
@@ -25,7 +24,7 @@ from jaxbai.inputs.typed import loose, quoted, visible
 _TIMES = ("day", "date", "week", "month", "hour", "time", "timestamp")
 _LEAST_LOG_ROWS, _LEAST_NAMELESS_LOG_ROWS = 4, 20
 _PRIOR_ROWS = 20
-_MOST_NAMESAKES = 0.1  # as a share of the rows
+_LOST_DIGITS = re.compile(r"-?\d([.,]\d+)?e\+(1[1-9]|[2-9]\d)", re.IGNORECASE)
 _SCORE = re.compile(r"^(score|stars|rating|grade|reward)s?$")  # Such a column holds no rates.
 _NO_VIEWS = "an arm with no observations has no mean; remove it, or give the option shrink"
 
@@ -77,9 +76,10 @@ def from_rows(sheet: Sheet, columns: Columns, out_of: float | None) -> Observed:
     sheet = without_totals(sheet, label_place, counts_of if has_counts else None)
     rows = _each_row(sheet, columns, counts_of(sheet) if columns.counted else None, out_of)
     if columns.group is not None:
-        pooled = _pooled(rows, sheet.column(columns.group), columns)
+        group = arms_in(sheet.column(columns.group))
+        pooled = _pooled(rows, group, columns)
         if columns.total or columns.ratings:
-            refuse_summing_group(sheet.column(columns.group), pooled.totals, pooled.views)
+            refuse_summing_group(group, pooled.totals, pooled.views)
         return pooled
     if not has_counts:
         refuse_average(sheet, rows.totals, rows.views if rows.is_counted else None, rows.labels)
@@ -90,7 +90,7 @@ def from_rows(sheet: Sheet, columns: Columns, out_of: float | None) -> Observed:
 def _each_row(
     sheet: Sheet, columns: Columns, counts: np.ndarray | None, out_of: float | None
 ) -> Observed:
-    labels = None if columns.label is None else sheet.column(columns.label).cells
+    labels = None if columns.label is None else names_in(sheet.column(columns.label)).cells.tolist()
     if counts is None:
         means = numerals.means(sheet.column(columns.mean or ""), out_of)
         return Observed(means, np.ones(len(means)), labels, is_counted=False)
@@ -114,20 +114,31 @@ def _each_row(
     return Observed(summed, views, labels, True, None, lacks_views)
 
 
+def names_in(column: Column) -> Column:
+    """An accent may be stored as part of its letter or apart from it, and looks the same."""
+    for cell in filter(_LOST_DIGITS.fullmatch, column.distinct):
+        raise column.error_at(
+            cell, "it was stored as a number, and may have lost digits. Export such ids as text"
+        )
+    return column.respelled(unicodedata.normalize("NFC", cell) for cell in column.distinct)
+
+
+def arms_in(column: Column) -> Column:
+    """A column in which the rows that agree are one arm."""
+    names = names_in(column)
+    if "" in names.distinct:
+        raise names.error_at("", "every row needs its arm's name, so fill it in or delete the row")
+    if len(names.distinct) > MAX_ARMS:
+        raise InputError(
+            f"{names.name!r} has {len(names.distinct):,} values; the limit is {MAX_ARMS:,} arms."
+        )
+    _refuse_lookalikes(names)
+    return names
+
+
 def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
     """The arms come in the order of their first rows."""
-    # An accent may be stored as part of its letter or apart from it, and looks the same.
-    composed = {cell: unicodedata.normalize("NFC", cell) for cell in dict.fromkeys(group.cells)}
-    number = {name: index for index, name in enumerate(dict.fromkeys(composed.values()))}
-    if "" in number:
-        raise group.error_at("", "every row needs its arm's name, so fill it in or delete the row")
-    if len(number) > MAX_ARMS:
-        raise InputError(
-            f"{group.name!r} has {len(number):,} values; the limit is {MAX_ARMS:,} arms."
-        )
-    _refuse_lookalikes(group, composed)
-    arm = np.fromiter((number[composed[cell]] for cell in group.cells), int, len(group.cells))
-    firsts = np.unique(arm, return_index=True)[1]
+    arm, firsts = group.codes, first_rows(group.codes, len(group.distinct))
     totals, views = np.bincount(arm, rows.totals), np.bincount(arm, rows.views)
     # A day's conversions may come from an earlier day's views, so only the sums must agree.
     for first in firsts[totals > views * (1 + 1e-12)]:
@@ -142,7 +153,7 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
     return Observed(
         totals,
         views,
-        list(number) if rows.labels is None else _group_labels(group, rows.labels, arm),
+        group.distinct if rows.labels is None else _group_labels(group, rows.labels, arm),
         True,
         None if ratings is None else np.transpose([np.bincount(arm, each) for each in ratings.T]),
         None if views.all() else group.error(firsts[views.argmin()], _NO_VIEWS),
@@ -150,11 +161,11 @@ def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
     )
 
 
-def _refuse_lookalikes(column: Column, name_of_cell: Mapping[str, str]) -> None:
+def _refuse_lookalikes(column: Column) -> None:
     """Two spellings of one name would split an arm in two."""
     spellings: dict[str, str] = {}
-    for cell, name in name_of_cell.items():
-        if (other := spellings.setdefault(visible(name).removesuffix("."), name)) != name:
+    for cell in filter(None, column.distinct):
+        if (other := spellings.setdefault(visible(cell).removesuffix("."), cell)) != cell:
             raise column.error_at(cell, f"another row has {other!r}, so spell them alike or apart")
 
 
@@ -186,50 +197,43 @@ def _group_labels(group: Column, labels: list[str], arm: np.ndarray) -> list[str
 
 def _check_rows_are_arms(rows: Observed, sheet: Sheet, columns: Columns) -> None:
     """Refuse a log of impressions, and a table with a row for each arm and day, device or test."""
+    is_named = columns.label is not None or _unnamed_labels(sheet) is not None
     used = {name_key(name) for name in (*columns.names, *_TIMES)}
     spare = [place for place, name in enumerate(sheet.header) if name_key(name) not in used]
-    places = spare[:1] if columns.label is None else [sheet.place(columns.label)]
-    names = [sheet.column_at(place) for place in places]
-    rows_by_name = Counter(cell for each in names for cell in each.cells if cell)
-    [(name, times)] = rows_by_name.most_common(1) or [("", 0)]
+    # Without names, the first spare column most likely says which arm a row is of.
+    names = names_in(sheet.column(columns.label or "")) if is_named else None
+    names = names or sheet.column_at(spare[0] if spare else 0)
+    counts = np.bincount(names.codes, names.where(bool) & bool(is_named or spare))
+    name, times = names.distinct[counts.argmax()], int(counts.max())
     fix = (
-        f"pool them with --group {names[0].name!r}, or in Python with group={names[0].name!r}."
+        f"pool them with --group {names.name!r}, or in Python with group={names.name!r}."
         if times > 1
         else "pool them with the option group (--group)."
     )
     is_binary = (rows.views == 1).all() and np.isin(rows.totals, (0, 1)).all()
-    is_nameless = columns.label is None and len(sheet.rows) >= _LEAST_NAMELESS_LOG_ROWS
+    is_nameless = columns.label is None and len(sheet) >= _LEAST_NAMELESS_LOG_ROWS
     if is_binary and (
-        (times > 1 and len(sheet.rows) >= _LEAST_LOG_ROWS)
-        or (is_nameless and rows.totals.sum() > 1)
+        (times > 1 and len(sheet) >= _LEAST_LOG_ROWS) or (is_nameless and rows.totals.sum() > 1)
     ):
         raise InputError(
-            f"{sheet.source} looks like a log, since each of its {len(sheet.rows):,} rows is a "
+            f"{sheet.source} looks like a log, since each of its {len(sheet):,} rows is a "
             f"single 0 or 1. To make arms of such rows, {fix}"
         )
     dated = [place for place, name in enumerate(sheet.header) if name_key(name) in _TIMES]
-    is_dated = any(len(set(sheet.column_at(place).cells)) > 1 for place in dated)
-    if is_dated and names and times < 2:
-        _refuse_lookalikes(names[0], {cell: cell for cell in names[0].cells if cell})
-    if times < 2 or not (is_dated or columns.label is not None):
-        return
-    repeated = f"{sheet.source} has {times:,} rows for {quoted(name)}"
-    # A few entries with one caption, or many with one filler such as "other", are separate arms.
-    namesakes = [count for count in rows_by_name.values() if count > 1]
-    if is_dated or (len(namesakes) > 1 and sum(namesakes) > _MOST_NAMESAKES * len(sheet.rows)):
+    is_dated = any(len(sheet.column_at(place).distinct) > 1 for place in dated)
+    if is_dated and times == 1:
+        _refuse_lookalikes(names)
+    if times > 1 and (is_dated or is_named):
         raise InputError(
-            f"{repeated}. If they are one arm, {fix} If they are from several tests, choose one "
-            "with where (--where). If each row is an arm, give as label (--label) a column that "
-            "tells them apart."
+            f"{sheet.source} has {times:,} rows for {quoted(name)}. If they are one arm, {fix} "
+            "If they are from several tests, choose one with where (--where). If each row is an "
+            "arm, give as label (--label) a column that tells them apart, or no label."
         )
-    warnings.warn(
-        f"{repeated}, and each is read as an arm. If they are one arm, {fix}", InputWarning, 2
-    )
 
 
 def _unnamed_labels(sheet: Sheet) -> list[str] | None:
     """The text under an empty first header, which is how pandas saves an index."""
-    cells = sheet.column_at(0).cells
+    cells = sheet.column_at(0).cells.tolist()
     is_index = not name_key(sheet.header[0]) and all(cells) and not "".join(cells).isdigit()
     return cells if is_index else None
 
@@ -247,4 +251,4 @@ def from_columns(sheet: Sheet, names: Sequence[str], out_of: float | None, blank
     labels = [column.name for column in columns]
     totals, squares = np.nansum(rewards, 1), np.nansum(rewards**2, 1)
     dispersion = _dispersion(totals, views, squares)
-    return Observed(totals, views, labels, len(sheet.rows) > 1, None, lacks_views, dispersion)
+    return Observed(totals, views, labels, len(sheet) > 1, None, lacks_views, dispersion)

@@ -9,8 +9,9 @@ from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.ratings import Ratings
 from jaxbai.data.layouts import Columns, Observed, from_columns, from_rows
 from jaxbai.data.posterior import posterior_of
-from jaxbai.data.sheet import name_key, read_sheet
+from jaxbai.data.sheet import name_key
 from jaxbai.data.shrinkage import shrunk, warn_if_noisy
+from jaxbai.data.sources import read_sheet
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 

@@ -12,6 +12,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbai.data.sheet import Column
+from jaxbai.data.workbooks import NO_VALUE, WITHOUT_FORMATS
+from jaxbai.errors import InputError
 
 _DECIMAL = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,'’ \xa0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", re.ASCII)
@@ -29,13 +31,24 @@ def _decimal(text: str) -> Decimal | None:
     return Decimal(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else None
 
 
+def _check_cells(column: Column) -> None:
+    """Refuse what a spreadsheet left where a number should be."""
+    for cell in (cell for cell in column.distinct if cell.startswith("#")):
+        fix = "open the file in a spreadsheet, and save it again"
+        raise column.error_at(cell, fix if cell == NO_VALUE else "correct it, or delete its row")
+    if column.stored is not None and column.stored.is_merged:
+        raise InputError(
+            f"{column.sheet.source} has cells of {column.name!r} that are merged across rows; give "
+            "each row a number of its own."
+        )
+
+
 def _if_blank(cell: str) -> str:
     return "" if cell.strip("-–—") else ". If a blank means 0, give the option blank=0 (--blank 0)"
 
 
 def _spread(column: Column, values: Mapping[str, Decimal]) -> Float[np.ndarray, " rows"]:
-    floats = {cell: float(value) for cell, value in values.items()}
-    return np.fromiter(map(floats.__getitem__, column.cells), float, len(column.cells))
+    return np.array([float(values[cell]) for cell in column.distinct])[column.codes]
 
 
 def means(
@@ -46,7 +59,8 @@ def means(
     By default they are out of 1, or percentages if they say so. `fix` replaces the usual advice for
     a cell that isn't such a number.
     """
-    distinct = dict.fromkeys(column.cells)
+    _check_cells(column)
+    distinct = column.distinct
     blank = {cell: Decimal("NaN") for cell in distinct if cell.casefold() in blanks}
     signed, values = any("%" in cell for cell in distinct), {}
     for cell in (cell for cell in distinct if cell not in blank):
@@ -56,11 +70,20 @@ def means(
                 cell,
                 fix or f"give a number from 0 to {out_of or 1:g}, or a percentage{_if_blank(cell)}",
             )
-        if value and signed and "%" not in cell and out_of != 100:
-            raise column.error_at(cell, "other rows have a % sign, so give this one a % sign too")
+        if value and signed and "%" not in cell:
+            # A spreadsheet stores 4% as 0.04, but in text only `percent` says what a bare 4 means.
+            if column.is_typed == (out_of == 100):
+                raise column.error_at(cell, "others have a % sign, so give it a % sign too")
+            value *= 100 if column.is_typed else 1
         values[cell] = value
     top = max(values, key=values.__getitem__, default="")
     largest = values.get(top, Decimal(0))
+    hides_signs = column.is_typed and column.sheet.source.lower().endswith(WITHOUT_FORMATS)
+    if hides_signs and out_of == 100 and 0 < largest <= 1:
+        raise column.error_at(
+            top, f"that may be shown as {largest}% or {100 * largest:.12g}%; save the file as .xlsx"
+        )
+    out_of = None if signed and column.is_typed and out_of == 1 else out_of
     if signed and out_of not in (None, 100):
         raise column.error_at(top, "the column has % signs, so leave out the option out_of")
     # Where blanks are allowed, the header is an arm's name, which may be "10% off".
@@ -88,7 +111,7 @@ def means(
 
 def _may_be_percent(column: Column, cell: str, rate: Decimal) -> bool:
     """Two counts in a click rate's row may show its unit. Otherwise a high one is in doubt."""
-    row = column.sheet.rows[column.cells.index(cell)][:_MOST_SEARCHED_CELLS]
+    row = column.sheet.row(int(np.argmax(column.cells == cell)), _MOST_SEARCHED_CELLS)
     whole = [Decimal(digits) for each in row if (digits := re.sub("[, ]", "", each)).isdecimal()]
     ratios = [part / total for part, total in permutations(whole, 2) if total]
     if any(abs(100 * ratio - rate) <= rate / 20 for ratio in ratios):
@@ -98,9 +121,10 @@ def _may_be_percent(column: Column, cell: str, rate: Decimal) -> bool:
 
 def counts(columns: Sequence[Column]) -> Float[np.ndarray, "rows columns"]:
     """Numbers of 0 or more, with or without thousands separators."""
-    distinct = [dict.fromkeys(column.cells) for column in columns]
+    distinct = [column.distinct for column in columns]
     table = []
     for column, cells in zip(columns, distinct, strict=True):
+        _check_cells(column)
         points = {"."} if column.is_typed else _decimal_marks(cells)
         _refuse_two_readings(column, points, [cell for each in distinct for cell in each])
         table.append(_spread(column, {cell: _count(column, cell, points) for cell in cells}))
@@ -115,7 +139,7 @@ def _count(column: Column, cell: str, points: set[str]) -> Decimal:
     return value
 
 
-def _decimal_marks(cells: Sequence[str] | Mapping[str, None]) -> set[str]:
+def _decimal_marks(cells: Sequence[str]) -> set[str]:
     """The marks that some cell shows to be decimal points, as 0.125 and 12.5 do."""
     unmistakable = (
         re.fullmatch(r"\d*([.,])\d+", c) for c in cells if not _TWO_READINGS.fullmatch(c)
@@ -125,7 +149,7 @@ def _decimal_marks(cells: Sequence[str] | Mapping[str, None]) -> set[str]:
 
 def _refuse_two_readings(column: Column, points: set[str], every_count: list[str]) -> None:
     """12.125 is read as thousands, unless the table's other counts speak against that."""
-    nonzero = [cell for cell in dict.fromkeys(column.cells) if _decimal(cell) != 0]
+    nonzero = [cell for cell in column.distinct if _decimal(cell) != 0]
     # A file whose cells are separated by commas has no decimal commas.
     settled = points | ({","} if column.sheet.separator in (",", "") else set())
     doubtful = [

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
 
 from jaxbai.data.sheet import Column, Sheet, name_key
 from jaxbai.errors import InputError, InputWarning
@@ -32,23 +32,21 @@ def without_totals(
     sheet: Sheet, label_place: int | None, counts_of: Callable[[Sheet], Counts] | None = None
 ) -> Sheet:
     """The rows that are arms. `counts_of` reads the counts, by which a total can also be told."""
-    firsts = [next(cell for cell in row if cell.strip()).strip() for row in sheet.rows]
+    firsts = sheet.first_cells()
     labels = firsts if label_place is None else sheet.column_at(label_place).cells
-    for row in (row for row, label in enumerate(labels) if not label.strip(_NO_NAME)):
-        # A row without a name may say in any column that it is a total.
-        cells = map(str.strip, sheet.rows[row])
-        firsts[row] = next(filter(_SAYS_TOTAL.fullmatch, cells), firsts[row])
+    # A row without a name may say in any column that it is a total.
+    is_nameless = _is_among(labels, {each for each in set(labels) if not each.strip(_NO_NAME)})
+    said = sheet.only(is_nameless).first_cells(_SAYS_TOTAL.fullmatch)
+    firsts[is_nameless] = np.where(said == "", firsts[is_nameless], said)
     texts = {*firsts, *labels}
     # A spreadsheet calls the subtotal of "Video" "Video Total".
     totals = {each for each in texts if each[-6:].lower() == " total" and each[:-6] in texts}
     totals |= set(filter(_SAYS_TOTAL.fullmatch, texts))
-    names = [
-        label if label in totals else first for first, label in zip(firsts, labels, strict=True)
-    ]
-    is_total = np.array([name in totals for name in names])
+    names = np.where(_is_among(labels, totals), labels, firsts)
+    is_total = _is_among(names, totals)
     if is_total.all():
         raise InputError(f"Every row of {sheet.source} is a total; export a row for each arm.")
-    arms = sheet.only((~is_total).tolist()) if totals else sheet
+    arms = sheet.only(~is_total)
     arms.check_widths()
     first, last = np.flatnonzero(~is_total)[[0, -1]]
     for row in (first, last):
@@ -73,11 +71,19 @@ def without_totals(
     return arms
 
 
-def says_total(label: str, row: tuple[str, ...]) -> bool:
-    """A row without a name may say so in any column."""
-    first = next(cell for cell in row if cell.strip())
-    cells = (label, first) if label.strip(_NO_NAME) else row
-    return any(_SAYS_TOTAL.fullmatch(cell.strip()) for cell in cells)
+def _is_among(cells: Shaped[np.ndarray, " rows"], texts: set[str]) -> Bool[np.ndarray, " rows"]:
+    if not texts:
+        return np.zeros(len(cells), bool)
+    return np.fromiter(map(texts.__contains__, cells), bool, len(cells))
+
+
+def say_total(labels: Column) -> Bool[np.ndarray, " rows"]:
+    """The rows that say that they are totals. One without a name may say so in any column."""
+    sheet, is_nameless = labels.sheet, labels.where(lambda cell: not cell.strip(_NO_NAME))
+    firsts = sheet.first_cells()
+    firsts[is_nameless] = sheet.only(is_nameless).first_cells(_SAYS_TOTAL.fullmatch)
+    in_first = _is_among(firsts, {*filter(_SAYS_TOTAL.fullmatch, set(firsts))})
+    return labels.where(_SAYS_TOTAL.fullmatch) | in_first
 
 
 def arms_of_header(sheet: Sheet) -> list[str]:
@@ -115,7 +121,7 @@ def refuse_summing_group(group: Column, totals: ByRow, views: ByRow) -> None:
     is_telling = (len(views) > 2) & (views >= _LEAST_TELLING_SUM)
     for number in np.flatnonzero(_sums_the_others(totals, views) & is_telling):
         raise group.error_at(
-            list(dict.fromkeys(group.cells))[number],
+            group.distinct[number],
             "its rows sum to those of all the other groups, so it may be a summary and not an arm. "
             "If it is, delete its rows, and otherwise give the arms' means as a list",
         )
@@ -140,7 +146,7 @@ def _stated_counts(
     if counts_of is None or not is_total.any():
         return {}
     try:
-        counts = counts_of(sheet.only(is_total.tolist()))
+        counts = counts_of(sheet.only(is_total))
     except InputError:
         return {}
     return dict(zip(np.flatnonzero(is_total).tolist(), counts, strict=True))

@@ -13,8 +13,9 @@ from jaxtyping import Float, Int
 
 from jaxbai.bandits.amount import ONE
 from jaxbai.data import numerals
-from jaxbai.data.sheet import Column, Sheet, UnknownColumn, read_sheet
-from jaxbai.data.summaries import says_total
+from jaxbai.data.sheet import Column, Sheet, UnknownColumn
+from jaxbai.data.sources import read_sheet
+from jaxbai.data.summaries import say_total
 from jaxbai.errors import InputError
 from jaxbai.inputs.typed import as_spreadsheet_text, loose
 from jaxbai.live.arms import Arms, reward_units
@@ -93,8 +94,7 @@ def read_report(
         total = usual.get("total") or _only_one(sheet, _USUAL_TOTALS, "--total", required=False)
     sheet = sheet.with_blanks([successes, *([total] if total else [])], blank)
     if total is None:
-        names = sheet.column(label).cells
-        if not sheet.has("reward") and len(set(names)) == len(names):
+        if not sheet.has("reward") and len(sheet.column(label).distinct) == len(sheet):
             raise InputError(
                 f"{path} has a row for each arm; name its column of pulls with --total."
             )
@@ -127,17 +127,15 @@ def _only_one(sheet: Sheet, names: tuple[str, ...], flag: str, required: bool = 
 
 def _without_totals(sheet: Sheet, label: str, arms: Arms) -> Sheet:
     """The arms' names are known, so only a row that has none of them can be a total."""
-    known = _spellings(arms)
-    is_arm = {cell: loose(cell) in known for cell in dict.fromkeys(sheet.column(label).cells)}
-    rows = zip(sheet.column(label).cells, sheet.rows, strict=True)
-    sheet = sheet.only([is_arm[cell] or not says_total(cell, row) for cell, row in rows])
+    known, names = _spellings(arms), sheet.column(label)
+    sheet = sheet.only(names.where(lambda cell: loose(cell) in known) | ~say_total(names))
     sheet.check_widths()
     return sheet
 
 
 def _from_pulls(sheet: Sheet, arms: Arms, label: str, reward: str) -> Report:
-    sheet = sheet.only(sheet.column(reward).cells)  # An empty reward is still outstanding.
-    if not sheet.rows:
+    sheet = sheet.only(sheet.column(reward).where(bool))  # An empty reward is still outstanding.
+    if not len(sheet):
         raise InputError(f"{sheet.source} has no rewards; fill in its column {reward}.")
     arm = _arm_numbers(sheet.column(label), arms)
     fix = f"give a reward from 0 to 1, {_SKIPPED!r} if the pull never happened, or nothing yet"
@@ -151,7 +149,7 @@ def _from_pulls(sheet: Sheet, arms: Arms, label: str, reward: str) -> Report:
 
 
 def _from_totals(sheet: Sheet, arms: Arms, label: str, successes: str, total: str) -> Report:
-    arm, skipped = _arm_numbers(sheet.column(label), arms), np.zeros(len(sheet.rows))
+    arm, skipped = _arm_numbers(sheet.column(label), arms), np.zeros(len(sheet))
     pulls, totals = numerals.counts([sheet.column(total), sheet.column(successes)]).T
     if sheet.has(_SKIPPED):
         skipped = _whole(sheet.with_blanks([_SKIPPED], 0).column(_SKIPPED))
@@ -196,10 +194,10 @@ def _spellings(arms: Arms) -> dict[str, str]:
 def _arm_numbers(column: Column, arms: Arms) -> Int[np.ndarray, " rows"]:
     as_written = _spellings(arms)
     numbers = {}
-    for cell in dict.fromkeys(column.cells):
+    for cell in column.distinct:
         try:
             numbers[cell] = arms.number(as_written.get(loose(cell), cell))
         except InputError as error:
-            place = column.sheet.where(column.cells.index(cell))
+            place = column.sheet.where(int(np.argmax(column.cells == cell)))
             raise InputError(f"{column.sheet.source}, {place}: {error}") from None
-    return np.array([numbers[cell] for cell in column.cells], np.int64)
+    return np.array([numbers[cell] for cell in column.distinct], np.int64)[column.codes]

@@ -211,15 +211,15 @@ def test_rows_for_each_day_are_refused_with_the_option_that_pools_them(label):
         jb.load_bandit(CASES / "daily_rows.csv", **DAILY, **label)
 
 
-def test_rows_that_share_a_name_are_arms_only_if_they_are_few_and_undated(load):
+def test_rows_that_share_a_name_are_never_arms_of_their_own(load):
     by_device = "ad,device,rate\nA,phone,0.1\nA,desk,0.3\nB,phone,0.2\nB,desk,0.2\n"
     with pytest.raises(jb.InputError, match=r"2 rows for 'A'.*group='ad'"):
         load(by_device, mean="rate", label="ad")
     rows = [f"{row % 48}th,{row % 5},0.{row + 10}" for row in range(50)]
-    with pytest.warns(InputWarning, match="2 rows for '0th'"):
-        assert load("\n".join(["ad,colour,rate", *rows]), mean="rate", label="ad").arms == 50
-    with pytest.raises(jb.InputError, match="2 rows for '0th'"):
-        load("\n".join(["ad,day,rate", *rows]), mean="rate", label="ad")
+    for header, label in (("ad,colour", "ad"), ("ad,day", None), (",colour", None)):
+        with pytest.raises(jb.InputError, match="2 rows for '0th'"):
+            load("\n".join([f"{header},rate", *rows]), mean="rate", label=label)
+    assert load("\n".join(["ad,colour,rate", *rows]), mean="rate").arms == 50
     launched = "campaign,ad,date,rate\nX,A,1 May,0.1\nX,B,2 May,0.3\n"
     assert reading(load(launched, mean="rate", label="ad")) == {"A": 0.1, "B": 0.3}
 

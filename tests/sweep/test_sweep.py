@@ -169,7 +169,9 @@ def test_the_whole_spec_is_checked_first(tmp_path, change, message):
 
 
 def test_users_text_stays_text(command, tmp_path):
-    (tmp_path / "arms.csv").write_text("name,rate\n=1+1,0.9\n" + "other,0.1\n" * 31)
+    (tmp_path / "arms.csv").write_text(
+        "name,rate\n=1+1,0.9\n" + "".join(f"{i}th,0.1\n" for i in range(31))
+    )
     bandits = [
         {"data": tmp_path / "arms.csv", "mean": "rate", "label": "name", "name": name}
         for name in (r"$5 or $6\x", "_NA")
