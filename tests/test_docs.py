@@ -10,6 +10,7 @@ import pytest
 from support import ROOT
 
 import jaxbai as jb
+from jaxbai.cli.parser import parse
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE, SHELL = (
@@ -49,6 +50,37 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
         if shown:
             assert_shows(shown, printed)
     assert all((ROOT / "docs/figures" / each.name).exists() for each in tmp_path.glob("*.png"))
+
+
+def commands_of(page):
+    lines = (line for script, _ in SHELL.findall(text_of(page)) for line in script.splitlines())
+    return [line for line in lines if line.startswith(("jaxbai ", "srun jaxbai "))]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "page",
+    [p for p in PAGES if commands_of(p) and p.name not in ("README.md", "ads.md")],
+    ids=lambda p: p.name,
+)
+def test_commands(page, tmp_path, monkeypatch, command):
+    """A whole study is only planned, and a line for several hosts only parsed."""
+    monkeypatch.chdir(tmp_path)
+    text = text_of(page)
+    Path("spec.toml").write_text("".join(re.findall(r"^```toml\n(.*?)^```", text, re.M | re.S)[:1]))
+    classes = (
+        re.split(r"^(?:players|jb\.|print)", x, flags=re.M)[0] for x, _ in EXAMPLE.findall(text)
+    )
+    Path("mine.py").write_text("\n".join(classes))
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    for line in commands_of(page):
+        parts = re.findall(r"jaxbai ([^&>#]*)", line)
+        arguments = [parse(part.split()) for part in parts]
+        if "experiments/" in line:
+            parts = [f"sweep {ROOT / arguments[0].spec} --dry-run"]
+        for part in parts * ("--coordinator" not in line and "--slurm" not in line):
+            status, _, error = command(part)
+            assert status == 0, error
 
 
 def test_the_readme_s_verdict(tmp_path):

@@ -1,5 +1,6 @@
 """Tables whose values have types: DataFrames, Parquet and JSON Lines."""
 
+import io
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -40,7 +41,7 @@ def from_frame(frame: Any, names: Sequence[str]) -> Sheet:
 
 def from_json_lines(path: Path, names: Sequence[str], encoding: str | None) -> Sheet:
     text = read_text(path, MAX_FILE_BYTES, encoding or "utf-8", "or give its encoding")
-    lines = text.split("\n")
+    lines = io.StringIO(text, newline=None).readlines()
     # Each key has its values and their rows, since a file may have many keys that are rare.
     columns: dict[str, tuple[list[Any], list[int]]] = defaultdict(lambda: ([], []))
     for row, line in enumerate(lines):

@@ -12,6 +12,7 @@ from fractions import Fraction
 from jaxbai.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.IGNORECASE | re.ASCII)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # a terminal's code
 _LONGEST_QUOTE = 120
 
 
@@ -98,4 +99,4 @@ def loose(name: str) -> str:
 
 def visible(name: str) -> str:
     """The loose spelling without invisible characters, to find names that only look alike."""
-    return loose("".join(filter(str.isprintable, loose(name))))
+    return loose("".join(filter(str.isprintable, loose(_COLOUR.sub("", name)))))

@@ -158,7 +158,7 @@ def test_a_stated_total_settles_a_row_that_sums_the_others(load):
         ("ad,click\nred,1\nred.,0", {"mean": "click", "group": "ad"}, "spell them alike"),
         *(
             (f"ad,click\nred,1\nred{unseen},0", {"mean": "click", "group": "ad"}, "spell them")
-            for unseen in ("\0", "\u200b", " \u200e", "\xad", "\ufeff")
+            for unseen in ("\0", "\u200b", " \u200e", "\xad", "\ufeff", "\x1b[0m")
         ),
         *(
             (f"day,ad,rate\n1,red,0.1\n2,{red},0.2", {"mean": "rate"} | label, "line 3.*spell them")
