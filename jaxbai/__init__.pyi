@@ -36,7 +36,8 @@ from .estimation.estimate import estimate as estimate
 from .estimation.interval import Means as Means, Rates as Rates
 from .estimation.paired import Comparison as Comparison, compare as compare
 from .estimation.result import Checkpoints as Checkpoints, Estimate as Estimate
-from .evidence.verdict import Verdict as Verdict, verdict as verdict
+from .evidence.result import Verdict as Verdict
+from .evidence.verdict import verdict as verdict
 from .guarantee.certificate import Certificate as Certificate, certify as certify
 from .learners.base import Learner as Learner
 from .learners.batched import Batched as Batched, Seen as Seen

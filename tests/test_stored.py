@@ -78,4 +78,4 @@ def test_an_experiment_of_version_2(command, tmp_path):
     assert (experiment.pulls, experiment.outstanding) == (3, 6)
     assert experiment.standings().total.sum() == 1.5
     (tmp_path / "twice.csv").write_text("pull,arm,reward\n1,red,1\n")
-    assert "reported before" in command("live report", state, tmp_path / "twice.csv")[2]
+    assert "reported before" in command("live report", state, tmp_path / "twice.csv")[1]

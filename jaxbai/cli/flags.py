@@ -132,6 +132,16 @@ def add_columns(group: Any) -> None:
         "--percent", action="store_true", default=None, help="its means are out of 100"
     )
     add_number(group, "--out-of", "N", "or out of this, such as 5 for stars")
+    group.add_argument(
+        "--bounds",
+        action=Parsed,
+        const=typed.numbers,
+        metavar="LOW,HIGH",
+        help="or a reward lies between these, as in --bounds=-10,10 or --bounds 0,500",
+    )
+    group.add_argument(
+        "--missing", action="append", metavar="VALUE", help="a value that stands for no reward"
+    )
     add_reading(group)
 
 

@@ -18,7 +18,7 @@ from jaxbai.bandits.prior import Arms, typical_of
 from jaxbai.catalogue.names import attack_named, parse_options
 from jaxbai.errors import InputError
 from jaxbai.estimation.result import STOPS, Estimate
-from jaxbai.evidence.verdict import Verdict
+from jaxbai.evidence.result import Verdict
 from jaxbai.guarantee.certificate import Certificate
 from jaxbai.learners.base import Learner
 from jaxbai.sweep import bandits
@@ -108,10 +108,14 @@ def stop_lines(found: Estimate) -> list[str]:
 
 def verdict_fields(found: Verdict) -> dict[str, Any]:
     names = "leader settled contenders survives overturned_by next_leader budget confidence only"
-    names += " epsilon equal_chances labels pulls_to_settle"
+    names += " epsilon equal_chances labels pulls_to_settle lower_is_better bounds blocks"
     fields = {name: getattr(found, name) for name in names.split()}
     means = [None if math.isnan(mean) else mean for mean in found.means.tolist()]
-    return fields | {"means": means, "low": found.low.tolist(), "high": found.high.tolist()}
+    return (
+        fields
+        | {"means": means}
+        | {x: getattr(found, x).tolist() for x in ("pulls", "low", "high")}
+    )
 
 
 def certificate_fields(proved: Certificate | None) -> dict[str, Any] | None:

@@ -9,23 +9,24 @@ from jaxbai.data.layouts import names_in
 from jaxbai.data.sources import read_sheet
 from jaxbai.data.summaries import without_totals
 from jaxbai.errors import InputError
-from jaxbai.evidence.verdict import Verdict
+from jaxbai.evidence.result import Verdict
 from jaxbai.inputs import checks, typed
 from jaxbai.inputs.limits import MAX_HORIZON
-from jaxbai.live import commands
+from jaxbai.live import commands, tables
 from jaxbai.live.state import LiveState
 
 _MOST_SHOWN, _MOST_JUMPS = 20, 5
 
 
 def main(arguments: Namespace) -> None:
-    steps = dict(start=_start, next=_next, report=_report, withdraw=_withdraw, status=_status)
+    steps = dict(start=_start, next=_next, report=_report, undo=_undo)
+    steps |= dict(withdraw=_withdraw, status=_status)
     experiment, news = steps[arguments.step](arguments)
     asked = experiment.notes | _asked(arguments)
     only = "up" if "fake_clicks" in asked else None
     found = experiment.verdict(asked.get("fake_clicks"), asked.get("confidence"), only)
     if arguments.json:
-        print(json.dumps(_fields(experiment, found)))
+        print(json.dumps(_fields(experiment, found) | {"news": news.strip()}))
     else:
         print(news + _text(experiment, found, getattr(arguments, "history", False)))
 
@@ -63,16 +64,33 @@ def _next(arguments: Namespace) -> tuple[LiveState, str]:
     with commands.changed(arguments.state, arguments.learner) as experiment:
         size = commands.hand_out(experiment, count, arguments.out)
     advice = "Pull them in order. Then give their rewards, or each arm's totals, to `live report`."
-    return experiment, f"Wrote {size:,} pulls to {arguments.out}. {advice}\n\n"
+    batch = f"batch {len(experiment.record.batches)}"
+    return experiment, f"Wrote {size:,} pulls to {arguments.out}, as {batch}. {advice}\n\n"
 
 
 def _report(arguments: Namespace) -> tuple[LiveState, str]:
     with commands.changed(arguments.state, arguments.learner) as experiment:
-        names = "label", "successes", "total", "where", "blank", "encoding"
-        options = {x: getattr(arguments, x) for x in names}, arguments.again, arguments.running
-        report = commands.take_report(experiment, arguments.file, *options)
-    skipped = f" {report.skipped.sum():,} will be handed out again." if report.skipped.any() else ""
-    return experiment, f"Took the results of {report.pulls.sum():,.0f} pulls.{skipped}\n\n"
+        names = "label", "successes", "total", "by", "where", "blank", "encoding"
+        batch = (
+            None if arguments.batch is None else checks.whole("--batch", arguments.batch, 1, 10**9)
+        )
+        identity = {"batch": batch, "running": arguments.running, "again": arguments.again}
+        reading = {name: getattr(arguments, name) for name in names}
+        intake = commands.take_report(experiment, arguments.file, reading, **identity)
+    lines = [f"Corrected: {line}." for line in intake.corrections[:_MOST_SHOWN]]
+    if (more := len(intake.corrections) - _MOST_SHOWN) > 0:
+        lines.append(f"... and {more:,} more corrections.")
+    if intake.taken or intake.skipped:
+        skipped = f" {intake.skipped:,} will be handed out again." * bool(intake.skipped)
+        lines.append(f"Took the results of {intake.taken:,} pulls.{skipped}")
+    unchanged = "Nothing changed, since these results were reported before."
+    return experiment, "\n".join(lines or [unchanged]) + "\n\n"
+
+
+def _undo(arguments: Namespace) -> tuple[LiveState, str]:
+    with commands.changed(arguments.state, arguments.learner) as experiment:
+        commands.undo(experiment)
+    return experiment, "The last report is undone.\n\n"
 
 
 def _withdraw(arguments: Namespace) -> tuple[LiveState, str]:
@@ -87,12 +105,12 @@ def _status(arguments: Namespace) -> tuple[LiveState, str]:
 
 def _fields(experiment: LiveState, found: Verdict) -> dict[str, Any]:
     names = "done pulls total_pulls outstanding phase phases phase_end".split()
-    table = experiment.standings().drop(columns="phase_end")
+    table = tables.standings(experiment).drop(columns="phase_end")
     return {name: getattr(experiment, name) for name in names} | {
         "favourite": table.name[experiment.favourite()],
         "standings": json.loads(table.to_json(orient="records")),
         "verdict": verdict_fields(found),
-        "history": json.loads(experiment.reports().to_json(orient="records")),
+        "history": json.loads(tables.history(experiment).to_json(orient="records")),
     }
 
 
@@ -110,7 +128,7 @@ def _text(experiment: LiveState, found: Verdict, with_history: bool) -> str:
             lines.append(f"Phase {experiment.phase} of {experiment.phases} {end}.")
     if experiment.withdrawn.any():
         lines.append("The pulls that a withdrawn arm would have had count as made.")
-    history = experiment.reports()
+    history = tables.history(experiment)
     lines += [str(found)] * bool(experiment.pulls) + _jumps(history) + ["", _standings(experiment)]
     if with_history and len(history):
         shown = history.drop(columns="arm").assign(
@@ -132,7 +150,7 @@ def _jumps(history: Any) -> list[str]:
 
 
 def _standings(experiment: LiveState) -> str:
-    table = experiment.standings()
+    table = tables.standings(experiment)
     shown = table.sort_values(["active", "mean"], ascending=False, kind="stable").head(_MOST_SHOWN)
     active = shown.active.map({True: "yes", False: "no"}).mask(shown.withdrawn, "withdrawn")
     text = _table(shown.drop(columns=["arm", "withdrawn", "phase_end"]).assign(active=active))

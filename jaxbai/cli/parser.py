@@ -40,7 +40,7 @@ EXAMPLES = {
     "sweep": "spec.toml --out results",
     "plot": "results --x budget",
     "table": "results --show failure",
-    "verdict": _ADS,
+    "verdict": _ADS.replace("--label", "--group"),
     "live": "start test.json --arms red,green,blue --learner race --horizon 1e6",
     "reproduce": "--out reproduction",
 }
@@ -247,6 +247,22 @@ def _add_verdict(verdict: ArgumentParser) -> None:
         "--data", metavar="FILE", help="or a table; by default its columns are arm, pulls and total"
     )
     add_columns(results)
+    results.add_argument(
+        "--by",
+        metavar="COL[,COL]",
+        help="compare the arms only within each value of this, such as a segment or a question "
+        "(default: the table's dates)",
+    )
+    results.add_argument("--unit", metavar="COL", help="each of these, such as a user, counts once")
+    results.add_argument(
+        "--running", action=BooleanOptionalAction, help="the counts are totals since the start"
+    )
+    results.add_argument(
+        "--ignore", action="append", metavar="COL", help="a column that is neither block nor unit"
+    )
+    verdict.add_argument(
+        "--lower-is-better", action="store_true", help="the lowest mean wins, as with bounces"
+    )
     spending = budget_or_clicks(verdict, required=False)
     add_number(spending, "--budget", "C", "the corruption to allow for (default: 0)", default=0)
     _add_only(verdict)
@@ -257,7 +273,7 @@ def _add_verdict(verdict: ArgumentParser) -> None:
     verdict.add_argument(
         "--equal-chances",
         action="store_true",
-        help="each pull went to an arm at random, with equal chances, which allows a sharper test",
+        help="for one count of each arm: each pull went to an arm at random, with equal chances",
     )
     verdict.add_argument("--out", type=Path, metavar="FILE.png", help="draw the arms' intervals")
     verdict.add_argument("--json", action="store_true", help="print one JSON object")
@@ -317,13 +333,18 @@ def _add_live(live: ArgumentParser) -> None:
     report.add_argument("--successes", metavar="COL", help="its column of rewards, such as clicks")
     report.add_argument("--total", metavar="COL", help="its column of pulls, such as impressions")
     add_reading(report)
+    report.add_argument("--by", metavar="COL", help="its column of days, if those aren't dates")
     reading = report.add_mutually_exclusive_group()
+    add_number(reading, "--batch", "N", "the figures are this batch's, and replace any before")
     reading.add_argument(
         "--again", action="store_true", help="take the results as new, although they look repeated"
     )
     reading.add_argument(
-        "--running", action="store_true", help="the figures are totals since the experiment began"
+        "--running",
+        action=BooleanOptionalAction,
+        help="the figures are totals since the experiment began",
     )
+    undo = step("undo", "Take back the last report.")
     withdraw = step("withdraw", "Take an arm out of the experiment for good.")
     withdraw.add_argument("arm", metavar="ARM", help="its name")
     status = step("status", "Show the verdict and the standings.")
@@ -331,7 +352,7 @@ def _add_live(live: ArgumentParser) -> None:
     for judging in (start, status):
         add_number(judging, "--fake-clicks", "N", "the fake clicks that the verdict must allow for")
         add_confidence(judging)
-    for later in (batch, report, withdraw, status):
+    for later in (batch, report, undo, withdraw, status):
         later.add_argument(
             "--learner", metavar="L", help="the learner, if it is your own or was started in Python"
         )

@@ -3,74 +3,70 @@
 import json
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jaxbai.cli.game import entry_from, verdict_fields
-from jaxbai.data.load import observe
+from jaxbai.data.judging import Layout, TableVerdict, table_verdict
+from jaxbai.data.request import Request
 from jaxbai.errors import InputError
-from jaxbai.evidence.verdict import Verdict, are_even, verdict
+from jaxbai.evidence.result import Verdict
+from jaxbai.evidence.terms import Terms
+from jaxbai.evidence.verdict import verdict
 from jaxbai.storage.writing import check_folder, check_replaceable
 
 _MOST_SHOWN = 20
-_REPORT_COLUMNS = {"label": "arm", "successes": "total", "total": "pulls"}
+_REPORT_COLUMNS = {"successes": "total", "total": "pulls"}
 
 
 def main(arguments: Namespace) -> None:
-    names = "budget", "confidence", "only", "epsilon", "equal_chances"
-    pulls, totals, labels = _results(arguments)
-    found = verdict(pulls, totals, labels=labels, **{x: getattr(arguments, x) for x in names})
+    found, reading, doubts = _judged(arguments)
     if arguments.out:
         _draw(found, arguments.out)
-    print(json.dumps(verdict_fields(found)) if arguments.json else _text(found, arguments.out))
+    if arguments.json:
+        print(json.dumps(verdict_fields(found) | {"reading": reading, "doubts": doubts}))
+    else:
+        print(_text(found, reading, doubts) + f"\n\nDrew {arguments.out}." * bool(arguments.out))
 
 
-def _results(arguments: Namespace) -> tuple[Any, Any, list[str] | None]:
-    options = entry_from(arguments)
+def _judged(arguments: Namespace) -> TableVerdict:
+    names = "budget", "confidence", "only", "epsilon", "lower_is_better"
+    terms, options = {name: getattr(arguments, name) for name in names}, entry_from(arguments)
+    by = [] if arguments.by is None else arguments.by.split(",")
+    layout = Layout(by, arguments.unit, arguments.running, arguments.ignore or [])
     if (path := options.pop("data", None)) is None:
-        if options or arguments.totals is None:
+        terms |= {"bounds": options.pop("bounds", (0, 1)), "equal_chances": arguments.equal_chances}
+        if options or any(layout) or arguments.totals is None:
             raise InputError("Give --pulls with --totals, or --data with the names of its columns.")
-        return arguments.pulls, arguments.totals, None
+        return TableVerdict(verdict(arguments.pulls, arguments.totals, **terms), "", [])
     if arguments.totals is not None:
         raise InputError("--totals goes with --pulls; for a table, name its column with --total.")
-    is_described = options.keys() & {"mean", "successes", "ratings", "wide", "total"}
-    observed = observe(
-        Path(path).expanduser(), **options if is_described else _REPORT_COLUMNS | options
-    )
-    if not observed.is_counted:
-        raise InputError(
-            "A verdict needs each arm's number of pulls; name its column with --total."
-        )
-    if observed.labels and observed.labels.count("") > 1:
-        raise InputError("Several rows have no name; give each row its arm's name.")
-    if observed.labels and len(set(observed.labels)) < len(observed.labels):
-        raise InputError(
-            "Several rows have one name, so each would be judged as an arm of its own. If they are "
-            "one arm's days, add --group with the column of names. If the file holds several "
-            "tests, choose one with --where."
-        )
-    # A rate that is weighed by its views may come out a hair over them.
-    is_rounding = np.isclose(observed.totals, observed.views, 1e-12)
-    return observed.views, np.where(is_rounding, observed.views, observed.totals), observed.labels
+    if not options.keys() & {"mean", "successes", "ratings", "wide", "total"}:
+        options = _REPORT_COLUMNS | {"label": None if "group" in options else "arm"} | options
+    request = Request.of(**options)
+    checked = Terms.of(**terms, bounds=request.scale)
+    return table_verdict(Path(path).expanduser(), request, layout, checked, arguments.equal_chances)
 
 
-def _text(found: Verdict, picture: Path | None) -> str:
-    arms = np.argsort(-np.nan_to_num(found.means, nan=-1), kind="stable")
-    lines = [str(found), "", f"{'pulls':>13}{'total':>13}  {'mean':<9}{'interval':<22}arm"]
+def _text(found: Verdict, reading: str, doubts: list[str]) -> str:
+    scores = found.means * (1 if found.lower_is_better else -1)
+    arms = np.lexsort((scores, np.arange(len(scores)) != found.leader))
+    headline = "\n".join(["Not settled: that depends on how the table is read.", *doubts])
+    lines = [headline if doubts else str(found), ""]
+    lines.append(f"{'pulls':>13}{'total':>13}  {'mean':<9} {'interval':<22} arm")
     for arm in arms[:_MOST_SHOWN].tolist():
         ends = f"{found.low[arm]:.4g} to {found.high[arm]:.4g}"
         note = "" if arm in found.contenders else " (beaten)"
         pulls, mean = found.pulls[arm], found.means[arm]
         counts = f"{pulls:13,.0f}{round(np.nan_to_num(pulls * mean), 2):13,.11g}"
-        lines.append(f"{counts}  {mean:<9.4g}{ends:<22}{found.name(arm)}{note}")
+        lines.append(f"{counts}  {mean:<9.4g} {ends:<22} {found.name(arm)}{note}")
     if len(arms) > _MOST_SHOWN:
         lines.append(f"... and {len(arms) - _MOST_SHOWN:,} more; --json lists them all.")
-    if not found.settled:
-        lines.append("\nIt is safe to ask again as often as you like, as new results come.")
-        if not found.equal_chances and are_even(found.pulls):
-            lines.append("If the pulls were split evenly at random, --equal-chances needs fewer.")
-    return "\n".join(lines) + f"\n\nDrew {picture}." * bool(picture)
+    lines += ["", reading] * bool(reading)
+    if not (found.settled or doubts):
+        news = "whole blocks, such as days," if found.blocks else "results"
+        lines.append(f"\nIt is safe to ask again as often as you like, as new {news} come.")
+    return "\n".join(lines)
 
 
 def _draw(found: Verdict, out: Path) -> None:

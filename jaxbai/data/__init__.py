@@ -3,5 +3,9 @@
 `sources` opens a `sheet` of `cells`: from `delimited` text or `workbooks`, whose header `grid`
 finds, or from typed `frames`. `conditions` keeps the rows that were asked for, `summaries` takes
 out those that are totals, and `numerals` and `dates` read the cells. `layouts` turns them into
-`Observed` arms, which `shrinkage` may pull toward a prior. `load` is the public face.
+`Observed` arms, which `shrinkage` may pull toward a prior. `load` is the public face, and
+`request` holds its options.
+
+For a verdict the rows stay apart, as `observations`. `periods`, `running` and `structure` find what
+the other columns say of them, and `judging` asks whether that changes the verdict.
 """

@@ -1,7 +1,7 @@
 """The option `where`, which keeps the rows that have some value."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -17,7 +17,7 @@ def matching(sheet: Sheet, name: str, wanted: Any) -> Sheet:
     """The rows with this value in a column, or with any of a list of values."""
     values = [*map(str, wanted if isinstance(wanted, list | tuple | set) else [wanted])]
     keys, column = {*map(_value_key, values)}, sheet.column(name)
-    fits = column.where(lambda cell: _value_key(cell) in keys)
+    fits = among(column, values)
     for value in (value for value in values if dates.readings([dates.day_of(value.strip())])):
         fits |= column.where(_on_the_date(column, value.strip()))
     for cell in (cell for cell in column.distinct if not cell.isprintable()):
@@ -30,6 +30,11 @@ def matching(sheet: Sheet, name: str, wanted: Any) -> Sheet:
         _refuse_merged(column, fits)
     # A row with too many cells may have its value in another column, so it stays to be refused.
     return sheet.only(fits | sheet.too_long)
+
+
+def among(column: Column, values: Sequence[str]) -> ByRow:
+    keys = {*map(_value_key, values)}
+    return column.where(lambda cell: keys and _value_key(cell) in keys)
 
 
 def _value_key(text: str) -> Any:

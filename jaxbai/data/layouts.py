@@ -3,13 +3,15 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxbai.data import numerals
+from jaxbai.data.conditions import among
+from jaxbai.data.request import Columns, Request
 from jaxbai.data.sheet import MISSING, Column, Sheet, first_rows, name_key
 from jaxbai.data.summaries import (
     arms_of_header,
@@ -26,6 +28,7 @@ _LEAST_LOG_ROWS, _LEAST_NAMELESS_LOG_ROWS = 4, 20
 _PRIOR_ROWS = 20
 _LOST_DIGITS = re.compile(r"-?\d([.,]\d+)?e\+(1[1-9]|[2-9]\d)", re.IGNORECASE)
 _SCORE = re.compile(r"^(score|stars|rating|grade|reward)s?$")  # Such a column holds no rates.
+_CHECK = "check the columns or, for amounts such as revenue, give bounds"
 _NO_VIEWS = "an arm with no observations has no mean; remove it, or give the option shrink"
 
 
@@ -46,72 +49,112 @@ class Observed(NamedTuple):
     dispersion: float = 1.0
 
 
-class Columns(NamedTuple):
-    """The names of the columns, as `load_bandit` takes them."""
-
-    mean: str | None
-    successes: list[str]
-    ratings: Mapping[str, float]
-    total: str | None
-    label: str | None
-    group: str | None
-
-    @property
-    def counted(self) -> list[str]:
-        return [*self.successes, *self.ratings, *([] if self.total is None else [self.total])]
-
-    @property
-    def names(self) -> list[str]:
-        others = (name for name in (self.mean, self.label, self.group) if name is not None)
-        return [*self.counted, *others]
+def observe(path: Any, request: Request) -> Observed:
+    """Each arm's total and views."""
+    columns = request.columns
+    sheet = request.sheet(path, row_is_arm=not request.is_wide and columns.group is None)
+    if request.is_wide:
+        return _from_columns(sheet, request)
+    sheet, rows, names = by_row(sheet, request)
+    is_score = request.bounds or _SCORE.search(name_key(columns.mean or ""))
+    if names and not (rows.is_counted or is_score or np.isin(rows.totals, (0, 1)).all()):
+        message = f"Each row's {columns.mean!r} counts equally in its arm's mean."
+        warnings.warn(
+            f"{message} If they are rates, weigh them by the option total.", InputWarning, 3
+        )
+    return as_arms(sheet, rows, columns, names)
 
 
-def from_rows(sheet: Sheet, columns: Columns, out_of: float | None) -> Observed:
+def by_row(
+    sheet: Sheet, request: Request, may_repeat: bool = False
+) -> tuple[Sheet, Observed, Column | None]:
+    """The rows that hold results, each one's results, and the column that groups them into arms.
+
+    With `may_repeat`, labels that repeat group their rows too.
+    """
+    columns = request.columns
+    rewards = columns.successes if columns.mean is None else [columns.mean]
+    sheet = sheet.with_blanks([*columns.counted, *rewards], request.blank)
+    for name in rewards if request.missing else ():
+        sheet = sheet.only(~among(sheet.column(name), request.missing))
+    if not len(sheet):
+        raise InputError(f"Every reward of {sheet.source} is missing; check the option missing.")
+
     def counts_of(sheet: Sheet) -> np.ndarray:
-        return numerals.counts([sheet.column(name) for name in columns.counted])
+        read = numerals.counts if request.bounds is None else numerals.amounts
+        return read([sheet.column(name) for name in columns.counted])
 
     naming = columns.label if columns.group is None else columns.group
     label_place = None if naming is None else sheet.place(naming)
-    has_counts = bool(columns.ratings or (columns.successes and columns.total))
-    sheet = without_totals(sheet, label_place, counts_of if has_counts else None)
-    rows = _each_row(sheet, columns, counts_of(sheet) if columns.counted else None, out_of)
-    if columns.group is not None:
-        group = arms_in(sheet.column(columns.group))
-        pooled = _pooled(rows, group, columns)
+    sheet = without_totals(sheet, label_place, counts_of if columns.has_counts else None)
+    group = columns.group
+    if may_repeat and group is None and naming is not None:
+        group = naming if len({*sheet.column(naming).distinct} - {""}) < len(sheet) else None
+    counts = counts_of(sheet) if columns.counted else None
+    rows = _each_row(sheet, request, counts, is_grouped=group is not None)
+    return sheet, rows, None if group is None else arms_in(sheet.column(group))
+
+
+def as_arms(sheet: Sheet, rows: Observed, columns: Columns, names: Column | None) -> Observed:
+    """From what `by_row` gives."""
+    if names is not None:
+        pooled = _pooled(rows, names)
         if columns.total or columns.ratings:
-            refuse_summing_group(group, pooled.totals, pooled.views)
+            refuse_summing_group(names, pooled.totals, pooled.views)
         return pooled
-    if not has_counts:
+    if not columns.has_counts:
         refuse_average(sheet, rows.totals, rows.views if rows.is_counted else None, rows.labels)
     _check_rows_are_arms(rows, sheet, columns)
     return rows._replace(labels=rows.labels or _unnamed_labels(sheet))
 
 
 def _each_row(
-    sheet: Sheet, columns: Columns, counts: np.ndarray | None, out_of: float | None
+    sheet: Sheet, request: Request, counts: np.ndarray | None, is_grouped: bool
 ) -> Observed:
+    columns = request.columns
     labels = None if columns.label is None else names_in(sheet.column(columns.label)).cells.tolist()
     if counts is None:
-        means = numerals.means(sheet.column(columns.mean or ""), out_of)
+        means = _rewards(sheet.column(columns.mean or ""), request)
         return Observed(means, np.ones(len(means)), labels, is_counted=False)
     last, parts = sheet.column(columns.counted[-1]), counts[:, : -1 if columns.total else None]
     summed = parts.sum(1)
     views = counts[:, -1] if columns.total else summed if columns.ratings else np.ones(len(counts))
+    for row in np.flatnonzero(views < 0).tolist():
+        raise last.error(row, "give a count of 0 or more")
+    if request.bounds is not None and columns.successes:
+        summed = numerals.shares(sheet.column(columns.successes[0]), summed, request.bounds, views)
     slack = 1e-12 * views  # Fractions don't add up exactly in floats.
     for row in np.flatnonzero(
         (abs(summed - views) if columns.ratings else summed - views) > slack
     ).tolist():
         if not columns.total:
-            raise last.error(row, "without the option total, each row is one view; give total")
-        if columns.ratings or columns.group is None:
-            raise last.error(row, f"the row's counts sum to {summed[row]:,.12g}; check the columns")
+            raise last.error(
+                row, "without the option total, each row is one view; give total, or bounds"
+            )
+        if columns.ratings or not is_grouped:
+            raise last.error(row, f"the row's counts sum to {summed[row]:,.12g}; {_CHECK}")
     lacks_views = None if views.all() else last.error(int(views.argmin()), _NO_VIEWS)
     if columns.ratings:
         totals = parts @ np.array(list(columns.ratings.values()), float)
         return Observed(totals, views, labels, True, parts, lacks_views)
     if columns.mean is not None:
-        summed = views * numerals.means(sheet.column(columns.mean), out_of)
+        summed = views * _rewards(sheet.column(columns.mean), request)
     return Observed(summed, views, labels, True, None, lacks_views)
+
+
+def _rewards(
+    column: Column, request: Request, blanks: Sequence[str] = (), fix: str = ""
+) -> Float[np.ndarray, " rows"]:
+    """From 0 to 1, and NaN for a cell that is one of `blanks`."""
+    if request.bounds is None:
+        return numerals.means(column, request.out_of, blanks, fix)
+    is_given, rewards = (
+        ~column.where(lambda x: x.casefold() in blanks),
+        np.full(len(column.codes), np.nan),
+    )
+    given = column.sheet.only(is_given).column(column.name)
+    rewards[is_given] = numerals.shares(given, numerals.amounts([given])[:, 0], request.bounds)
+    return rewards
 
 
 def names_in(column: Column) -> Column:
@@ -136,19 +179,13 @@ def arms_in(column: Column) -> Column:
     return names
 
 
-def _pooled(rows: Observed, group: Column, columns: Columns) -> Observed:
+def _pooled(rows: Observed, group: Column) -> Observed:
     """The arms come in the order of their first rows."""
     arm, firsts = group.codes, first_rows(group.codes, len(group.distinct))
     totals, views = np.bincount(arm, rows.totals), np.bincount(arm, rows.views)
     # A day's conversions may come from an earlier day's views, so only the sums must agree.
     for first in firsts[totals > views * (1 + 1e-12)]:
-        raise group.error(first, "its successes sum to more than its total; check the columns")
-    is_log = np.isin(rows.totals, (0, 1)).all()
-    if not (rows.is_counted or is_log or _SCORE.search(name_key(columns.mean or ""))):
-        message = f"Each row's {columns.mean!r} counts equally in its arm's mean."
-        warnings.warn(
-            f"{message} If they are rates, weigh them by the option total.", InputWarning, 2
-        )
+        raise group.error(first, f"its successes sum to more than its total; {_CHECK}")
     ratings = rows.ratings
     return Observed(
         totals,
@@ -238,17 +275,27 @@ def _unnamed_labels(sheet: Sheet) -> list[str] | None:
     return cells if is_index else None
 
 
-def from_columns(sheet: Sheet, names: Sequence[str], out_of: float | None, blank: Any) -> Observed:
-    """Each named column, or else each that has a name, holds one arm's rewards."""
+def by_cell(sheet: Sheet, request: Request) -> tuple[list[str], Float[np.ndarray, "rows arms"]]:
+    """The names and the rewards of a wide table's arms, with NaN for each gap."""
     sheet = without_totals(sheet, None)
-    arms = names or arms_of_header(sheet)
-    columns = [*map(sheet.with_blanks(arms, blank).column, arms)]
-    fix = "give rewards from 0 to 1, or their top in the option out_of, or the option percent"
-    fix += ". If this column isn't an arm, list those that are in the option wide" * (not names)
-    rewards = np.array([numerals.means(column, out_of, MISSING, fix) for column in columns])
-    views = np.isfinite(rewards).sum(1).astype(float)
-    lacks_views = None if views.all() else columns[views.argmin()].error(0, _NO_VIEWS)
-    labels = [column.name for column in columns]
-    totals, squares = np.nansum(rewards, 1), np.nansum(rewards**2, 1)
+    arms = request.arms or arms_of_header(sheet)
+    fix = "give rewards from 0 to 1, or their scale in the option out_of, percent or bounds"
+    fix += ". If this column isn't an arm, list those that are in the option wide" * (
+        not request.arms
+    )
+    labels, rewards = [], np.full((len(sheet), len(arms)), np.nan)
+    for place, name in enumerate(arms):
+        is_given = ~among(sheet.column(name), request.missing)
+        column = sheet.only(is_given).with_blanks([name], request.blank).column(name)
+        rewards[is_given, place] = _rewards(column, request, MISSING, fix)
+        labels.append(column.name)
+    return labels, rewards
+
+
+def _from_columns(sheet: Sheet, request: Request) -> Observed:
+    labels, rewards = by_cell(sheet, request)
+    views = np.isfinite(rewards).sum(0).astype(float)
+    lacks_views = None if views.all() else sheet.column(labels[views.argmin()]).error(0, _NO_VIEWS)
+    totals, squares = np.nansum(rewards, 0), np.nansum(rewards**2, 0)
     dispersion = _dispersion(totals, views, squares)
-    return Observed(totals, views, labels, len(sheet) > 1, None, lacks_views, dispersion)
+    return Observed(totals, views, labels, len(rewards) > 1, None, lacks_views, dispersion)

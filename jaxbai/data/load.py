@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.bandits.prior import Arms
 from jaxbai.bandits.ratings import Ratings
-from jaxbai.data.layouts import Columns, Observed, from_columns, from_rows
+from jaxbai.data.layouts import observe
 from jaxbai.data.posterior import posterior_of
-from jaxbai.data.sheet import name_key
+from jaxbai.data.request import Request
 from jaxbai.data.shrinkage import shrunk, warn_if_noisy
-from jaxbai.data.sources import read_sheet
-from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 
 if TYPE_CHECKING:
@@ -31,6 +29,8 @@ def load_bandit(
     wide: bool | Sequence[str] = False,
     percent: bool = False,
     out_of: float | None = None,
+    bounds: tuple[float, float] | None = None,
+    missing: Any = None,
     shrink: bool = False,
     posterior: bool = False,
     encoding: str | None = None,
@@ -52,6 +52,9 @@ def load_bandit(
         wide: each column is an arm, and holds its rewards. A list names the columns that are.
         percent: `mean`, or the cells of a wide table, are out of 100.
         out_of: or they are out of this, such as 5 for stars. With 1, they are no percentages.
+        bounds: or a reward lies between these two, as signed ratings and revenue do. The arms'
+            means are then shares of the way from the one to the other.
+        missing: a value, such as 99, that stands for no reward, or a list of them.
         shrink: pull each rate toward a prior that is fitted to the table, by its number of views.
         posterior: give a `Prior` that draws the rates from what the table leaves possible. It
             starts from a uniform prior or, with `shrink`, from the fitted one.
@@ -75,8 +78,10 @@ def load_bandit(
     """
     columns = dict(mean=mean, successes=successes, ratings=ratings, total=total, wide=wide)
     reading = dict(percent=percent, out_of=out_of, encoding=encoding, where=where, blank=blank)
+    scale = dict(bounds=bounds, missing=missing)
     shrink = checks.flag("shrink", shrink)
-    observed = observe(path, label=label, group=group, **columns, **reading)  # type: ignore[arg-type]
+    request = Request.of(label=label, group=group, **columns, **reading, **scale)  # type: ignore[arg-type]
+    observed = observe(path, request)
     if checks.flag("posterior", posterior):
         return posterior_of(observed, shrink, [*(ratings or {}).values()])
     if shrink:
@@ -88,67 +93,3 @@ def load_bandit(
     if ratings and observed.ratings is not None:
         return Ratings(observed.ratings, [*ratings.values()], observed.labels)
     return Bernoulli((observed.totals / observed.views).clip(max=1), observed.labels)
-
-
-def observe(
-    path: Any,
-    mean: str | None = None,
-    successes: Any = None,
-    ratings: Any = None,
-    total: str | None = None,
-    label: str | None = None,
-    group: str | None = None,
-    wide: Any = False,
-    percent: bool = False,
-    out_of: Any = None,
-    encoding: str | None = None,
-    where: Any = None,
-    blank: Any = None,
-) -> Observed:
-    """Each arm's total and views, from the options of `load_bandit`."""
-    if ratings is not None and not isinstance(ratings, Mapping):
-        raise InputError(f"ratings is {ratings!r:.80}; give each column's reward, as in good = 1.")
-    if where is not None and not (
-        isinstance(where, Mapping) and all(isinstance(x, str) for x in where)
-    ):
-        raise InputError(f"where is {where!r:.80}; give columns with values, as in test = 7.")
-    columns = Columns(mean, _listed(successes), ratings or {}, total, label, group)
-    if isinstance(wide, str):
-        raise InputError(f"wide is {wide!r:.80}; give true, or a list of the arms' columns.")
-    arms = list(wide) if isinstance(wide, list | tuple) else []
-    is_wide = bool(arms) or checks.flag("wide", wide)
-    if checks.flag("percent", percent) and out_of is not None:
-        raise InputError("Both percent and out_of are given; keep one.")
-    out_of = None if out_of is None else float(checks.between("out_of", out_of, 1e-9, 1e18))
-    out_of = 100 if percent else out_of
-    _check_choices(columns, arms, is_wide, out_of is not None)
-    checks.floats("ratings", list(columns.ratings.values()))
-    if is_wide and where and not arms:
-        raise InputError("With where, not every column is an arm; list the arms' columns in wide.")
-    sheet = read_sheet(path, arms or columns.names, encoding, not is_wide and group is None, where)
-    if is_wide:
-        return from_columns(sheet, arms, out_of, blank)
-    return from_rows(sheet.with_blanks([*columns.counted, *_listed(mean)], blank), columns, out_of)
-
-
-def _listed(names: Any) -> list[Any]:
-    return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
-
-
-def _check_choices(columns: Columns, arms: list[str], is_wide: bool, is_scaled: bool) -> None:
-    kinds = [columns.mean is not None, bool(columns.successes), bool(columns.ratings), is_wide]
-    if sum(kinds) != 1 or (columns.successes and columns.total is None and columns.group is None):
-        raise InputError(
-            "Say which columns hold the arms: give mean, successes and total, ratings, or wide."
-        )
-    if is_wide and columns.names:
-        raise InputError("With wide, the header names the arms; leave out total, label and group.")
-    if is_scaled and (columns.successes or columns.ratings):
-        raise InputError("percent and out_of are for means, and these are counts; leave them out.")
-    numbers = [*arms, *columns.counted, *_listed(columns.mean)]
-    if not all(isinstance(name, str) for name in columns.names + arms) or not all(
-        map(name_key, numbers)
-    ):
-        raise InputError(f"The columns are {columns.names + arms}; give their names as text.")
-    if len(set(map(name_key, numbers))) < len(numbers):
-        raise InputError(f"The columns {numbers} name one twice; give each once.")

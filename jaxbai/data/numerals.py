@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -18,6 +19,8 @@ from jaxbai.errors import InputError
 _DECIMAL = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,3})?", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,'’ \xa0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", re.ASCII)
 _TWO_READINGS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}", re.ASCII)  # thousands, or three decimals
+_SIGNS = re.compile(r"^[-−$€£¥\s]+(?=[\d.,])|(?<=\d)\s*[$€£¥]$")
+_NEGATIVE = re.compile(r"[$€£¥\s]*[-−]")
 _ANSWERS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _MOST_COUNT = 10**18
 _CLICK_RATE = re.compile(r"(?<![a-z])(ctr|cvr)(?![a-z])|click.?through|(click|conv[a-z.]*).?rate")
@@ -44,6 +47,8 @@ def _check_cells(column: Column) -> None:
 
 
 def _if_blank(cell: str) -> str:
+    if re.match(r"[-−$€£¥]+\d", cell):
+        return ". For signed ratings or money, give the option bounds, as in --bounds=-10,10"
     return "" if cell.strip("-–—") else ". If a blank means 0, give the option blank=0 (--blank 0)"
 
 
@@ -105,6 +110,7 @@ def means(
             is_stars = largest <= _MOST_STARS and not re.search("rate|ctr|cvr", title)
             hint += ". If these are ratings, give their top in the option out_of, as in --out-of 5"
             hint += "" if is_stars else ". If they are out of 100, give the option percent"
+            hint += ". For money, give bounds"
         raise column.error_at(top, fix or f"a mean is at most {hint}")
     return _spread(column, {cell: value / scale for cell, value in values.items()} | blank)
 
@@ -129,6 +135,30 @@ def counts(columns: Sequence[Column]) -> Float[np.ndarray, "rows columns"]:
         _refuse_two_readings(column, points, [cell for each in distinct for cell in each])
         table.append(_spread(column, {cell: _count(column, cell, points) for cell in cells}))
     return np.transpose(table)
+
+
+def amounts(columns: Sequence[Column]) -> Float[np.ndarray, "rows columns"]:
+    """Counts that may have a sign, and a currency's."""
+    sizes = [
+        column.respelled(_SIGNS.sub("", cell) for cell in column.distinct) for column in columns
+    ]
+    is_negative = np.transpose([column.where(_NEGATIVE.match) for column in columns])
+    return np.where(is_negative, -1, 1) * counts(sizes)
+
+
+def shares(
+    column: Column, sums: Float[np.ndarray, " rows"], bounds: tuple[float, float], pulls: Any = 1
+) -> Float[np.ndarray, " rows"]:
+    """Sums of so many rewards within the bounds, as sums of rewards from 0 to 1."""
+    low, high = bounds
+    scaled = (sums - low * pulls) / (high - low)
+    for row in np.flatnonzero(abs(scaled - scaled.clip(0, pulls)) > 1e-12 * pulls)[:1].tolist():
+        raise column.error(
+            row,
+            f"a reward is from {low:g} to {high:g}. Widen the bounds or, if this stands for no "
+            "reward, give it in the option missing",
+        )
+    return scaled.clip(0, pulls)
 
 
 def _count(column: Column, cell: str, points: set[str]) -> Decimal:

@@ -1,6 +1,7 @@
 """How sure the data alone can make us that one arm beats another. docs/stopping_proof.md proves it.
 
-`pairs` holds what both tests read. `any_sampling` is valid however the pulls were chosen, and
-`equal_chances` is sharper where they were random. Both run on the host and on a device.
-`verdict` is the public face.
+Real results come in `blocks`, and `within_blocks` tests them whatever the drift or the split. A
+bare count for each arm gets `any_sampling`, and `equal_chances` is sharper where the pulls were
+random. Those two read `pairs`, and also run on a device, for learners that stop. `judge` turns a
+test, on some `terms`, into the `result`, with `intervals`. `verdict` is the public face.
 """

@@ -110,23 +110,6 @@ def divergence(arm: Shown, shift: Any) -> Any:
     return side(mean, shift) + side(tail, -shift)
 
 
-def mean_bounds(arms: Shown, budget: float, only: str | None, log_odds: float) -> list[np.ndarray]:
-    """The least and the greatest mean at which each arm's martingale stays below these odds."""
-    allowed, bounds = log_odds + price_of_mixing(arms, budget), []
-    for sign, is_undone in ((-1, only != "down"), (1, only != "up")):
-        clean = arms.raised(sign * budget * is_undone)
-        mean, tail = clean.shares()
-
-        def halved(_: Any, ends: Any, clean: Shown = clean, sign: int = sign) -> Any:
-            middle = (ends[0] + ends[1]) / 2
-            is_near = clean.pulls * divergence(clean, sign * middle) < allowed
-            return np.where(is_near, middle, ends[0]), np.where(is_near, ends[1], middle)
-
-        reach = _repeated(np, halved, (0 * mean, mean if sign < 0 else tail))[1]
-        bounds.append(np.where(arms.pulls > 0, mean + sign * reach, sign).clip(0, 1))
-    return bounds
-
-
 def _repeated(xp: Any, halved: Any, ends: tuple[Any, Any]) -> tuple[Any, Any]:
     if xp is not np:
         return lax.fori_loop(0, _DEVICE_BISECTIONS, halved, ends)

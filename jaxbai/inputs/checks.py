@@ -127,3 +127,11 @@ def flag(name: str, value: Any) -> bool:
 
 def probability(name: str, value: Any) -> Float[Array, ""]:
     return probabilities(name, value if is_traced(value) else real(name, value))
+
+
+def bounds(given: Any) -> tuple[float, float]:
+    """The least and the most that one reward can be."""
+    ends = floats("bounds", given)
+    if ends.shape != (2,) or not -1e18 <= ends[0] < ends[1] <= 1e18:
+        raise InputError(f"bounds is {given!r:.80}; give the least reward and then the most.")
+    return float(ends[0]), float(ends[1])

@@ -279,6 +279,9 @@ class InEqualBatches(_BatchedPolicy, InBatches):
 
     batches: int = eqx.field(static=True)
 
+    def in_real_time(self) -> Policy:
+        return replace(self, rule=self.rule and self.rule.left_to_the_host())
+
     def sizes(self, arms: int) -> tuple[int, ...]:
         return (arms,) * self.batches + (1,) if arms > 1 else (1,)
 

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.bandits.amount import ONE, Amount
-from jaxbai.learners.allocation import Blocks, RandomPulls
+from jaxbai.learners.allocation import Blocks
 from jaxbai.learners.base import Learner
 from jaxbai.learners.parts import Parts
 from jaxbai.learners.policy import InBatches, Progress
@@ -74,8 +74,8 @@ class PhasedPolicy(InBatches):
         return self.parts.allocation.foreseeable
 
     @property
-    def equal_chances(self) -> bool:
-        return type(self.parts.allocation) is RandomPulls
+    def remembers_phases(self) -> bool:
+        return self.parts.score.cumulative
 
     @property
     def ranks_by_means(self) -> bool:

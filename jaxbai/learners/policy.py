@@ -91,11 +91,6 @@ class Policy(Internal):
         return False
 
     @property
-    def equal_chances(self) -> bool:
-        """Whether each pull goes to a random active arm, and a dropped arm never comes back."""
-        return False
-
-    @property
     def ranks_by_means(self) -> bool:
         """Whether an arm gains nothing from having more pulls than another."""
         return True
@@ -204,6 +199,11 @@ class InBatches(Policy):
     def pull_at(self, state: Any, step: Int[Array, ""], stream: Stream) -> Int[Array, ""]:
         """`pull`, for any step of the phase."""
         return self.pull(state, stream)
+
+    @property
+    def remembers_phases(self) -> bool:
+        """Whether a phase's results still count in later ones."""
+        return True
 
     def usual_batch(self, arms: int, pulls: int) -> int:
         """How many pulls a live experiment hands out by default, as far as the phase goes."""

@@ -80,10 +80,6 @@ class InGrowingBatches(InEqualBatches):
 
     arms: int = eqx.field(static=True)
 
-    @property
-    def equal_chances(self) -> bool:
-        return True
-
     def least_horizon(self, arms: int) -> int:
         return 1
 
@@ -109,13 +105,18 @@ class InGrowingBatches(InEqualBatches):
 
 
 class _AfterEachBatch(InGrowingBatches):
-    """One phase, with a look whenever all the results are in. The test allows any number."""
+    """One phase, in which the live experiment drops the arms, by a test that allows for drift."""
 
     def _start(self, batch: Int[Array, ""], horizon: Int[Array, ""]) -> Int[Array, ""]:
         return batch.clip(0, 1) * horizon
 
     def close_ended(self, state: Seen, key: PRNGKeyArray) -> Seen:
-        return self._unless_stopped(state, self._looked_at(state))
+        return state
+
+    def among(self, state: Seen, active: Bool[np.ndarray, " arms"]) -> Seen:
+        """With just these arms left, even if some had been dropped."""
+        chances = jnp.asarray(active / active.sum(), jnp.float32)
+        return replace(state, chances=chances, _stopped=jnp.asarray(active.sum() == 1))
 
     def usual_batch(self, arms: int, pulls: int) -> int:
         return max(_FIRST_LIVE_PULLS_AN_ARM * arms, pulls // 2)

@@ -1,6 +1,7 @@
 """When the results so far settle a winner. Arms are the first axis, and any trials the second."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import equinox as eqx
@@ -41,6 +42,10 @@ class StopRule(Internal):
         budget = xp.float32(tolerate * (1 + 2**-23)) if xp is jnp or tolerate else None
         return StopRule(xp.float32(log_risk(confidence)), budget, is_proved)
 
+    def left_to_the_host(self) -> "StopRule":
+        """A proved rule that never stops. A live experiment decides that, within its blocks."""
+        return replace(self, log_risk=np.float32(-np.inf)) if self.is_proved else self  # type: ignore[arg-type]
+
     def is_sound(self) -> Bool[Array, ""]:
         is_budget = True if self.tolerate is None else self.tolerate >= 0
         return jnp.asarray((self.log_risk < 0) & (self.log_risk > -jnp.inf) & is_budget)
@@ -70,7 +75,7 @@ class StopRule(Internal):
         return (evidence >= self._needed(len(pulls))) & ~is_arm(best, pulls)
 
     def _needed(self, arms: int) -> Float[Array, ""]:
-        return math.log(max(arms - 1, 1)) + _ROUNDING - self.log_risk
+        return math.log(arms) + _ROUNDING - self.log_risk
 
 
 def leader(pulls: Pulls, totals: Amount, among: Bool[Array, "arms *trials"]) -> Arm:

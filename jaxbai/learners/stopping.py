@@ -115,8 +115,8 @@ class StoppingAfterEachPull(InBatches):
     inner: Any
     rule: StopRule
 
-    plays_tiles, in_batches, foreseeable, ranks_by_means = map(
-        _as_inner, ("plays_tiles", "in_batches", "foreseeable", "ranks_by_means")
+    plays_tiles, in_batches, foreseeable, ranks_by_means, remembers_phases = map(
+        _as_inner, "plays_tiles in_batches foreseeable ranks_by_means remembers_phases".split()
     )
     sizes, length, least_horizon = map(_as_inner, ("sizes", "length", "least_horizon"))
     select, pull, pull_at, rough_chances, may_pull = map(
@@ -130,6 +130,9 @@ class StoppingAfterEachPull(InBatches):
     @property
     def needs_bounds(self) -> bool:
         return True
+
+    def in_real_time(self) -> Policy:
+        return replace(self, rule=self.rule.left_to_the_host()) if self.in_batches else self
 
     def is_sound(self, arms: int, horizon: Int[Array, ""]) -> Bool[Array, ""]:
         return self.inner.is_sound(arms, horizon) & self.rule.is_sound()

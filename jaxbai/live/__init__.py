@@ -1,7 +1,8 @@
 """A learner that drives a real experiment.
 
-`experiment` is the public face of a `state`. That keeps the results that are in or still out in a
-`ledger`, each report's in a `history`, and those that its verdict compares in `looks`. It calls the
-learner through `learner_steps`, and is stored by `files`. `commands` runs one from a state file and
-tables, which `reports` reads, and `receipts` and `running` check against what went before.
+`experiment` is the public face of a `state`. That counts the pulls that are in or still out in a
+`ledger`, keeps their results by batch or day in `blocks` and by report in a `history`, and calls
+the learner through `learner_steps`. `files` stores it, and `migrations` brings older files up to
+date. `commands` runs one from a state file and tables, which `reports` reads. `intake` and
+`tickets` find which results a report is of, so that none counts twice.
 """

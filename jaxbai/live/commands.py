@@ -1,12 +1,12 @@
 """The steps of `jaxbai live`, each of which opens a state file, changes it and saves it."""
 
+import copy
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from jaxbai.catalogue.names import LEARNERS, canonical, learner_named
@@ -15,13 +15,14 @@ from jaxbai.learners.base import Learner
 from jaxbai.learners.race import Race
 from jaxbai.learners.stopping import Stopping
 from jaxbai.live import files
-from jaxbai.live.receipts import Receipts
-from jaxbai.live.reports import Report, batch_text, read_report
-from jaxbai.live.running import new_part, refuse_running
+from jaxbai.live.intake import Intake
+from jaxbai.live.reports import batch_text, read_report
 from jaxbai.live.state import LiveState
+from jaxbai.live.tickets import Tickets
 from jaxbai.storage.writing import check_folder, write_atomically
 
 _PATIENCE_SECONDS = 120
+_BEFORE_REPORT = "before the last report"  # the note that holds what `undo` restores
 _SPREADSHEETS = (".xls", ".xlsx", ".ods")
 
 
@@ -88,10 +89,8 @@ def hand_out(experiment: LiveState, count: int | None, out: Path) -> int:
     """
     if out.suffix.lower() in _SPREADSHEETS:
         raise InputError(f"A batch is a CSV file; give --out {out.with_suffix('.csv')}.")
-    policy: Any = experiment.policy
-    batch = experiment.hand_out(
-        count or policy.usual_batch(experiment.arms.count, experiment.pulls)
-    )
+    count = count or experiment.policy.usual_batch(experiment.arms.count, experiment.pulls)
+    batch = experiment.hand_out(count, may_share=False)
     if experiment.done:
         raise InputError("The experiment is over; jaxbai live status shows its result.")
     if not len(batch):
@@ -99,62 +98,47 @@ def hand_out(experiment: LiveState, count: int | None, out: Path) -> int:
             f"The phase's last {experiment.outstanding:,} pulls are outstanding; report their "
             "results first, and mark as skipped any that never happened."
         )
-    receipts = _receipts(experiment)
-    text = batch_text(experiment.arms, batch, receipts.issued + 1)
+    tickets = Tickets.in_notes(experiment.notes)
+    text = batch_text(experiment.arms, batch, tickets.issued + 1)
     if os.path.lexists(out) and not (out.is_file() and out.read_bytes() == text.encode()):
         raise InputError(f"{out} exists, and may hold results; choose another --out.")
     write_atomically(out, text, private=True)
-    receipts.issue(batch)
-    experiment.notes["receipts"] = receipts.as_json()
+    tickets.issue(len(experiment.record.batches) - 1, batch)
+    experiment.notes["tickets"] = vars(tickets)
+    experiment.notes.pop(_BEFORE_REPORT, None)
     return len(batch)
 
 
 def take_report(
-    experiment: LiveState, path: Path, reading: dict[str, Any], again: bool, running: bool
-) -> Report:
-    """Take in a report, and return the part of it that was new.
+    experiment: LiveState, path: Path, reading: dict[str, Any], **identity: Any
+) -> Intake:
+    """`reading` holds the options of `read_report`, and `identity` those of `Intake.take`.
 
-    `reading` holds the options of `read_report`. Those that name columns are remembered.
+    The options that name columns are remembered.
     """
-    named = {key: reading[key] for key in ("label", "successes", "total") if reading.get(key)}
+    earlier = experiment.notes.pop(_BEFORE_REPORT, None)
+    before = copy.deepcopy(files.fields_of(experiment))
+    named = {key: reading[key] for key in ("label", "successes", "total", "by") if reading.get(key)}
     usual = experiment.notes["columns"] = experiment.notes.get("columns", {}) | named
-    arms, receipts = experiment.arms, _receipts(experiment)
-    report, seen, phase = (
-        read_report(path, arms, usual, **reading),
-        experiment.ledger.seen,
-        experiment.phase,
-    )
-    if running:
-        report = new_part(path, report, seen, arms)
-    elif report.rows is None and not again and not receipts.is_whole_batch(report, arms):
-        refuse_running(path, report, receipts.latest(seen))
-    report = receipts.take(path, report, arms, again or running)
-    pulls, totals, skipped = (np.where(experiment.withdrawn, 0, each) for each in report[:3])
-    report = Report(pulls, totals, skipped)
-    if report.skipped.sum() > experiment.outstanding:
+    intake = Intake(experiment, path)
+    intake.take(read_report(path, experiment.arms, usual, **reading), **identity)
+    has_changed = intake.taken or intake.skipped or intake.corrections
+    experiment.notes[_BEFORE_REPORT] = before if has_changed else earlier
+    return intake
+
+
+def undo(experiment: LiveState) -> None:
+    if not (before := experiment.notes.get(_BEFORE_REPORT)):
         raise InputError(
-            f"{path} skips more than the {experiment.outstanding:,} outstanding pulls."
+            "No report can be undone: only the last one can, until the next batch goes out or an "
+            "arm is withdrawn. Send its figures again, corrected, with their date or --batch."
         )
-    experiment.hand_back(report.skipped)
-    experiment.take_in(arms.totalled(report.pulls, report.totals))
-    _keep(experiment, receipts, phase)
-    return report
+    vars(experiment).update(vars(files.restored(before, experiment.learner)))
 
 
 def withdraw(experiment: LiveState, arm: str) -> None:
-    phase = experiment.phase
     experiment.withdraw(experiment.arms.number(arm))
-    _keep(experiment, _receipts(experiment), phase)
-
-
-def _keep(experiment: LiveState, receipts: Receipts, phase_before: int) -> None:
-    if not experiment.outstanding:
-        receipts = receipts.settled(experiment.ledger.seen, experiment.phase > phase_before)
-    experiment.notes["receipts"] = receipts.as_json()
-
-
-def _receipts(experiment: LiveState) -> Receipts:
-    return Receipts.from_json(experiment.notes.get("receipts", {}))
+    experiment.notes.pop(_BEFORE_REPORT, None)
 
 
 def _check_state_name(state: Path) -> None:

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxbai.errors import InputError
-from jaxbai.evidence.verdict import Verdict
+from jaxbai.evidence.result import Verdict
 from jaxbai.inputs import checks
 from jaxbai.learners.base import Learner
-from jaxbai.live import files
+from jaxbai.live import files, tables
 from jaxbai.live.state import LiveState
 
 if TYPE_CHECKING:
@@ -134,6 +134,9 @@ class Experiment:
     def update_batch(self, arms: Any, rewards: Any) -> None:
         """Report any of the outstanding pulls, in any order.
 
+        They count for the oldest batch whose outstanding pulls they match, or else fit into. So
+        while several batches are out, give each one's results in a call of their own.
+
         Args:
             arms: each pull's arm, by number or by name.
             rewards: each pull's reward, from 0 to 1.
@@ -187,7 +190,7 @@ class Experiment:
     ) -> Verdict:
         """Say how sure the results so far are. Ask as often as you like.
 
-        It uses the sharper test if the learner pulls its active arms at random.
+        Arms are compared within each batch, so their rates may drift from one to the next.
 
         Args:
             budget: the corruption to allow for. By default the learner's `tolerate`, or else 0.
@@ -209,7 +212,7 @@ class Experiment:
             A row for each report and arm. `jumped` marks an arm whose `mean` left its `mean_before`
             by more than chance allows, and not as the other arms' did.
         """
-        return self._state.reports()
+        return tables.history(self._state)
 
     def recommend(self) -> int:
         """Name an arm.
@@ -217,7 +220,8 @@ class Experiment:
         Returns:
             The learner's choice, once the experiment is `done`. Until then it is the favourite,
             which for a phased learner is the active arm with the best mean over every result so
-            far. Only `verdict` says whether it is proved to be the best.
+            far, unless another is ahead of it within batches. Only `verdict` says whether it is
+            proved to be the best.
         """
         return self._state.favourite()
 
@@ -229,7 +233,7 @@ class Experiment:
             experiment. `score` is what ranks the `active` arms when the phase ends, at `phase_end`
             pulls in all.
         """
-        return self._state.standings()
+        return tables.standings(self._state)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the state as JSON, atomically, and readable by its owner only.

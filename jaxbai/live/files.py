@@ -1,9 +1,4 @@
-"""A live experiment as a JSON file.
-
-Version 1 holds the learner's state. Version 2 adds the arms' names, the ledger and notes. Version 3
-shuffles blocks, and says how many pulls went out in order before that. Version 4 adds the withdrawn
-arms, the history of reports, and the looks of the sharper test.
-"""
+"""A live experiment as a JSON file. `migrations` says what its earlier versions lack."""
 
 import json
 import re
@@ -17,20 +12,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbai.bandits.amount import ONE
 from jaxbai.errors import InputError
 from jaxbai.inputs import checks
 from jaxbai.inputs.identity import digest, structure
 from jaxbai.inputs.limits import MAX_FILE_BYTES
 from jaxbai.learners.base import Learner
-from jaxbai.live.history import Entry, History
+from jaxbai.live.blocks import Block
+from jaxbai.live.history import History
 from jaxbai.live.ledger import Ledger, Results
-from jaxbai.live.looks import Looks
+from jaxbai.live.migrations import to_version_5
 from jaxbai.live.state import LiveState
 from jaxbai.storage.reading import read_text
 from jaxbai.storage.writing import write_atomically
 
-FORMAT, VERSION = "jaxbai experiment", 4
+FORMAT, VERSION = "jaxbai experiment", 5
 _CLASS_SETTINGS = "_open", "_allocates_tiles"
 _RESTORE = "Restore it from a copy."
 _DAMAGE = (
@@ -44,8 +39,9 @@ _DAMAGE = (
 )
 
 
-def save(experiment: LiveState, path: Path) -> None:
-    fields = {
+def fields_of(experiment: LiveState) -> dict[str, Any]:
+    undecided, judge = experiment.undecided, experiment.judge
+    return {
         "format": FORMAT,
         "version": VERSION,
         "learner": _description(experiment.learner),
@@ -53,14 +49,22 @@ def save(experiment: LiveState, path: Path) -> None:
         "horizon": experiment.horizon,
         "seed": int(experiment.seed),
         "pulls": experiment.pulls,
-        "state": [_on_host(leaf).tolist() for leaf in jax.tree.leaves(experiment.learner_state)],
+        "state": _listed(experiment.learner_state),
         "ledger": experiment.ledger.rows().tolist(),
         "ordered": experiment.ordered,
         "withdrawn": np.flatnonzero(experiment.withdrawn).tolist(),
-        "looks": experiment.looks and experiment.looks.rows().tolist(),
+        "blocks": [block.as_json() for block in experiment.record.blocks],
+        "pooled": judge.is_pooled,
+        "challengers": None if judge.challengers is None else judge.challengers.tolist(),
+        "winner": judge.winner,
+        "undecided": undecided and [_listed(undecided[0]), np.array(undecided[1]).tolist()],
         "history": experiment.history.as_json(),
         "notes": experiment.notes,
     }
+
+
+def save(experiment: LiveState, path: Path) -> None:
+    fields = fields_of(experiment)
     text = json.dumps(fields | {"checksum": _checksum(fields)}) + "\n"
     if len(text) > MAX_FILE_BYTES:
         raise InputError(f"The state would be over {MAX_FILE_BYTES:,} bytes, too large to load.")
@@ -77,13 +81,13 @@ def load(path: Path, learner_for: Callable[[dict[str, Any]], Learner]) -> LiveSt
                 f"It is {fields['format']} {fields['version']}, and this jaxbai reads {FORMAT} 1 "
                 f"to {VERSION}."
             )
-        return _restored(fields, learner_for(fields))
+        return restored(fields, learner_for(fields))
     except _DAMAGE as error:
         cause = error if isinstance(error, InputError) else "It is damaged, or something else."
         raise InputError(f"{path} can't be continued. {cause}") from None
 
 
-def _restored(fields: dict[str, Any], learner: Learner) -> LiveState:
+def restored(fields: dict[str, Any], learner: Learner) -> LiveState:
     given, saved = _description(learner), fields["learner"]
     if fields["version"] == 1 and "cumulative" in given:  # PSS didn't have this option then.
         saved = {"cumulative": "False"} | saved
@@ -93,9 +97,7 @@ def _restored(fields: dict[str, Any], learner: Learner) -> LiveState:
         learner, fields["arms"], fields["horizon"], checks.real("seed", fields["seed"])
     )
     experiment.pulls = checks.whole("pulls", fields["pulls"], 0, experiment.total_pulls)
-    blanks, layout = jax.tree.flatten(experiment.learner_state)
-    leaves = [_like(*pair) for pair in zip(blanks, fields["state"], strict=True)]
-    experiment.learner_state = jax.tree.unflatten(layout, leaves)
+    experiment.learner_state = _state_like(experiment.learner_state, fields["state"])
     if fields["version"] > 1:
         rows = np.array(fields["ledger"], np.int64).reshape(-1, experiment.arms.count)
         experiment.ledger, experiment.notes = Ledger.from_rows(rows), dict(fields["notes"])
@@ -103,20 +105,29 @@ def _restored(fields: dict[str, Any], learner: Learner) -> LiveState:
     ordered = fields["ordered"] if fields["version"] > 2 else drawn
     experiment.ordered = checks.whole("ordered", ordered, 0, drawn)
     if fields["version"] > 3:
-        arms, looks = experiment.arms.count, fields["looks"]
         experiment.withdrawn[fields["withdrawn"]] = True
-        experiment.history = History.from_json(arms, fields["history"])
-        experiment.looks = looks and Looks.from_rows(np.array(looks, np.int64).reshape(4, arms))
+        experiment.history = History.from_json(experiment.arms.count, fields["history"])
+    if fields["version"] > 4:
+        _restore_blocks(experiment, fields)
     _check_rules(experiment)
     # A file of version 1 may have no checksum.
     if fields.get("checksum", _checksum(fields)) != _checksum(fields):
         raise InputError(f"It is damaged, or was edited: its checksum is wrong. {_RESTORE}")
-    if fields["version"] == 1 and experiment.policy.in_batches:
-        experiment.ledger.seen = _results_in_state(experiment)
-    if fields["version"] < 4 and experiment.pulls:
-        # How the arms stood when each was dropped wasn't kept, so the general test must serve.
-        experiment.looks, experiment.history.entries = None, [Entry.of(0, experiment.ledger.seen)]
+    if fields["version"] < VERSION:
+        to_version_5(experiment, fields["version"])
     return experiment
+
+
+def _restore_blocks(experiment: LiveState, fields: dict[str, Any]) -> None:
+    arms, judge = experiment.arms.count, experiment.judge
+    experiment.record.blocks = [Block.from_json(arms, block) for block in fields["blocks"]]
+    judge.is_pooled, judge.winner = bool(fields["pooled"]), fields["winner"]
+    if judge.challengers is not None:
+        judge.challengers = np.arange(arms)[fields["challengers"]].reshape(arms)
+    if fields["undecided"]:
+        state, held = fields["undecided"]
+        results = Results(*np.array(held, np.int64).reshape(2, arms))
+        experiment.undecided = _state_like(experiment.learner_state, state), results
 
 
 def _check_rules(experiment: LiveState) -> None:
@@ -128,30 +139,25 @@ def _check_rules(experiment: LiveState) -> None:
     taken_in = experiment.pulls - int(ledger.held.pulls.sum())
     require(experiment.policy.state_rules(state, experiment.horizon, taken_in))
     arm = 0 if experiment.done else experiment.steps.pull(state, taken_in)
-    fits = experiment.pulls + ledger.unreported <= experiment.phase_end
+    fits = experiment.pulls + ledger.unreported <= experiment.phase_starts[experiment.phase]
+    # A race may drop an arm whose results are still out.
+    may_have_pulls = experiment.active | experiment.withdrawn | experiment.judge.is_race
     require(
         {
-            "its results fit the pulls handed out": fits
-            and ledger.is_sound(experiment.active | experiment.withdrawn),
+            "its results fit the pulls handed out": fits and ledger.is_sound(may_have_pulls),
             "the next pull is one of the arms": int(arm) in arms,
             "the favourite is one of the arms": experiment.favourite() in arms,
         }
     )
 
 
-def _results_in_state(experiment: Any) -> Results:
-    """Version 1 kept no more than the learner's scores count, so results start from those."""
-    state, (schedule, _, score) = experiment.learner_state, experiment.policy.parts
-    units = np.asarray(state.totals.whole, np.int64) * ONE + np.asarray(state.totals.units)
-    if state.pulls is not None:
-        return Results(np.asarray(state.pulls, np.int64), units)
-    starts = experiment.phase_starts[: int(state.phase) + 1]
-    earlier = score.carried(round(sum(np.diff(starts) / schedule.sizes[: len(starts) - 1]))) or 0
-    pulls = earlier + experiment.arms.tally(experiment.drawn(range(starts[-1], experiment.pulls)))
-    # The earlier pulls are those that an active arm could expect, which luck may have exceeded.
-    return Results(
-        np.maximum(pulls, -(-units // ONE)) * experiment.active, units * experiment.active
-    )
+def _listed(state: Any) -> list[Any]:
+    return [_on_host(leaf).tolist() for leaf in jax.tree.leaves(state)]
+
+
+def _state_like(blank: Any, saved: list[Any]) -> Any:
+    blanks, layout = jax.tree.flatten(blank)
+    return jax.tree.unflatten(layout, [_like(*pair) for pair in zip(blanks, saved, strict=True)])
 
 
 def _checksum(fields: dict[str, Any]) -> int:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
+from jaxbai.bandits.amount import ONE
 from jaxbai.evidence.any_sampling import least_likelihood_ratio
 from jaxbai.evidence.pairs import Shown
 from jaxbai.live.ledger import Results
@@ -66,6 +67,18 @@ class History:
                 Entry.of(second.number, first.results(self.arms).plus(second.results(self.arms)))
                 for first, second in zip(older[::2], older[1::2], strict=True)
             ]
+
+    def amend(self, number: int, change: Results) -> None:
+        """Correct a report. What it lacks for that is taken from those before it."""
+        later = (place for place, entry in enumerate(self.entries) if entry.number >= number)
+        for place in range(next(later, len(self.entries) - 1), -1, -1):
+            entry = self.entries[place]
+            wanted = entry.results(self.arms).plus(change)
+            pulls = wanted.pulls.clip(0)
+            valid = Results(pulls, wanted.units.clip(0, pulls * ONE))
+            self.entries[place], change = Entry.of(entry.number, valid), wanted.minus(valid)
+            if not np.any(change):
+                return
 
     def columns(self) -> dict[str, np.ndarray]:
         """A row for each report and arm, with the arm's mean before it, and whether it jumped."""

@@ -25,16 +25,19 @@ class Results(NamedTuple):
     def plus(self, more: "Results") -> "Results":
         return Results(self.pulls + more.pulls, self.units + more.units)
 
+    def minus(self, some: "Results") -> "Results":
+        return Results(self.pulls - some.pulls, self.units - some.units)
+
+    def where(self, arms: Bool[np.ndarray, " arms"], others: "Results") -> "Results":
+        return Results(*np.where(arms, self, others))
+
     def shown(self) -> Shown:
         return Shown(self.units / ONE, (self.pulls * ONE - self.units) / ONE)
 
     def scaled_to(self, pulls: Counts) -> "Results":
-        """With the same means, from at most so many pulls."""
-        fewer = np.minimum(self.pulls, pulls)
-        units = np.round(self.units * (fewer / np.maximum(self.pulls, 1))).astype(np.int64)
-        return Results(
-            fewer, np.where(fewer < self.pulls, np.minimum(units, fewer * ONE), self.units)
-        )
+        """With the same means, from so many pulls."""
+        units = np.round(self.units * (pulls / np.maximum(self.pulls, 1))).astype(np.int64)
+        return Results(pulls, np.where(pulls == self.pulls, self.units, units.clip(0, pulls * ONE)))
 
     def for_learner(self) -> tuple[Amount, Any]:
         """The totals and the pulls, in the types that a learner's state holds."""

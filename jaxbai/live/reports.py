@@ -3,22 +3,25 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Mapping
-from hashlib import sha256
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Int
 
-from jaxbai.bandits.amount import ONE
-from jaxbai.data import numerals
+from jaxbai.data import dates, numerals
+from jaxbai.data.observations import Observations
+from jaxbai.data.periods import crossed, shared_rows
 from jaxbai.data.sheet import Column, Sheet, UnknownColumn
 from jaxbai.data.sources import read_sheet
 from jaxbai.data.summaries import say_total
 from jaxbai.errors import InputError
 from jaxbai.inputs.typed import as_spreadsheet_text, loose
 from jaxbai.live.arms import Arms, reward_units
+from jaxbai.live.ledger import Counts, Results
 
 _SKIPPED, _SKIPPED_RESULT = "skipped", -1
 _USUAL_SUCCESSES = "clicks", "link clicks", "conversions", "successes"
@@ -26,22 +29,32 @@ _USUAL_TOTALS = "impressions", "impr.", "views", "visitors", "users", "pulls"
 _COLUMNS = "the columns arm and reward, with a row for each pull, or else arm, pulls and total"
 
 
-class Report(NamedTuple):
-    """Each arm's pulls that happened, their total reward, and its pulls that never did.
+class Figures(NamedTuple):
+    """The results of the arms that are `listed`, and their pulls that never happened.
 
-    `rows` holds the pulls one by one, if the file gave their numbers. `last_rows` holds each
-    arm's last pulls and total, if the file has several rows for an arm that only ever rise.
+    `day` or `batch` is their identity, if the report gave one.
     """
 
-    pulls: Float[np.ndarray, " arms"]
-    totals: Float[np.ndarray, " arms"]
-    skipped: Int[np.ndarray, " arms"]
-    rows: "Rows | None" = None
-    last_rows: Float[np.ndarray, "2 arms"] | None = None
+    results: Results
+    skipped: Counts
+    listed: Bool[np.ndarray, " arms"]
+    day: str = ""
+    batch: int | None = None
 
-    def digest(self, arms: Int[np.ndarray, " some"] | slice = slice(None)) -> str:
-        """A hash of these arms' results. It is the same however the file was saved or sorted."""
-        return sha256(np.array(self[:3], "<f8")[:, arms].round(4).tobytes()).hexdigest()[:16]
+    @staticmethod
+    def summed(parts: Sequence["Figures"]) -> "Figures":
+        """It has the last one's identity."""
+        return parts[-1]._replace(
+            results=Results(*np.sum([each.results for each in parts], 0)),
+            skipped=np.sum([each.skipped for each in parts], 0),
+            listed=np.any([each.listed for each in parts], 0),
+        )
+
+    def without(self, arms: Bool[np.ndarray, " arms"]) -> "Figures":
+        results = Results.none(len(arms)).where(arms, self.results)
+        return self._replace(
+            results=results, skipped=self.skipped * ~arms, listed=self.listed & ~arms
+        )
 
 
 class Rows(NamedTuple):
@@ -51,10 +64,40 @@ class Rows(NamedTuple):
     arms: Int[np.ndarray, " rows"]
     results: Int[np.ndarray, " rows"]
 
-    def report(self, arms: Arms) -> Report:
-        happened = self.results != _SKIPPED_RESULT
-        pulls, units = (arms.tally(self.arms, x) for x in (happened, happened * self.results))
-        return Report(pulls, units / ONE, arms.tally(self.arms[~happened]), self)
+    def only(self, kept: Bool[np.ndarray, " rows"]) -> "Rows":
+        return Rows(*(column[kept] for column in self))
+
+    def figures(self, arms: Arms) -> Figures:
+        happened = self.results >= 0
+        results = Results(*(arms.tally(self.arms, x) for x in (happened, happened * self.results)))
+        skipped = arms.tally(self.arms[self.results == _SKIPPED_RESULT])
+        return Figures(results, skipped, arms.tally(self.arms) > 0)
+
+
+class Report(NamedTuple):
+    """A file of results.
+
+    Attributes:
+        periods: its figures for each day or batch, in order, or for the whole of it.
+        as_running: each period's totals since the start, if its rows could be such totals.
+        rows: the pulls one by one, if it gave their numbers.
+    """
+
+    periods: list[Figures]
+    as_running: list[Figures]
+    rows: Rows | None = None
+
+    @property
+    def could_be_running(self) -> bool:
+        return bool(self.as_running)
+
+
+def same_day(first: str, second: str) -> bool:
+    """3/4/2026 has two readings, and a date that is written otherwise matches either."""
+    sides = [[set(part.split("|")) for part in day.split(" to ")] for day in (first, second)]
+    if first == second or len(sides[0]) != len(sides[1]):
+        return first == second
+    return all(a & b and min(len(a), len(b)) == 1 for a, b in zip(*sides, strict=True))
 
 
 def batch_text(arms: Arms, batch: Int[np.ndarray, " pulls"], first_ticket: int) -> str:
@@ -73,6 +116,7 @@ def read_report(
     label: str | None = None,
     successes: str | None = None,
     total: str | None = None,
+    by: str | None = None,
     blank: Any = None,
     **reading: Any,
 ) -> Report:
@@ -99,7 +143,8 @@ def read_report(
                 f"{path} has a row for each arm; name its column of pulls with --total."
             )
         return _from_pulls(sheet, arms, label, successes)
-    return _from_totals(sheet, arms, label, successes, total)
+    by = by or (usual["by"] if sheet.has(usual.get("by", "?")) else None)
+    return _from_totals(sheet, arms, [label, total, successes], by)
 
 
 def _sheet_with(path: Path, labels: list[Any], reading: dict[str, Any]) -> tuple[Sheet, str]:
@@ -144,32 +189,65 @@ def _from_pulls(sheet: Sheet, arms: Arms, label: str, reward: str) -> Report:
     units = reward_units(np.nan_to_num(rewards), len(rewards))
     results = np.where(np.isnan(rewards), _SKIPPED_RESULT, units)
     if sheet.has("pull"):
-        return Rows(_whole(sheet.column("pull")), arm, results).report(arms)
-    return Rows(np.zeros_like(arm), arm, results).report(arms)._replace(rows=None)
+        return Report([], [], Rows(_whole(sheet.column("pull")), arm, results))
+    return Report([Rows(arm, arm, results).figures(arms)], [])
 
 
-def _from_totals(sheet: Sheet, arms: Arms, label: str, successes: str, total: str) -> Report:
-    arm, skipped = _arm_numbers(sheet.column(label), arms), np.zeros(len(sheet))
-    pulls, totals = numerals.counts([sheet.column(total), sheet.column(successes)]).T
+def _from_totals(sheet: Sheet, arms: Arms, names: list[str], by: str | None) -> Report:
+    """`names` are those of the columns of arms, pulls and totals."""
+    arm, skipped = _arm_numbers(sheet.column(names[0]), arms), np.zeros(len(sheet))
+    pulls, totals = numerals.counts([*map(sheet.column, names[1:])]).T
     if sheet.has(_SKIPPED):
-        skipped = _whole(sheet.with_blanks([_SKIPPED], 0).column(_SKIPPED))
-    sums = [np.bincount(arm, each, arms.count) for each in (pulls, totals)]
-    last_rows = _last_rows(arm, pulls, totals, arms.count)
-    return Report(sums[0], sums[1], arms.tally(arm, skipped), last_rows=last_rows)
+        skipped, names = (
+            _whole(sheet.with_blanks([_SKIPPED], 0).column(_SKIPPED)),
+            [*names, _SKIPPED],
+        )
+    rows = Observations(sheet, arm, pulls, totals, frozenset(map(sheet.place, names)))
+    rows.refuse_repeats()
+    period, identities = _periods(rows, by)
+
+    def by_period(own: Observations) -> list[Figures]:
+        cell, shape = period * arms.count + arm, (len(identities), arms.count)
+        tables = (
+            np.bincount(cell, each, shape[0] * shape[1]).reshape(shape)
+            for each in (own.pulls, own.totals, skipped, None)
+        )
+        return [
+            Figures(arms.totalled(pulls, totals), back.astype(np.int64), listed > 0, **identity)
+            for pulls, totals, back, listed, identity in zip(*tables, identities, strict=True)
+        ]
+
+    own = by_period(rows.from_running()) if rows.could_be_running else []
+    running = [*accumulate(own, lambda earlier, later: Figures.summed([earlier, later]))]
+    return Report(by_period(rows.with_late_rewards_moved()), running)
 
 
-def _last_rows(
-    arm: Int[np.ndarray, " rows"], pulls: np.ndarray, totals: np.ndarray, arms: int
-) -> Float[np.ndarray, "2 arms"] | None:
-    """Running totals rise down each arm's rows, or fall if the latest comes first."""
-    order = np.argsort(arm, kind="stable")
-    changes = np.diff([pulls[order], totals[order]])[:, np.diff(arm[order]) == 0]
-    if not changes[0].any() or not ((changes >= 0).all() or (changes <= 0).all()):
-        return None
-    last = np.zeros((2, arms))
-    for most, column in zip(last, (pulls, totals), strict=True):
-        np.maximum.at(most, arm, column)
-    return last
+def _periods(rows: Observations, by: str | None) -> tuple[np.ndarray, list[dict[str, Any]]]:
+    """Each row's period, counted in order of time, and each period's identity."""
+    sheet = rows.sheet
+    columns = [column for column, _ in rows.dated] if by is None else [sheet.column(by)]
+    if not columns and sheet.has("batch"):
+        numbers, period = np.unique(_whole(sheet.column("batch")), return_inverse=True)
+        return period, [{"batch": number} for number in numbers.tolist()]
+    # A date that differs within a period, such as that of an ad's start, is no part of its name.
+    if by is None and rows.days is not None:
+        shared = [
+            x for x in columns if len(x.distinct) == 1 or shared_rows(x.codes, rows.arm).any()
+        ]
+        columns = shared or columns * (len({*rows.arm.tolist()}) == 1)
+    times = np.zeros(len(sheet)) if rows.periods is None else rows.periods.times
+    period = crossed(times * bool(columns), *(column.codes for column in columns))
+    firsts = np.unique(period, return_index=True)[1]
+    days = (" to ".join(_day_name(column.cells[row]) for column in columns) for row in firsts)
+    return period, [{"day": day} for day in days]
+
+
+def _day_name(cell: str) -> str:
+    """One spelling of a date and any time of day, with each of its readings."""
+    seconds = dates.seconds_of(cell)
+    time = f" {timedelta(seconds=seconds)}" if seconds else ""
+    found = dates.readings([dates.day_of(cell)])
+    return "|".join(f"{day}{time}" for [day] in found) or loose(cell) or "(blank)"
 
 
 def _whole(column: Column) -> Int[np.ndarray, " rows"]:

@@ -2,29 +2,29 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxbai.bandits.amount import ONE
 from jaxbai.errors import InputError
-from jaxbai.evidence.verdict import Comparisons, Verdict, judged
+from jaxbai.evidence.blocks import Blocks
+from jaxbai.evidence.judge import judged
+from jaxbai.evidence.result import Verdict
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BATCH, MAX_HORIZON
 from jaxbai.learners.base import Learner, policy_of
-from jaxbai.learners.race import Race
-from jaxbai.learners.stopping import Stopping
 from jaxbai.live.arms import Arms
+from jaxbai.live.blocks import Block, Record
 from jaxbai.live.history import History
+from jaxbai.live.judge import Judge
 from jaxbai.live.learner_steps import LearnerSteps
 from jaxbai.live.ledger import Counts, Ledger, Results
-from jaxbai.live.looks import Looks
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_EXTRA_PULLS = 0.1  # A platform may overshoot an arm's pulls by this share.
+OVERSHOOT = 0.1  # A platform may report this share more of an arm's pulls than were asked for.
+# Single pulls share a block until it has so many for each arm, and this share of all so far.
+_LEAST_BLOCK_PULLS, _LEAST_BLOCK_SHARE = 10, 0.01
 _LOOK_AHEAD = 64
 
 
@@ -37,7 +37,10 @@ class LiveState:
         phase_starts: the value of `pulls` at which each phase starts, and the last one ends.
         ordered: so many pulls went out unshuffled, under an earlier format.
         withdrawn: the arms that were taken out. Their pulls count as made, with no reward.
-        looks: what the sharper test reads, if every pull so far had equal chances.
+        record: the results by batch or day.
+        judge: what compares the arms, and may drop some or stop.
+        undecided: the learner's state and the held results before it last took them in. Until
+            more pulls go out, a correction lets it decide again from those.
         history: each report's results.
         notes: what the command line stores with it.
     """
@@ -49,7 +52,7 @@ class LiveState:
         if not isinstance(learner, Learner):
             raise InputError(f"learner is {learner!r:.80}; give one such as jaxbai.PSS().")
         self.learner, self.arms = learner, Arms(arms)
-        self.policy = policy_of(learner, self.arms.count, horizon).in_real_time()
+        self.policy: Any = policy_of(learner, self.arms.count, horizon).in_real_time()
         self.horizon = checks.whole("horizon", horizon, 1, MAX_HORIZON)
         self.seed = secrets.randbits(64) if seed is None else seed
         self.steps = LearnerSteps.of(self.policy, self.seed, self.arms.count)
@@ -57,14 +60,16 @@ class LiveState:
         self.phase_starts = np.append(0, np.asarray(lengths, np.int64).cumsum())
         self.pulls, self.ordered, self.ledger = 0, 0, Ledger.empty(self.arms.count)
         self.withdrawn, self.history = np.zeros(self.arms.count, bool), History(self.arms.count)
-        self.looks = (
-            Looks(self.ledger.seen, self.ledger.seen) if self.policy.equal_chances else None
+        self.record, self.judge = (
+            Record(self.arms.count),
+            Judge(learner, self.policy, self.arms.count),
         )
+        self.undecided: tuple[Any, Results] | None = None
         self.notes: dict[str, Any] = {}
 
     @property
     def total_pulls(self) -> int:
-        has_stopped = self.policy.has_stopped(self.learner_state)
+        has_stopped = self.judge.winner is not None or self.policy.has_stopped(self.learner_state)
         return self.pulls if has_stopped else int(self.phase_starts[-1])
 
     @property
@@ -116,40 +121,162 @@ class LiveState:
         """The result of `next_pull`."""
         result = self.arms.results(self.arms.as_numbers(np.array([arm])), [reward])
         if self.policy.in_batches:
-            self.ledger.hand_out(result.pulls, result.pulls * self.ledger.waiting.any())
-            self.take_in(result, is_report=False)
+            batch = self._batch_for(1, may_share=True)
+            self._issue(batch, result.pulls, result.pulls * self.ledger.waiting.any())
+            self.take_in(result, block=batch, is_report=False)
         else:
             self.learner_state = self.steps.update(self.learner_state, self.pulls, arm, reward)
             self.ledger.seen, self.pulls = self.ledger.seen.plus(result), self.pulls + 1
 
-    def hand_out(self, count: int) -> Int[np.ndarray, " pulls"]:
+    def hand_out(self, count: int, may_share: bool = True) -> Int[np.ndarray, " pulls"]:
+        """Without `may_share` the pulls are a batch of their own, however few they are."""
         self.check_batches()
-        batch = np.zeros(0, np.int64)
+        pulls, batch = np.zeros(0, np.int64), None
         while True:
-            arms, repeated = self._upcoming(count - len(batch))
-            self.ledger.hand_out(self.arms.tally(arms), repeated)
-            batch = np.append(batch, arms[~self.withdrawn[arms]])
+            arms, repeated = self._upcoming(count - len(pulls))
+            if len(arms):
+                batch = batch or self._batch_for(len(arms), may_share)
+                self._issue(batch, self.arms.tally(arms), repeated)
+            pulls = np.append(pulls, arms[~self.withdrawn[arms]])
             if not self.withdrawn[arms].any():
-                return batch
+                return pulls
             self._give_up_withdrawn()
 
-    def hand_back(self, counts: Counts) -> None:
-        self._settle(counts := counts * ~self.withdrawn)
-        self.ledger.waiting = self.ledger.waiting + counts
+    def _batch_for(self, count: int, may_share: bool) -> Block:
+        least = max(_LEAST_BLOCK_PULLS * self.active.sum(), _LEAST_BLOCK_SHARE * self.pulls)
+        return self.record.batch_for(count, self.phase, int(least) * may_share)
 
-    def take_in(self, results: Results, is_report: bool = True) -> None:
-        """Late results of a withdrawn arm are passed over."""
-        ledger, results = self.ledger, Results(*np.where(self.withdrawn, 0, results))
-        # Scaled down, extra pulls leave the mean as it is, and give their arm no advantage.
-        slack = _EXTRA_PULLS * (ledger.outstanding + ledger.held.pulls) * self.policy.ranks_by_means
-        is_near = (ledger.outstanding > 0) & (results.pulls <= ledger.outstanding + slack)
-        counted = results.scaled_to(np.where(is_near, ledger.outstanding, results.pulls))
-        self._settle(counted.pulls)
-        ledger.seen = ledger.seen.plus(results)
+    def _issue(self, batch: Block, counts: Counts, repeated: Counts) -> None:
+        self.ledger.hand_out(counts, repeated)
+        batch.issued, batch.outstanding = batch.issued + counts, batch.outstanding + counts
+        batch.room, self.undecided = max(0, batch.room - int(counts.sum())), None
+        if self.pulls + self.outstanding >= self.phase_end:
+            batch.room = 0  # The next phase's pulls depend on these results.
+
+    def hand_back(self, counts: Counts) -> None:
+        self.take_in(Results.none(self.arms.count), counts)
+
+    def take_in(
+        self,
+        results: Results,
+        skipped: Counts | None = None,
+        block: Block | None = None,
+        is_report: bool = True,
+    ) -> None:
+        """New results, and pulls that never happened. Those of a withdrawn arm are passed over.
+
+        Without a `block`, they go to the batches that they fit.
+        """
+        self.check_batches()
+        results = Results.none(self.arms.count).where(self.withdrawn, results)
+        skipped = np.where(self.withdrawn, 0, 0 if skipped is None else skipped)
+        shares = self._shares_of(results.pulls + skipped, skipped, block)
         if is_report:
             self.history.add(results)
-        self._hold(counted)
+        self.ledger.seen, left = self.ledger.seen.plus(results), results
+        for batch, share in shares:
+            back = np.minimum(np.minimum(share, skipped), batch.outstanding)
+            own = left.scaled_to(np.minimum(share - back, left.pulls))
+            made = np.minimum(own.pulls, batch.outstanding - back)
+            left, skipped, home = left.minus(own), skipped - back, block or batch
+            self._settle(batch, made + back)
+            self.ledger.waiting = self.ledger.waiting + back
+            for each in {batch, home}:
+                each.skipped = each.skipped + back
+            self._revise(home, home.results.plus(own), home.made + made)
+            home.report = self.history.last_number
+        self._move_on(looks=not all(batch.room for batch, _ in shares))
+
+    def correct(self, block: Block, results: Results) -> None:
+        """Replace a block's results. Pulls that differ by a little still count as they did."""
+        old, ledger = block.results, self.ledger
+        more = (results.pulls - np.maximum(old.pulls, block.made)).clip(0)
+        # A few more pulls complete a batch that has begun to come in, and are never a later one's.
+        batches = self.record.batches if block.day else [block]
+        waiting = sum(each.outstanding * (each.outstanding < each.issued) for each in batches)
+        more = np.where(more <= OVERSHOOT * old.pulls, np.minimum(more, waiting), more)
+        shares = self._shares_of(more, 0 * more, block)
+        if self.undecided is not None:
+            (self.learner_state, ledger.held), self.undecided = self.undecided, None
+        made = block.made
+        for batch, share in shares:
+            self._settle(batch, own := np.minimum(share, batch.outstanding))
+            made = made + own
+        if (
+            block.phase == self._learner_phase
+        ):  # Pulls that the learner has used can't go out again.
+            is_far = results.pulls < (1 - OVERSHOOT) * made
+            unmade = np.minimum(made - results.pulls, ledger.held.pulls) * is_far
+            self._settle(self.record.batches[-1] if block.day else block, -unmade)
+            made = made - unmade
+        ledger.seen = ledger.seen.plus(results.minus(old))
+        self.history.amend(block.report, results.minus(old))
+        self._revise(block, results, made)
+        self._move_on()
+
+    @property
+    def _learner_phase(self) -> int:
+        taken_in = self.pulls - int(self.ledger.held.pulls.sum())
+        return int(np.searchsorted(self.phase_starts, taken_in, "right"))
+
+    def _shares_of(
+        self, pulls: Counts, skipped: Counts, block: Block | None
+    ) -> list[tuple[Block, Counts]]:
+        """The batches that these pulls are of. It refuses pulls that none has outstanding."""
+        own = self.record if block is None or block.day else Record(self.arms.count, [block])
+        shares = own.shares_of(pulls, OVERSHOOT * self.policy.ranks_by_means)
+        waiting = sum((each.outstanding for each, _ in shares), 0 * pulls)
+        placed = sum((share for _, share in shares), 0 * pulls)
+        for arm in np.flatnonzero((placed < pulls) | (skipped > waiting)).tolist():
+            raise InputError(
+                f"There are {pulls[arm]:,} pulls of {self.arms.shown(arm)}, and only "
+                f"{waiting[arm]:,} are outstanding; report each pull once, and only pulls that "
+                "were handed out."
+            )
+        return shares
+
+    def _settle(self, batch: Block, counts: Counts) -> None:
+        batch.outstanding = batch.outstanding - counts
+        self.ledger.outstanding = self.ledger.outstanding - counts
+
+    def _revise(self, block: Block, results: Results, made: Counts) -> None:
+        """Set a block's results, and pass the change on to the learner as far as it counts them."""
+        before, ledger = block.for_learner, self.ledger
+        block.results, block.made = results, made
+        more, gained = block.for_learner.minus(before)
+        if not (block.phase == self._learner_phase or self.policy.remembers_phases):
+            # Only the results of the pulls that are new belong to this phase.
+            gained = results.scaled_to(more.clip(0)).units
+        pulls, wanted = ledger.held.pulls + more, ledger.held.units + gained
+        ledger.held, self.pulls = (
+            Results(pulls, wanted.clip(0, pulls * ONE)),
+            self.pulls + int(more.sum()),
+        )
+        if (rest := (wanted - ledger.held.units) * ~self.withdrawn).any():
+            news = Results(0 * pulls, rest).for_learner()
+            self.learner_state = self.policy.plus(self.learner_state, *news)
+
+    def _move_on(self, looks: bool = True) -> None:
+        if looks:
+            self._look()
+        self._absorb()
         self._pass_withdrawn()
+
+    def _look(self) -> None:
+        if not (self.judge.needs_looks and self.active.any()):
+            return
+        active = self.judge.look(self._compared(), self.active, self.withdrawn)
+        if self.judge.is_race:
+            self.learner_state = self.policy.among(self.learner_state, active)
+            # The pulls that a dropped arm had handed back go to those that are left.
+            each, rest = divmod(self.ledger.waiting[~active].sum(), active.sum())
+            self.ledger.waiting = (self.ledger.waiting + each + (active.cumsum() <= rest)) * active
+
+    def _compared(self) -> Blocks:
+        if not self.judge.is_pooled:
+            return self.record.ready(self.withdrawn)
+        seen = self.ledger.seen
+        return Blocks.of_table(1.0 * seen.pulls[None], seen.units[None] / ONE)
 
     def withdraw(self, arm: int) -> None:
         self.check_batches()
@@ -161,21 +288,16 @@ class LiveState:
                 "experiment without it."
             )
         self.withdrawn = self.withdrawn | (np.arange(self.arms.count) == arm)
-        # To have been beaten by this arm no longer rules another out.
-        if self.looks is not None and (self.active | self.withdrawn).all():
-            self.looks.add(Results.none(self.arms.count), self.active)
-        else:
-            self.looks = None
         self._give_up_withdrawn()
-        self._pass_withdrawn()
+        self._move_on()
 
     def _give_up_withdrawn(self) -> None:
         ledger = self.ledger
         void = (ledger.outstanding + ledger.waiting) * self.withdrawn
-        ledger.outstanding, ledger.waiting = np.where(
-            self.withdrawn, 0, (ledger.outstanding, ledger.waiting)
-        )
-        self._hold(Results(void, 0 * void))
+        for batch in self.record.batches:
+            self._settle(batch, batch.outstanding * self.withdrawn)
+        ledger.waiting = ledger.waiting * ~self.withdrawn
+        self._hold_void(void)
 
     def _pass_withdrawn(self) -> None:
         """Move on to the next pull that is real, or to the end."""
@@ -183,17 +305,23 @@ class LiveState:
             arms = self._upcoming(_LOOK_AHEAD)[0]
             if not (void := int(np.append(self.withdrawn[arms], False).argmin())):
                 return
-            self._hold(Results(self.arms.tally(arms[:void]), 0 * self.ledger.waiting))
+            self._hold_void(self.arms.tally(arms[:void]))
 
-    def _hold(self, results: Results) -> None:
+    def _hold_void(self, pulls: Counts) -> None:
+        self.pulls += int(pulls.sum())
+        self.ledger.held = self.ledger.held.plus(Results(pulls, 0 * pulls))
+        self._absorb()
+
+    def _absorb(self) -> None:
         """The learner takes in what is held as soon as no pull lacks a result."""
-        ledger, self.pulls = self.ledger, self.pulls + int(results.pulls.sum())
-        ledger.held = ledger.held.plus(results)
-        if ledger.unreported:
+        if (ledger := self.ledger).unreported:
             return
         if ledger.held.pulls.any():
-            if self.looks is not None:
-                self.looks.add(ledger.held, self.active)
+            if self.pulls >= self.phase_starts[self._learner_phase]:
+                self.record.close_batch()
+            # A race's arms follow from its results alone, so it has nothing to decide again.
+            is_final = self.withdrawn.any() or self.judge.is_race
+            self.undecided = None if is_final else (self.learner_state, ledger.held)
             news = *ledger.held.for_learner(), self.withdrawn
             self.learner_state = self.steps.absorb(self.learner_state, self.pulls - 1, *news)
             ledger.held = Results.none(self.arms.count)
@@ -201,54 +329,30 @@ class LiveState:
             self.learner_state = self.steps.without(self.learner_state, self.withdrawn)
 
     def favourite(self) -> int:
-        if self.done or not self.policy.in_batches:
+        if self.judge.winner is not None:
+            return self.judge.winner
+        if (self.done and not self.judge.is_race) or not self.policy.in_batches:
             named = int(self.steps.recommend(self.learner_state))
             if not (0 <= named < self.arms.count and self.withdrawn[named]):
                 return named
         order = np.random.default_rng(int(self.seed)).permutation(self.arms.count)
-        return self.ledger.seen.favourite(
-            self.active if self.active.any() else ~self.withdrawn, order
-        )
+        among = self.active if self.active.any() else ~self.withdrawn
+        usual, results = self.ledger.seen.favourite(among, order), self._compared()
+        # Under drift, the best mean may be that of the arm which had the better days.
+        ahead = results.leader(among)
+        return ahead if results.count > 1 and results.margins(ahead)[usual] > 1e-9 else usual
 
     def verdict(self, budget: Any, confidence: Any, only: str | None) -> Verdict:
-        """By default, at the learner's own `tolerate` and `confidence`, if it has a proved stop."""
-        own = self.learner if isinstance(self.learner, Race | Stopping) else Race()
-        budget = own.tolerate if budget is None else budget
-        confidence = own.confidence if confidence is None else confidence
-        seen, leader = self.ledger.seen.shown(), self.favourite()
-        if self.looks is not None:
-            comparisons = self.looks.comparisons(~self.withdrawn)
-        else:
-            comparisons = Comparisons.with_leader(seen, leader, False, ~self.withdrawn)
-        return judged(seen, leader, comparisons, self.arms.labels, budget, confidence, only, 0)
-
-    def reports(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        table = pd.DataFrame(self.history.columns())
-        table.insert(2, "name", np.array(self.arms.names, object)[table.arm])
-        return table
-
-    def standings(self) -> "pd.DataFrame":
-        import pandas as pd  # It is slow to import, and only the tables need it.
-
-        seen, state, active = self.ledger.seen, self.learner_state, self.active
-        if self.policy.in_batches:
-            state = self.policy.plus(state, *self.ledger.held.for_learner())  # type: ignore[attr-defined]
-        total, scores = seen.units / ONE, np.asarray(self.steps.progress(state).scores, float)
-        columns = {
-            "arm": np.arange(self.arms.count),
-            "name": self.arms.names,
-            "pulls": seen.pulls,
-            "total": total,
-            "mean": total / np.where(seen.pulls, seen.pulls, np.nan),
-            "score": np.where(active & (not self.done), scores, np.nan),
-            "active": active,
-            "withdrawn": self.withdrawn,
-            "outstanding": self.ledger.outstanding,
-            "phase_end": self.phase_end,
-        }
-        return pd.DataFrame(columns)
+        return judged(
+            self._compared(),
+            self.judge.terms(budget, confidence, only),
+            self.arms.labels,
+            is_pooled=self.judge.is_pooled,
+            leader=self.favourite(),
+            remaining=~self.withdrawn,
+            challengers=self.judge.challengers,
+            shown=self.ledger.seen.shown(),
+        )
 
     def drawn(self, numbers: range) -> Int[np.ndarray, " pulls"]:
         """The arms of the pulls with these numbers, which are all in the current phase."""
@@ -258,7 +362,7 @@ class LiveState:
     def _upcoming(self, count: int) -> tuple[Int[np.ndarray, " pulls"], Counts]:
         """The next batch, and how many of each arm's pulls in it were handed back before."""
         waiting, first = self.ledger.waiting, self.pulls + self.ledger.unreported
-        count = min(count, self.phase_end - self.pulls - self.outstanding)
+        count = max(0, min(count, self.phase_end - self.pulls - self.outstanding))
         if count > MAX_BATCH:
             raise InputError(f"The batch has {count:,} pulls; ask for {MAX_BATCH:,} or fewer.")
         fresh = self.drawn(range(first, first + count - int(waiting.sum())))
@@ -268,16 +372,6 @@ class LiveState:
         rng = np.random.default_rng([int(self.seed), first, self.pulls, self.outstanding])
         again = rng.permutation(np.repeat(np.arange(self.arms.count), waiting))[:count]
         return rng.permutation(np.append(again, fresh)), self.arms.tally(again)
-
-    def _settle(self, counts: Counts) -> None:
-        self.check_batches()
-        for arm in np.flatnonzero(counts > self.ledger.outstanding).tolist():
-            raise InputError(
-                f"There are {counts[arm]:,} pulls of {self.arms.shown(arm)}, and only "
-                f"{self.ledger.outstanding[arm]:,} are outstanding; report each pull once, and "
-                "only pulls that were handed out."
-            )
-        self.ledger.outstanding = self.ledger.outstanding - counts
 
 
 def _valid(arms: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxbai.errors import InputError
-from jaxbai.evidence.verdict import Verdict
+from jaxbai.evidence.result import Verdict
 from jaxbai.inputs.typed import abridged
 from jaxbai.plots.style import axes_or_new, colour, legend, literal, tidy
 
@@ -36,7 +36,8 @@ def verdict_intervals(found: Verdict, ax: Axes | None = None) -> Axes:
     if not isinstance(found, Verdict):
         raise InputError(f"found is {found!r:.80}; give the result of jaxbai.verdict.")
     ax = axes_or_new(ax)
-    arms = np.argsort(-np.nan_to_num(found.means, nan=-1), kind="stable")[:_MOST_ARMS]
+    scores = found.means * (1 if found.lower_is_better else -1)
+    arms = np.lexsort((scores, np.arange(len(scores)) != found.leader))[:_MOST_ARMS]
     kinds = {
         "Winner" if found.settled else "Leader": (arms == found.leader, colour(0)),
         "Still in contention": (np.isin(arms, found.contenders[1:]), colour(1)),

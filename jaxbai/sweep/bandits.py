@@ -33,7 +33,7 @@ _TRIPLES = {
 SOURCES = ("means", *_TRIPLES, "data", "bandit")
 TABLE_OPTIONS = (
     "mean successes ratings total label group wide percent out_of shrink posterior encoding where "
-    "blank"
+    "blank bounds missing"
 ).split()
 _LAWS = {"sd": "Gaussian", "concentration": "Beta"}
 KEYS = (*SOURCES, *TABLE_OPTIONS, *_LAWS, "name")

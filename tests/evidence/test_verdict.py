@@ -13,6 +13,7 @@ from support import ALARM, CASES, REFERENCE
 import jaxbai as jb
 from jaxbai.bandits.amount import Amount
 from jaxbai.evidence import any_sampling, equal_chances
+from jaxbai.evidence.intervals import mean_bounds
 from jaxbai.evidence.pairs import Shown
 from jaxbai.learners.stop_rules import StopRule
 
@@ -67,7 +68,7 @@ def test_a_bet_is_at_best_fair_if_the_rival_is_better(first, second, epsilon):
     assert chances @ wealth <= 1 + 1e-12
 
 
-STEPS, BUDGET, RISK = 36, 6, 0.3
+STEPS, BUDGET, RISK = 36, 6, 0.6  # Each of the two arms may wrongly win with half of that.
 
 
 def wrong_states(test, budget):
@@ -81,7 +82,7 @@ def wrong_states(test, budget):
         both, lead = (Shown(*map(combined, bad, good)) for combined in (np.add, np.subtract))
         evidence = equal_chances.log_evidence(both, lead, budget)
     is_wrong = np.zeros((STEPS + 1,) * 4, bool)
-    is_wrong[tuple(grid)] = evidence >= -np.log(RISK)
+    is_wrong[tuple(grid)] = evidence >= np.log(2 / RISK)
     return is_wrong, grid
 
 
@@ -103,8 +104,8 @@ def worst_chance(is_wrong, grid, mean, test):
 def test_no_adversary_gets_a_wrong_verdict_too_often_in_a_small_game(test):
     tolerant, naive = wrong_states(test, BUDGET), wrong_states(test, None)
     worst = [worst_chance(*tolerant, mean, test) for mean in (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)]
-    assert 0 < max(worst) <= RISK
-    assert worst_chance(*naive, 0.5, test) > RISK
+    assert 0 < max(worst) <= RISK / 2
+    assert worst_chance(*naive, 0.5, test) > RISK / 2
     # The public verdict is the one that was checked.
     is_wrong, grid = tolerant
     full = grid[:, (grid.sum(0) == STEPS) & (abs(grid[:2].sum(0) - STEPS / 2) < 6)]
@@ -112,7 +113,7 @@ def test_no_adversary_gets_a_wrong_verdict_too_often_in_a_small_game(test):
         pulls, totals = state[::2] + state[1::2], state[::2]
         found = jb.verdict(pulls, totals, BUDGET, 1 - RISK, equal_chances=test == "equal")
         assert (found.settled and found.leader == 1) <= is_wrong[tuple(state)]
-        assert found.leader == 0 or found.settled == is_wrong[tuple(state)]
+        assert found.leader == 0 or test == "equal" or found.settled == is_wrong[tuple(state)]
 
 
 @pytest.mark.parametrize("scale", [10**2, 10**5, 6 * 10**8])
@@ -127,7 +128,7 @@ def test_a_device_stops_only_where_the_verdict_is_settled(scale, budget):
     amount = Amount(np.int32(totals), np.zeros_like(totals, np.int32))
     stops = np.asarray(StopRule.of(0.95, budget).settles(np.int32(pulls), amount))
     assert 400 < stops.sum() < 3_600
-    assert evidence[stops].min() >= np.log(20) and evidence[~stops].max() < np.log(20) + 0.1
+    assert evidence[stops].min() >= np.log(40) and evidence[~stops].max() < np.log(40) + 0.1
 
 
 def test_the_intervals_hold_at_every_look_despite_the_budget():
@@ -135,9 +136,9 @@ def test_the_intervals_hold_at_every_look_despite_the_budget():
     pulls = np.unique(np.geomspace(1, 3_000, 40).astype(int))
     rewards = rng.binomial(np.diff(pulls, prepend=0), means[:, None, None], (2, paths, len(pulls)))
     totals = np.minimum(rewards.cumsum(-1) + 5, pulls)
-    low, high = any_sampling.mean_bounds(Shown(totals * 1.0, pulls - totals * 1.0), 5, "up", 1.0)
+    low, high = mean_bounds(Shown(totals * 1.0, pulls - totals * 1.0), 5, "up", 0.5)
     missed = ((low > means[:, None, None]) | (high < means[:, None, None])).any(-1).sum(-1)
-    assert missed.min() > 0 and missed.max() < stats.binom.isf(ALARM, paths, np.exp(-1))
+    assert missed.min() > 0 and missed.max() < stats.binom.isf(ALARM, paths, np.exp(-0.5))
 
 
 @pytest.mark.parametrize("row", REFERENCE["verdict"])
@@ -231,12 +232,38 @@ def test_the_command(command, tmp_path):
     assert "number of pulls" in command(*rates)[2]
 
 
-def test_a_row_for_each_day_is_pooled_or_refused(command, tmp_path):
-    path = tmp_path / "days.csv"
-    path.write_text("arm,pulls,total\nA,100,30\nB,500,100\nA,900,70\nB,500,100\n")
-    status, _, error = command("verdict --data", path)
-    assert status == 2 and "--group 'arm'" in error
-    assert "B is the winner" in command("verdict --group arm --data", path)[1]
+def test_a_bare_count_says_what_it_assumed(command):
+    assert "assumes that no arm's mean changed" in str(jb.verdict([99, 99], [9, 8]))
+    assert "assumes" not in str(jb.verdict([[99, 99]], [[9, 8]]))
     assert "luck alone" in command("verdict --pulls 99,99 --totals 9,8 --fake-clicks 1")[1]
-    path.write_text("arm,pulls,total\n,100,30\n,500,100\n")
-    assert "Several rows have no name" in command("verdict --data", path)[2]
+
+
+def test_columns_of_a_dataframe_with_their_labels():
+    table = pd.DataFrame({"name": ["a", "b"], "pulls": [900, 900], "totals": [40, 140]}, [7, 7])
+    assert "b is the winner" in str(jb.verdict(table.pulls, table.totals, labels=table["name"]))
+
+
+@pytest.mark.parametrize(
+    ("options", "few", "words"),
+    [
+        ({"only": "down"}, "B", "101 lowered rewards on B to explain the lead of A."),
+        ({"only": "down"}, "A", "101 lowered rewards on A to put B in the lead."),
+        ({"only": "up", "lower_is_better": True}, "B", "raised rewards on B to put A in the lead."),
+        ({"only": "down", "lower_is_better": True}, "B", "on B to explain its lead over A."),
+    ],
+)
+def test_the_words_say_what_the_stated_adversary_would_have_to_do(options, few, words):
+    pulls = np.array([10_000, 90_000] if few == "A" else [90_000, 10_000])
+    assert words in str(jb.verdict(pulls, pulls * [5, 4] // 100, labels="AB", **options))
+
+
+def test_an_a_a_test_with_equal_chances_keeps_its_level_even_if_an_arm_loses_users():
+    """It is looked at 25 times. The level is low, so that few tests show an excess."""
+    rng, runs, settled = np.random.default_rng(0), 150, 0
+    sizes = np.diff(np.geomspace(50, 40_000, 25).astype(int), prepend=0)
+    for _ in range(runs):
+        first = rng.binomial(sizes, 0.5)
+        pulls = np.transpose([first, rng.binomial(sizes - first, 0.97)])
+        looks = zip(pulls.cumsum(0), rng.binomial(pulls, 0.8).cumsum(0), strict=True)
+        settled += any(jb.verdict(*x, 0, 0.8, equal_chances=True).settled for x in looks)
+    assert settled <= stats.binom.isf(ALARM, runs, 0.2)

@@ -160,10 +160,11 @@ def test_a_file_that_is_filled_in_bit_by_bit(live, tmp_path):
     batch.loc[:9, "reward"] = "1"
     batch.to_csv("day.csv", index=False, sep=";")
     assert live("report s.json day.csv")["pulls"] == 10
-    live("report s.json day.csv", "pull 1, which was reported before")
+    assert "Nothing changed" in live("report s.json day.csv")["news"]
     batch.loc[10:19, "reward"] = "0"
     batch.assign(reward="0").to_csv("changed.csv", index=False)
-    live("report s.json changed.csv", "pull 1, which was reported before with another result")
+    assert sum(arm["total"] for arm in live("report s.json changed.csv")["standings"]) == 0
+    assert live("undo s.json")["pulls"] == 10
     batch.assign(arm=batch.arm.sort_values().to_numpy()).to_csv("sorted.csv", index=False)
     live("report s.json sorted.csv", "but it was handed out for")
     batch.to_csv("day.csv", index=False)
@@ -177,7 +178,7 @@ def test_a_file_that_is_filled_in_bit_by_bit(live, tmp_path):
     assert standings.total.to_dict() == happened.sum().to_dict()
     assert live("next s.json --out rest.csv")["outstanding"] == 15
     live("next s.json --out more.csv", "report their results first")
-    live("report s.json late.csv", "reported before")
+    assert live("report s.json late.csv")["outstanding"] == 15
     live("start s.json --arms 3 --horizon 90", "exists")
     assert (tmp_path / "rest.csv").stat().st_mode & 0o777 == 0o600
 
@@ -190,7 +191,7 @@ def test_totals_that_are_reported_twice_are_caught(live, tmp_path):
     live("report s.json b.csv", "--again")
     assert live("report s.json b.csv --again")["standings"][0]["total"] == 2
     (tmp_path / "c.csv").write_text("arm,pulls,total\nred,2,1\n007,1,0\n=1+1,1,1\n")
-    live("report s.json c.csv", "repeats the results")
+    live("report s.json c.csv", "reported before")
     pd.read_csv("day.csv", dtype=str)[:1].assign(reward=1).to_csv("one.csv", index=False)
     live("report s.json one.csv", "without their numbers")
 

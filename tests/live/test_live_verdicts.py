@@ -75,7 +75,7 @@ def test_wrong_verdicts_are_rare_at_any_look(name):
     assert wrong <= stats.binom.isf(ALARM, runs, 0.1)
 
 
-def test_the_sharper_test_waits_for_a_whole_batch():
+def test_the_verdict_waits_for_a_whole_batch():
     experiment = jb.Experiment(jb.Race(), 2, 10**5, seed=0)
     arms = experiment.select_batch(2_000)
     early = arms[arms == 1][:300]  # Clicks are reported at once, and the rest later.
@@ -171,11 +171,66 @@ def test_an_experiment_of_version_4(command, tmp_path):
     experiment = jb.Experiment.load(state, jb.Race(tolerate=10))
     assert experiment.standings().withdrawn.tolist() == [False, False, True]
     assert experiment.history().total.tolist() == [2, 3, 2, 3, 25, 2]
-    assert experiment.outstanding > 0 and experiment.verdict().equal_chances
+    assert experiment.outstanding > 0 and experiment.verdict().blocks == 2
     assert "in report 2, green went from" in command("live status", state)[1]
 
 
 def test_an_earlier_experiment_gets_the_general_verdict():
     experiment = jb.Experiment.load(STORED / "experiment_2.json", jb.Funnel())
-    assert not experiment.verdict().equal_chances
+    assert experiment.verdict().blocks is None
     assert experiment.history()[["pulls", "total"]].sum().tolist() == [3, 1.5]
+
+
+@pytest.mark.parametrize("hands_back", [True, False])
+@pytest.mark.parametrize("learner", [jb.Race(), jb.Stopping(jb.Thompson(batches=1))])
+def test_an_ad_that_pauses_for_a_day_while_rates_rise_does_not_win(learner, hands_back):
+    rng = np.random.default_rng(0)
+    for seed in range(8):
+        experiment = jb.Experiment(learner, ["better", "worse"], 10**6, seed)
+        for rise in np.append(1, np.full(20, 4)):
+            pulls = np.bincount(arms := experiment.select_batch(20_000), minlength=2)
+            if rise == 1:
+                pulls[1] = 0
+                experiment.hand_back(arms[arms == 1][: 10**6 * hands_back])
+            experiment.update_totals(pulls, rng.binomial(pulls, rise * np.array([0.05, 0.046])))
+            if experiment.done:
+                break
+        assert experiment.done and experiment.recommend() == 0 and experiment.verdict().settled
+
+
+def test_equal_arms_stay_unsettled_under_drift_after_a_finalist_is_withdrawn():
+    rng, settled, runs = np.random.default_rng(0), 0, 40
+    for seed in range(runs):
+        experiment, ever = jb.Experiment(jb.Funnel(), 4, 40_000, seed), False
+        while not experiment.done:
+            if experiment.phase == 2 and not experiment.standings().withdrawn.any():
+                experiment.withdraw(int(experiment.standings().active.argmax()))
+            play(experiment, np.full(4, 0.02 + 0.2 * experiment.pulls / 40_000), rng, 5_000)
+            ever |= experiment.verdict().settled
+        settled += ever
+    assert settled <= stats.binom.isf(ALARM, runs, 0.05)
+
+
+@pytest.mark.parametrize("trouble", ["skipped", "never reported", "late", "one arm late"])
+def test_a_race_settles_whatever_was_skipped_or_late(trouble):
+    rng, rates = np.random.default_rng(0), np.array([0.1, 0.02])
+    experiment, due = jb.Experiment(jb.Race(), 2, 10**6, seed=0), np.zeros(0, int)
+    for _ in range(4):
+        arms = experiment.select_batch(1_000)
+        if "late" in trouble:
+            is_late = arms >= (trouble == "one arm late")
+            reports, due = [due, arms[~is_late]], arms[is_late]
+        else:
+            reports = [arms[1:]]
+            experiment.hand_back(arms[: trouble == "skipped"])
+        for own in reports:
+            experiment.update_batch(own, rng.random(len(own)) < rates[own])
+    assert experiment.done and experiment.verdict().settled and experiment.recommend() == 0
+
+
+def test_a_race_of_single_pulls_stops():
+    rng, experiment = np.random.default_rng(0), jb.Experiment(jb.Race(), 3, 3_000, seed=0)
+    while not experiment.done:
+        arm = experiment.select()
+        experiment.update(arm, rng.random() < [0.2, 0.7, 0.3][arm])
+    assert experiment.pulls < 600 and experiment.verdict().settled and experiment.recommend() == 1

@@ -1,0 +1,91 @@
+"""Running totals, which count earlier results again and must not be added to them."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbai.data.periods import Codes, Periods, crossed
+from jaxbai.data.sheet import Column
+
+ByRow = Float[np.ndarray, " rows"]
+_MOST_CORRECTED = 0.05  # Running totals may fall by this share of their rises, as fraud is removed.
+_METRIC = re.compile(r"[-+\s$€£%.,\d]*(e[-+]?\d+)?|n/?a", re.IGNORECASE)
+
+
+class Series(NamedTuple):
+    """Rows in order of time, within each series. A series is an arm, or its part in one segment.
+
+    Attributes:
+        order: the rows' numbers, one series after another.
+        follows: in that order, whether a row continues the one before.
+    """
+
+    order: Codes
+    follows: np.ndarray
+
+    @staticmethod
+    def of(series: Codes, times: ByRow) -> "Series":
+        order = np.lexsort((times, series))
+        return Series(order, np.append(False, np.diff(series[order]) == 0))
+
+    @staticmethod
+    def of_table(
+        arm: Codes, periods: Periods | None, others: Iterable[Column], pulls: ByRow
+    ) -> "Series":
+        """`others` may tell an arm's segments apart. Without `periods`, the rows are in order."""
+        series, times = arm, np.zeros(len(arm)) if periods is None else periods.times
+        for column in others:
+            if (cells := crossed(series, times).max() + 1) == len(arm):
+                break
+            # A figure, such as the spend, tells rows apart too, but it names no segment.
+            if not is_numeric(column) or len(column.distinct) <= len(arm) / 2:
+                finer = crossed(series, column.codes)
+                series = finer if crossed(finer, times).max() + 1 > cells else series
+        if periods is not None and periods.is_ordered:
+            return Series.of(series, times)
+        times = np.arange(len(arm), dtype=float) if periods is None else times
+        forward = Series.of(series, times)
+        return forward if forward.changes(pulls).sum() >= 0 else Series.of(series, -times)
+
+    def changes(self, counts: ByRow) -> np.ndarray:
+        return np.diff(counts[self.order])[self.follows[1:]]
+
+    def could_be_running(self, pulls: ByRow, totals: ByRow) -> bool:
+        """Whether they rise, but for small corrections, and by no more than the new pulls could."""
+        more, gained = self.changes(pulls), self.changes(totals)
+        if not (more > 0).any() or (more >= 0).mean() <= 0.5:
+            return False
+        falls = (-more).clip(0).sum() / more.clip(0).sum()
+        strays = abs(gained - gained.clip(0, more.clip(0))).sum()
+        return bool(falls <= _MOST_CORRECTED and strays <= _MOST_CORRECTED * gained.clip(0).sum())
+
+    def summed(self, counts: ByRow) -> ByRow:
+        """The running totals of each period's own counts."""
+        sums, ordered = np.empty(len(counts)), counts[self.order]
+        starts = np.maximum.accumulate(np.where(self.follows, 0, np.arange(len(counts))))
+        running = ordered.cumsum()
+        sums[self.order] = running - (running - ordered)[starts]
+        return sums
+
+    def increments(self, pulls: ByRow, totals: ByRow) -> tuple[ByRow, ByRow]:
+        """Each period's own results. A correction is taken from the periods just before it.
+
+        They add up to each series' last row.
+        """
+        counts = np.array([pulls, totals], float)[:, self.order]
+        rows = np.flatnonzero(~np.append(self.follows[1:], False))
+        while len(rows := rows[self.follows[rows]] - 1):
+            later_pulls, later_totals = counts[:, rows + 1]
+            counts[0, rows] = own = np.minimum(counts[0, rows], later_pulls)
+            least, most = later_totals - (later_pulls - own), np.minimum(later_totals, own)
+            counts[1, rows] = np.clip(counts[1, rows], least, most)
+        own_counts = np.empty_like(counts)
+        own_counts[:, self.order] = counts - np.roll(counts, 1, 1) * self.follows
+        return own_counts[0], own_counts[1].clip(0, own_counts[0])
+
+
+def is_numeric(column: Column) -> bool:
+    return all(map(_METRIC.fullmatch, column.distinct))

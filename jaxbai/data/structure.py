@@ -1,0 +1,94 @@
+"""What a column's cells show it to be: a block that the split depends on, or a repeated unit.
+
+A log's other columns are mostly neither. Blocks by an id, or units of a country, would lose the
+evidence without mending anything.
+"""
+
+import numpy as np
+
+from jaxbai.data.observations import Observations, unit_codes
+from jaxbai.data.periods import Codes, crossed, shared_rows
+from jaxbai.data.running import is_numeric
+from jaxbai.data.sheet import Column
+
+_LEAST_SHARED = 0.25  # of some arm's rows, for a column to be a block and not an id
+_LEAST_SHARED_FIGURES = 0.9  # Small figures of a report, such as its purchases, coincide often.
+_SPLIT_DEVIATIONS, _CLUSTER_DEVIATIONS = 3, 2
+_LEAST_UNITS = 10  # for each arm, on average
+_MOST_PULLS_OF_A_UNIT = 30  # in the usual row. Larger rows are a report's, and not a user's.
+_NEARLY_ALL = 0.99
+
+
+def is_block(rows: Observations, column: Column, within: Codes) -> bool:
+    """Whether the arms share its values, and split over them otherwise than chance would.
+
+    `within` are the blocks so far. An uneven split confounds, and an exactly even one is a pairing.
+    """
+    if len(column.distinct) < 2 or _is_an_outcome(rows, column):
+        return False
+    finer = crossed(within, column.codes)
+    is_figure = not rows.is_log and is_numeric(column)
+    shared = shared_rows(finer if is_figure else column.codes, rows.arm)
+    shares = np.bincount(rows.arm, shared) / np.bincount(rows.arm).clip(1)
+    if shares.max() < (_LEAST_SHARED_FIGURES if is_figure else _LEAST_SHARED):
+        return False
+    return abs(_unevenness(rows, within, finer)) > _SPLIT_DEVIATIONS
+
+
+def is_unit(rows: Observations, column: Column) -> bool:
+    """Whether it has many values, each of one arm, whose rewards go together."""
+    is_named = column.where(bool)
+    if np.median(rows.pulls) > _MOST_PULLS_OF_A_UNIT or _is_an_outcome(rows, column):
+        return False
+    if len(column.distinct) < _LEAST_UNITS * (rows.arm.max() + 1):
+        return False
+    if shared_rows(column.codes, rows.arm)[is_named].mean() > _LEAST_SHARED:
+        return False
+    units = unit_codes(column, rows.arm)
+    means = (np.bincount(rows.arm, rows.totals) / np.bincount(rows.arm, rows.pulls).clip(1))[
+        rows.arm
+    ]
+    residuals = rows.totals - rows.pulls * means
+    variances = residuals**2 if rows.is_log else rows.pulls * means * (1 - means)
+    # Between independent pulls, the products within a unit have mean 0.
+    products = (np.bincount(units, residuals) ** 2).sum() - variances.sum()
+    sizes = np.bincount(units, rows.pulls)
+    noise = np.sqrt(2 * (sizes * (sizes - 1)).sum()) * variances.sum() / rows.pulls.sum()
+    return bool(noise > 0 and products > _CLUSTER_DEVIATIONS * noise)
+
+
+def _is_an_outcome(rows: Observations, column: Column) -> bool:
+    """Whether one of its values says that there was no reward, as a revenue of 0 does."""
+    for is_extreme in (rows.totals == 0, rows.totals == rows.pulls):
+        if is_extreme.any():
+            is_usual = column.codes == np.bincount(column.codes[is_extreme]).argmax()
+            tells = is_usual[is_extreme].mean() > _NEARLY_ALL
+            if tells and is_usual[~is_extreme].sum() <= (1 - _NEARLY_ALL) * (~is_extreme).sum():
+                return True
+    return False
+
+
+def _unevenness(rows: Observations, within: Codes, finer: Codes) -> float:
+    """Pearson's χ² of the arms over the finer blocks, in deviations from what chance gives."""
+    cells, sides = crossed(finer, rows.arm), crossed(within, rows.arm)
+    of_cell, of_finer, of_side, of_block = (
+        np.bincount(codes, rows.pulls)[codes].clip(1) for codes in (cells, finer, sides, within)
+    )
+    # Each cell adds its count squared over the count that it expects.
+    chi_squared = (rows.pulls * (of_cell * of_block / (of_finer * of_side) - 1)).sum()
+    is_pulled = rows.pulls > 0
+    parts, arms = (
+        np.bincount(within, np.isin(np.arange(len(codes)), _firsts(codes, is_pulled)))
+        for codes in (finer, sides)
+    )
+    pulls = np.bincount(within, rows.pulls)
+    expected = ((parts - 1).clip(0) * (arms - 1).clip(0) * pulls / (pulls - 1).clip(1)).sum()
+    # A part with one pull adds the same whatever its arm, so it adds no variance.
+    paired = 1 - 1 / of_finer[_firsts(finer, is_pulled)]
+    variance = 2 * expected * paired.mean()
+    return float((chi_squared - expected) / np.sqrt(variance)) if variance > 0 else 0.0
+
+
+def _firsts(codes: Codes, among: np.ndarray) -> np.ndarray:
+    """One row for each code."""
+    return np.flatnonzero(among)[np.unique(codes[among], return_index=True)[1]]

@@ -1,0 +1,171 @@
+"""From results to a verdict: who leads, who is beaten, and by how much."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from jaxbai.errors import InputError
+from jaxbai.evidence import any_sampling, equal_chances as even_test
+from jaxbai.evidence.blocks import Blocks, ByArm
+from jaxbai.evidence.intervals import mean_bounds
+from jaxbai.evidence.pairs import Shown
+from jaxbai.evidence.result import Verdict
+from jaxbai.evidence.terms import Terms
+from jaxbai.evidence.within_blocks import BlockTest, Some
+from jaxbai.inputs.limits import MAX_BUDGET
+
+MOST_PULLS = 10**15
+_UNEQUAL_DEVIATIONS = 6.5  # Chance puts no arm so far from its share, even among the most arms.
+
+# The rivals that are still unbeaten, of some, at a budget and with so many times the results.
+Unbeaten = Callable[[Some, float, float], Some]
+
+
+class Contest:
+    """A leader's claim to have beaten every other arm.
+
+    Args:
+        blocks: the results, with higher rewards the better ones.
+        is_pooled: they are a bare count for each arm, which may have grown between two looks.
+        equal_chances: as for `verdict`.
+        challengers: for each arm, another that may beat it in the leader's place. A race needs
+            that, since an arm that it dropped gets no more pulls.
+    """
+
+    def __init__(
+        self,
+        blocks: Blocks,
+        leader: int,
+        terms: Terms,
+        is_pooled: bool = False,
+        equal_chances: bool = False,
+        challengers: Int[np.ndarray, " arms"] | None = None,
+    ) -> None:
+        self._arms, self._leader, self._terms = blocks.pooled, leader, terms
+        self._is_pooled, self._equal_chances = is_pooled, equal_chances
+        self.against_leader = BlockTest(blocks, leader, *terms.as_tested)
+        self._tests, tests = [self.against_leader], blocks.arms
+        if challengers is not None and not is_pooled:
+            tests = 2 * (blocks.arms - 1)  # Any arm may then wrongly beat either of two best ones.
+            if (challengers != leader).any():
+                self._tests.append(BlockTest(blocks, challengers, *terms.as_tested))
+        self._needed = terms.log_odds(tests)
+
+    def unbeaten(self, rivals: Some, budget: float, growth: float = 1.0) -> Some:
+        return rivals[self._log_evidence(rivals, budget, growth) < self._needed]
+
+    def _log_evidence(self, rivals: Some, budget: float, growth: float) -> ByArm:
+        if not self._is_pooled:
+            return np.max([test.log_evidence(rivals, budget, growth) for test in self._tests], 0)
+        own = Shown(*(growth * each[rivals] for each in self._arms))
+        ahead = Shown(*(np.full(len(rivals), growth * each[self._leader]) for each in self._arms))
+        allowed_for = budget or None, *self._terms.as_tested
+        if not self._equal_chances:
+            return any_sampling.log_evidence(ahead, own, *allowed_for)
+        both, lead = (Shown(*map(combined, ahead, own)) for combined in (np.add, np.subtract))
+        # Equal chances would count an arm's extra pulls as a lead, which a block's test never does.
+        as_one_block = self.against_leader.log_evidence(rivals, budget, growth)
+        return np.minimum(even_test.log_evidence(both, lead, *allowed_for), as_one_block)
+
+
+def judged(
+    results: Blocks,
+    terms: Terms,
+    labels: Sequence[str] | None,
+    *,
+    is_pooled: bool = False,
+    equal_chances: bool = False,
+    leader: int | None = None,
+    remaining: Bool[np.ndarray, " arms"] | None = None,
+    challengers: Int[np.ndarray, " arms"] | None = None,
+    shown: Shown | None = None,
+) -> Verdict:
+    """The verdict on `results`. The options before `leader` are those of `Contest`.
+
+    A live experiment names its own `leader`, and the arms that are `remaining`. It has `shown`
+    more results than are ready to be compared.
+    """
+    arms, blocks = shown or results.pooled, results.mirrored() if terms.lower_is_better else results
+    if equal_chances := equal_chances and is_pooled:
+        _check_even(arms.pulls)
+    is_live, leader = leader is not None, blocks.leader() if leader is None else leader
+    contest = Contest(blocks, leader, terms, is_pooled, equal_chances, challengers)
+    order = np.argsort(-blocks.pooled.shares()[0], kind="stable")
+    rivals = order[(order != leader) & (True if remaining is None else remaining[order])]
+    left, test = contest.unbeaten(rivals, terms.budget), contest.against_leader
+    overturned_by, next_leader, overturned_on = _least_to_overturn(test, leader, rivals)
+    ends = mean_bounds(arms, terms.budget, terms.only, terms.log_odds(blocks.arms))
+    means = np.where(arms.pulls > 0, arms.shares()[0], np.nan)
+    low, high, means = (terms.bounds[0] + terms.width * each for each in (*ends, means))
+    is_growing = len(left) and not is_live
+    return Verdict(
+        leader=leader,
+        settled=not len(left),
+        contenders=[leader, *left.tolist()],
+        low=low,
+        high=high,
+        survives=_most_survived(contest.unbeaten, rivals),
+        overturned_by=overturned_by,
+        next_leader=next_leader,
+        means=means,
+        pulls=arms.pulls.round(9),
+        labels=None if labels is None else tuple(labels),
+        equal_chances=equal_chances,
+        blocks=None if is_pooled else blocks.count,
+        pulls_to_settle=_pulls_to_settle(contest, left, terms, arms) if is_growing else None,
+        _overturned_on=overturned_on,
+        _unmet=[] if is_pooled else left[~test.has_met[left]].tolist(),
+        **vars(terms),
+    )
+
+
+def _pulls_to_settle(contest: Contest, rivals: Some, terms: Terms, arms: Shown) -> int | None:
+    """By bisection on how many times the results are multiplied. It is rounded up to two digits."""
+    low, high = 1.0, MOST_PULLS / max(arms.pulls.sum(), 1)
+    if len(contest.unbeaten(rivals, terms.budget, high)):
+        return None
+    while high > 1.01 * low:
+        left = contest.unbeaten(rivals, terms.budget, middle := math.sqrt(low * high))
+        low, high, rivals = (middle, high, left) if len(left) else (low, middle, rivals)
+    unit = 10 ** max(0, int(math.log10(pulls := high * arms.pulls.sum())) - 1)
+    return math.ceil(pulls / unit) * unit
+
+
+def _most_survived(unbeaten: Unbeaten, rivals: Some) -> int | None:
+    if len(unbeaten(rivals, 0, 1)):
+        return None
+    low, high = 0, MAX_BUDGET + 1
+    while high - low > 1:
+        # Doubling from below soon leaves few rivals, since one that is beaten despite a budget is
+        # beaten despite any smaller one.
+        middle = min(2 * low + 1, (low + high) // 2)
+        left = unbeaten(rivals, middle, 1)
+        low, high, rivals = (low, middle, left) if len(left) else (middle, high, rivals)
+    return low
+
+
+def _least_to_overturn(
+    test: BlockTest, leader: int, rivals: Some
+) -> tuple[int, int, int | None] | tuple[None, None, None]:
+    """The budget, the rival that would then lead, and which of the two it would be spent on."""
+    if not len(rivals := rivals[test.has_met[rivals]]):
+        return None, None, None
+    if (leads := test.lead[rivals]).min() < -1e-9:
+        return 0, int(rivals[leads.argmin()]), leader
+    if leads.min() < 1e-9:  # The two are level.
+        return 1, int(rivals[leads.argmin()]), None
+    on_leader, on_rival = flips = test.flips_to_tie(rivals)
+    place = flips.min(0).argmin()
+    budget, rival = math.floor(flips[:, place].min() * (1 + 1e-12) + 1e-9) + 1, int(rivals[place])
+    return budget, rival, rival if on_rival[place] < on_leader[place] * (1 - 1e-9) else leader
+
+
+def _check_even(pulls: ByArm) -> None:
+    if abs(np.sqrt(pulls) - math.sqrt(pulls.mean())).max() * 2 > _UNEQUAL_DEVIATIONS:
+        raise InputError(
+            f"The arms have from {pulls.min():,.0f} to {pulls.max():,.0f} pulls, which equal "
+            "chances wouldn't give. Leave out equal_chances (--equal-chances) and, if the split "
+            "should be even, find out why it isn't."
+        )

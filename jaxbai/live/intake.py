@@ -1,0 +1,313 @@
+"""Takes a report into a live experiment, by one rule: each result has an identity.
+
+That is its pull's number, or its arm and its day or batch. A result that comes again changes
+nothing, and one that differs replaces the old. Where a report's identity is unclear, it asks.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from jaxbai.bandits.amount import ONE
+from jaxbai.data.running import Series
+from jaxbai.errors import InputError
+from jaxbai.live.blocks import Block
+from jaxbai.live.ledger import Counts, Results
+from jaxbai.live.reports import Figures, Report, Rows, same_day
+from jaxbai.live.state import OVERSHOOT, LiveState
+from jaxbai.live.tickets import OPEN, Tickets
+
+_LEAST_TELLING_PULLS = 20  # Figures from fewer may be alike by chance.
+_LEAST_LATER_SHARE = 0.25  # Running totals that add less of their first day's may be daily ones.
+_ANSWERS = (
+    "If they correct or complete a batch, name it, as in --batch {batch}. If they count from the "
+    "start of the experiment, add --running. If every result is new, add --again. A column of "
+    "dates answers this for good."
+)
+
+
+@dataclass
+class Intake:
+    """One report on its way in, and what it has changed so far.
+
+    Attributes:
+        taken, skipped: the new results' pulls, and the pulls that were handed back.
+        corrections: a line for each result that was replaced.
+    """
+
+    experiment: LiveState
+    path: Path
+    taken: int = 0
+    skipped: int = 0
+    corrections: list[str] = field(default_factory=list)
+
+    def take(self, report: Report, batch: int | None, running: bool | None, again: bool) -> None:
+        if report.rows is not None:
+            if running or batch:
+                raise InputError(
+                    f"{self.path} numbers its pulls, so none counts twice; leave out --running and "
+                    "--batch."
+                )
+            return self._take_numbered(report.rows, again)
+        periods = [each.without(self.experiment.withdrawn) for each in report.periods]
+        if running:
+            return self._take_running(report, periods)
+        if batch is not None:
+            periods = [Figures.summed(periods)._replace(day="", batch=batch)]
+        elif not again and running is None:
+            self._refuse_running(report, periods)
+        if not (periods[0].day or periods[0].batch):
+            return self._take_unlabelled(Figures.summed(periods), again)
+        if periods[0].day and not again:
+            self._refuse_doubtful_days(periods)
+        for figures in periods:
+            self._take_labelled(figures, again)
+
+    def _take_numbered(self, rows: Rows, again: bool) -> None:
+        experiment, tickets = self.experiment, Tickets.in_notes(self.experiment.notes)
+        earlier = Tickets(tickets.issued, [dict(each) for each in tickets.batches])
+        for number, before, after in tickets.take(self.path, rows, experiment.arms):
+            batch = experiment.record.batches[number]
+            settled = (batch.issued - batch.outstanding) * ~experiment.withdrawn
+            if settled.sum() > earlier.reported(number) and not again:
+                raise InputError(
+                    f"Some of the pulls in {self.path} may have been reported already, without "
+                    "their numbers. If its results are all new, add --again."
+                )
+            is_new = before.results == OPEN
+            if not is_new.all():
+                old, new = (each.only(~is_new).figures(experiment.arms) for each in (before, after))
+                if (old.without(experiment.withdrawn).results.pulls > batch.results.pulls).any():
+                    raise InputError(
+                        f"{self.path} changes results that an earlier jaxbai took in and added to "
+                        "others. They can't be corrected; restore them, or delete their rows."
+                    )
+                results = batch.results.plus(new.results.minus(old.results))
+                self._replace(batch, Figures(results, batch.skipped, old.listed))
+            new = after.only(is_new).figures(experiment.arms).without(experiment.withdrawn)
+            self._add(new, batch)
+        experiment.notes["tickets"] = vars(tickets)
+
+    def _take_labelled(self, figures: Figures, again: bool) -> None:
+        if (block := self._block_of(figures)) is None or again:
+            return self._add(figures, block or self._new_day(figures.day))
+        self._replace(block, figures)
+
+    def _take_unlabelled(self, figures: Figures, again: bool) -> None:
+        """Its pulls show whose it is if they are just those that a batch asked for."""
+        record, history = self.experiment.record, self.experiment.history
+        asked, listed = figures.results.pulls + figures.skipped, figures.listed
+        waiting = any((each == asked)[listed].all() for each in self._untouched())
+        twins = [
+            each
+            for each in record.batches
+            if ((each.issued == asked) & (each.results.pulls == figures.results.pulls)).all()
+        ]
+        same = [each for each in twins if (each.results.units == figures.results.units).all()]
+        if not (again or waiting) and len(own := same[:1] or twins) == 1:
+            return self._replace(own[0], figures)
+        # A correction seldom changes every arm, and a new batch seldom leaves one as it was.
+        earlier = [block.results for block in record.blocks if block.results.pulls.any()]
+        is_echo = any(_echoes(figures.results, each) for each in earlier[-1:]) or any(
+            np.array_equal(figures.results, each) for each in earlier if each.pulls.sum() > 2
+        )
+        last = (
+            history.entries[-1].results(record.arms)
+            if history.entries
+            else Results.none(record.arms)
+        )
+        if not again and (is_echo if waiting else _may_repeat(figures.results, earlier, last)):
+            raise self._question("may hold results that were reported before")
+        self._add(figures, None)
+
+    def _take_running(self, report: Report, periods: list[Figures]) -> None:
+        """Every block up to a period's must then sum to its figures."""
+        record, periods = self.experiment.record, self._as_running(report, periods)
+        stated = {self._block_of(each) or number: each for number, each in enumerate(periods)}
+        places: list[Block | int] = [
+            *record.blocks,
+            *(each for each in stated if not isinstance(each, Block)),
+        ]
+        sums, so_far = np.zeros((len(places), 2, record.arms)), np.zeros((2, record.arms))
+        for row, place in enumerate(places):
+            so_far = so_far + (_counts(place.results) if isinstance(place, Block) else 0)
+            if figures := stated.get(place):
+                own = _counts(figures.results)
+                if figures is periods[-1]:
+                    self._check_follows(own, so_far, figures.listed)
+                elif not isinstance(place, Block):  # Its first days may have come in undated.
+                    own = np.where((own >= so_far).all(0), own, so_far)
+                so_far = np.where(figures.listed, own, so_far)
+            sums[row] = so_far
+        times, arms = np.indices((len(places), record.arms)).reshape(2, -1)
+        own_counts = Series.of(arms, 1.0 * times).increments(
+            *sums.transpose(1, 0, 2).reshape(2, -1)
+        )
+        pulls, totals = np.reshape(own_counts, (2, len(places), -1))
+        for row, place in enumerate(places):
+            results = Results(*np.round([pulls[row], ONE * totals[row]]).astype(np.int64))
+            every_arm = np.ones(record.arms, bool)
+            if isinstance(place, Block):
+                self._replace(place, Figures(results, place.skipped, every_arm))
+            elif results.pulls.any():
+                day = stated[place].day
+                new = Figures(results, 0 * results.pulls, every_arm)
+                self._add(new, self._new_day(day) if day else None)
+        skipped = periods[-1].skipped - sum(each.skipped for each in record.batches)
+        self._add(Figures(Results.none(record.arms), skipped.clip(0), periods[-1].listed), None)
+
+    def _as_running(self, report: Report, periods: list[Figures]) -> list[Figures]:
+        """A daily export counts from the start too, though each of its rows is of one day."""
+        totals = [Figures.summed(periods[: count + 1]) for count in range(len(periods))]
+        if not report.could_be_running or self._are_all_issued(totals[-1]):
+            return totals
+        running = [each.without(self.experiment.withdrawn) for each in report.as_running]
+        added = np.diff([self.experiment.pulls, *(each.results.pulls.sum() for each in running)])
+        if len(added) > 1 and added[1:].max() < _LEAST_LATER_SHARE * added[0]:
+            raise InputError(
+                f"The rows of {self.path} rise so little that each may hold just its own day. If "
+                "so, give --no-running. If they are running totals, keep only the latest rows."
+            )
+        return running
+
+    def _are_all_issued(self, figures: Figures) -> bool:
+        """Whether it has just the pulls of the first few batches."""
+        issued = np.cumsum([each.issued for each in self.experiment.record.batches], 0)
+        asked = figures.results.pulls + figures.skipped
+        return any((each == asked)[figures.listed].all() for each in issued)
+
+    def _check_follows(self, own: np.ndarray, so_far: np.ndarray, listed: np.ndarray) -> None:
+        for arm in np.flatnonzero(listed & (own[0] < (1 - OVERSHOOT) * so_far[0])).tolist():
+            raise InputError(
+                f"{self.path} doesn't follow from the results so far, in which "
+                f"{self.experiment.arms.shown(arm)} has {so_far[0, arm]:,.0f} pulls. Give totals "
+                "since the start of the experiment, or leave out --running."
+            )
+
+    def _refuse_running(self, report: Report, periods: list[Figures]) -> None:
+        """The days that came before count too, since a file may hold only the latest."""
+        new = [each for each in periods if self._block_of(each) is None]
+        if not new or self._are_just_outstanding(Figures.summed(new)):
+            return
+        days = [each.results for each in self.experiment.record.blocks if each.day]
+        could_be = report.could_be_running
+        if days and periods[0].day:
+            pulls, totals = np.transpose(
+                [*map(_counts, days + [x.results for x in new])], (1, 0, 2)
+            )
+            times, arms = np.nonzero(pulls)
+            could_be = Series.of(arms, 1.0 * times).could_be_running(
+                pulls[times, arms], totals[times, arms]
+            )
+        if could_be:
+            raise InputError(
+                f"{self.path} may hold running totals, which would count results twice. If they "
+                "count from the start of the experiment, add --running. If each row holds new "
+                "results, add --no-running."
+            )
+
+    def _are_just_outstanding(self, figures: Figures) -> bool:
+        """Whether it has the whole pulls of one outstanding batch, or of the oldest few."""
+        waiting = self._untouched()
+        asked, listed = figures.results.pulls + figures.skipped, figures.listed
+        return any((x == asked)[listed].all() for x in [*waiting, *np.cumsum(waiting, 0)])
+
+    def _untouched(self) -> list[Counts]:
+        """Each batch's pulls, for the arms that have no result of it yet.
+
+        The rest of a batch would prove less, since a running total may be just that many.
+        """
+        batches = self.experiment.record.batches
+        return [each.outstanding * (each.outstanding == each.issued) for each in batches]
+
+    def _refuse_doubtful_days(self, periods: list[Figures]) -> None:
+        record, blocks = self.experiment.record, [*map(self._block_of, periods)]
+        undated = [each.results for each in record.batches if each.results.pulls.any()]
+        undated += [each.results for each in record.blocks if each.day.startswith("report")]
+        is_first = not any(each.day and not each.day.startswith("report") for each in record.blocks)
+        whole = Figures.summed(periods)
+        is_next = self._are_just_outstanding(whole)
+        if (
+            undated
+            and is_first
+            and not is_next
+            and _may_repeat(whole.results, undated, undated[-1])
+        ):
+            raise self._question("may hold results that were reported before, without a date")
+        # A date that never changes, such as that of the campaign's start, is no report's own.
+        earlier = blocks[0] if len(blocks) == 1 and is_next else None
+        if earlier and (whole.results.pulls != earlier.results.pulls).any():
+            raise self._question("has the date of an earlier report, and a later batch's pulls")
+
+    def _question(self, doubt: str) -> InputError:
+        batches = self.experiment.record.batches
+        reported = [
+            n for n, each in enumerate(batches, 1) if (each.outstanding < each.issued).any()
+        ]
+        return InputError(f"{self.path} {doubt}. {_ANSWERS.format(batch=max(reported, default=1))}")
+
+    def _block_of(self, figures: Figures) -> Block | None:
+        record = self.experiment.record
+        if figures.batch is None:
+            days = (each for each in record.blocks if figures.day and each.day)
+            return next((each for each in days if same_day(each.day, figures.day)), None)
+        if not 1 <= figures.batch <= len(record.batches):
+            raise InputError(
+                f"There is no batch {figures.batch}; give one from 1 to {len(record.batches)}."
+            )
+        return record.batches[figures.batch - 1]
+
+    def _new_day(self, day: str) -> Block:
+        return self.experiment.record.new_day(day, self.experiment.phase)
+
+    def _add(self, figures: Figures, block: Block | None) -> None:
+        if figures.results.pulls.any() or figures.skipped.any():
+            self.experiment.take_in(figures.results, figures.skipped, block)
+            self.taken += int(figures.results.pulls.sum())
+            self.skipped += int(figures.skipped.sum())
+
+    def _replace(self, block: Block, figures: Figures) -> None:
+        old, listed = block.results, figures.listed & ~self.experiment.withdrawn
+        differs = listed & (np.array(old) != figures.results).any(0)
+        is_correction, is_new = differs & (old.pulls > 0), differs & (old.pulls == 0)
+        for arm in np.flatnonzero(is_correction).tolist():
+            name = block.day or f"batch {self.experiment.record.batches.index(block) + 1}"
+            before, after = (
+                f"{each.units[arm] / ONE:,.10g} from {each.pulls[arm]:,}"
+                for each in (old, figures.results)
+            )
+            shown = self.experiment.arms.shown(arm)
+            self.corrections.append(
+                f"{shown} in {name.replace('|', ' or ')} has {after} pulls, and not {before}"
+            )
+        if is_correction.any():
+            self.experiment.correct(block, figures.results.where(is_correction, old))
+        skipped: Counts = (figures.skipped - block.skipped).clip(0) * listed
+        new = figures.results.where(is_new, Results.none(len(listed)))
+        self._add(Figures(new, skipped, listed), block)
+
+
+def _counts(results: Results) -> np.ndarray:
+    return np.array([results.pulls, results.units / ONE])
+
+
+def _echoes(results: Results, earlier: Results) -> bool:
+    """Whether the pulls are an earlier block's, and some arm's total is too."""
+    is_same = (np.array(results) == earlier).all(0)
+    has_same_pulls = (results.pulls == earlier.pulls)[results.pulls > 0].all()
+    return bool(has_same_pulls and (is_same & (results.pulls >= _LEAST_TELLING_PULLS)).any())
+
+
+def _may_repeat(results: Results, earlier: list[Results], last: Results) -> bool:
+    """Whether they could hold the last report's results, or be an earlier block's, corrected."""
+    listed = results.pulls > 0
+    both = listed & (last.pulls > 0)
+    if both.any() and (results.pulls >= (1 - OVERSHOOT) * last.pulls)[both].all():
+        return True
+    return any(
+        (abs(results.pulls - each.pulls) <= OVERSHOOT * each.pulls)[listed].all()
+        or ((np.array(results) == each).all(0) & (results.pulls >= _LEAST_TELLING_PULLS)).any()
+        for each in earlier
+        if listed.any()
+    )
