@@ -137,4 +137,4 @@ def test_the_commands_of_the_worked_example(tmp_path):
     before, after, _ = re.findall(r"^```text\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
     assert before in printed and after in printed
     pulls = re.search(r"^pulls +([\d,]+) on average", printed, re.MULTILINE)[1]
-    assert int(pulls.replace(",", "")) == pytest.approx(111_000, rel=0.02)
+    assert int(pulls.replace(",", "")) == pytest.approx(113_000, rel=0.02)

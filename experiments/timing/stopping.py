@@ -28,7 +28,7 @@ def _verdict(arms: int, equal_chances: bool) -> Callable[[int], Any]:
 
 
 def _on_blocks(blocks: int, arms: int, pulls: int, path: Path) -> list[Callable[[int], Any]]:
-    """Reading and grouping an export with pandas, and then the verdict on that, which is settled."""
+    """Reading and grouping an export with pandas, and then the settled verdict on that."""
     rng, (block, arm) = np.random.default_rng(0), np.indices((blocks, arms)).reshape(2, -1)
     means = np.append(0.06, rng.uniform(0.01, 0.05, arms - 1)) * (12 if pulls == 1 else 1)
     rows = {"block": block, "arm": arm, "pulls": pulls, "total": rng.binomial(pulls, means[arm])}
