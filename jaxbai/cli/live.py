@@ -126,6 +126,8 @@ def _text(experiment: LiveState, found: Verdict, with_history: bool) -> str:
         if experiment.phases > 1:
             end = f"ends at {experiment.phase_end:,}"
             lines.append(f"Phase {experiment.phase} of {experiment.phases} {end}.")
+    if any((each.made * each.outstanding).any() for each in experiment.record.batches):
+        lines.append("A batch that is only partly in may not count in the verdict yet.")
     if experiment.withdrawn.any():
         lines.append("The pulls that a withdrawn arm would have had count as made.")
     history = tables.history(experiment)

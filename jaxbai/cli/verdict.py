@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from jaxbai.cli.game import entry_from, verdict_fields
-from jaxbai.data.judging import Layout, TableVerdict, table_verdict
+from jaxbai.data.judging import TableVerdict, table_verdict
+from jaxbai.data.readings import Layout
 from jaxbai.data.request import Request
 from jaxbai.errors import InputError
 from jaxbai.evidence.result import Verdict
@@ -58,11 +59,14 @@ def _text(found: Verdict, reading: str, doubts: list[str]) -> str:
         ends = f"{found.low[arm]:.4g} to {found.high[arm]:.4g}"
         note = "" if arm in found.contenders else " (beaten)"
         pulls, mean = found.pulls[arm], found.means[arm]
+        shown = f"{mean:.4g}" if pulls else "-"
         counts = f"{pulls:13,.0f}{round(np.nan_to_num(pulls * mean), 2):13,.11g}"
-        lines.append(f"{counts}  {mean:<9.4g} {ends:<22} {found.name(arm)}{note}")
+        lines.append(f"{counts}  {shown:<9} {ends:<22} {found.name(arm)}{note}")
     if len(arms) > _MOST_SHOWN:
         lines.append(f"... and {len(arms) - _MOST_SHOWN:,} more; --json lists them all.")
     lines += ["", reading] * bool(reading)
+    if not (found.settled or found.pulls.all()):
+        lines.append("An arm with no pulls may yet be the best. To judge the rest, leave it out.")
     if not (found.settled or doubts):
         news = "whole blocks, such as days," if found.blocks else "results"
         lines.append(f"\nIt is safe to ask again as often as you like, as new {news} come.")

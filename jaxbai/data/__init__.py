@@ -7,5 +7,6 @@ out those that are totals, and `numerals` and `dates` read the cells. `layouts` 
 `request` holds its options.
 
 For a verdict the rows stay apart, as `observations`. `periods`, `running` and `structure` find what
-the other columns say of them, and `judging` asks whether that changes the verdict.
+the other columns say of them, `readings` lists the ways to read them, and `judging` asks whether
+those change the verdict.
 """

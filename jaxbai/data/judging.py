@@ -1,33 +1,24 @@
 """The verdict on a table, which is never pooled on trust."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbai.data import structure
 from jaxbai.data.layouts import as_arms, by_cell, by_row
 from jaxbai.data.observations import Observations
-from jaxbai.data.periods import crossed, days_in, shared_rows
+from jaxbai.data.readings import Layout, Reading, other_readings
 from jaxbai.data.request import Request
-from jaxbai.data.sheet import Column, name_key
 from jaxbai.errors import InputError
 from jaxbai.evidence.blocks import Blocks
 from jaxbai.evidence.judge import judged
 from jaxbai.evidence.result import Verdict
 from jaxbai.evidence.terms import Terms
 
+_NEAR = 4  # A verdict that needs so many times its pulls is far from settled.
 _TELLING_RISES = 6  # So many counts seldom all rise by chance.
-
-
-class Layout(NamedTuple):
-    """The flags of `jaxbai verdict` that say how a table's rows belong together."""
-
-    by: Sequence[str] = ()
-    unit: str | None = None
-    running: bool | None = None
-    ignored: Sequence[str] = ()
 
 
 class TableVerdict(NamedTuple):
@@ -36,37 +27,6 @@ class TableVerdict(NamedTuple):
     verdict: Verdict
     reading: str
     doubts: list[str]
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """One way to read a table's rows."""
-
-    rows: Observations
-    by: tuple[Column, ...]
-    unit: Column | None
-    is_running: bool = False
-
-    def __str__(self) -> str:
-        within = " and ".join(repr(column.name) for column in self.by)
-        words = [
-            f"Arms are compared within each {within}." if self.by else "Each arm's rows are added."
-        ]
-        words += ["The counts are running totals."] * self.is_running
-        return " ".join(words + ([f"Each {self.unit.name!r} counts once."] if self.unit else []))
-
-
-@dataclass(frozen=True)
-class _Judge:
-    terms: Terms
-    labels: list[str]
-    equal_chances: bool
-
-    def __call__(self, reading: _Reading) -> Verdict:
-        rows = reading.rows.from_running() if reading.is_running else reading.rows
-        blocks = rows.with_late_rewards_moved().blocks(len(self.labels), reading.by, reading.unit)
-        options = {"is_pooled": not reading.by, "equal_chances": self.equal_chances}
-        return judged(blocks, self.terms, self.labels, **options)  # type: ignore[arg-type]
 
 
 def table_verdict(
@@ -97,8 +57,13 @@ def table_verdict(
         return TableVerdict(found, words, [])
     used = frozenset(map(sheet.place, [*request.columns.names, *layout.ignored]))
     rows = Observations(sheet, names.codes, each_row.views, each_row.totals, used)
-    judge = _Judge(terms, observed.labels or names.distinct, equal_chances)
-    found, reading, doubts = _with_doubts(_as_asked(rows, layout), layout, judge)
+    labels = observed.labels or names.distinct
+
+    def judge(reading: Reading) -> Verdict:
+        blocks, is_pooled = reading.blocks(len(labels)), not reading.by
+        return judged(blocks, terms, labels, is_pooled=is_pooled, equal_chances=equal_chances)
+
+    found, reading, doubts = _with_doubts(Reading.as_asked(rows, layout), layout, judge)
     return TableVerdict(found, f"{words} {reading}", doubts)
 
 
@@ -128,34 +93,9 @@ def _of_wide(
     return TableVerdict(found, words + " Arms are compared within each row." * (not is_pooled), [])
 
 
-def _as_asked(rows: Observations, layout: Layout) -> _Reading:
-    if layout.running and rows.series.follows.any() and not rows.could_be_running:
-        raise InputError(
-            f"The counts of {rows.sheet.source} don't rise from row to row, so they aren't running "
-            "totals; leave out --running."
-        )
-    if not layout.running:
-        rows.refuse_repeats()
-    by = tuple(_by_day(rows.sheet.column(name)) for name in layout.by)
-    if not by and rows.days is not None and _are_blocks(rows, rows.days.column):
-        by = (rows.days.column,)
-    unit = None if layout.unit is None else rows.sheet.column(layout.unit)
-    return _Reading(rows, by, unit, bool(layout.running))
-
-
-def _by_day(column: Column) -> Column:
-    """A log's times are far too fine for blocks. Those that the arms share are as they are."""
-    days = days_in(column) if len(column.distinct) > len(column.codes) / 2 else None
-    return column if days is None else days.column
-
-
-def _are_blocks(rows: Observations, days: Column) -> bool:
-    """Numbers that only look like Unix times, such as ids by arm, would keep the arms apart."""
-    is_written = not rows.sheet.column(days.name).distinct[0][:10].replace(".", "").isdigit()
-    return is_written or bool(shared_rows(days.codes, rows.arm).any())
-
-
-def _with_doubts(asked: _Reading, layout: Layout, judge: _Judge) -> tuple[Verdict, str, list[str]]:
+def _with_doubts(
+    asked: Reading, layout: Layout, judge: Callable[[Reading], Verdict]
+) -> tuple[Verdict, str, list[str]]:
     found, note, doubts = judge(asked), "", []
     if layout.running is None and asked.rows.could_be_running:
         other = judge(running := replace(asked, is_running=True))
@@ -167,7 +107,7 @@ def _with_doubts(asked: _Reading, layout: Layout, judge: _Judge) -> tuple[Verdic
             doubts.append((other, running, doubt))
         else:
             note = " If the counts are running totals, add --running, which gives the same verdict."
-    for reading, doubt in () if doubts else _other_readings(asked):
+    for reading, doubt in () if doubts else other_readings(asked, layout):
         if _differ(found, other := judge(reading)):
             doubts.append((other, reading, doubt))
     if not doubts:
@@ -180,42 +120,9 @@ def _with_doubts(asked: _Reading, layout: Layout, judge: _Judge) -> tuple[Verdic
 
 
 def _differ(found: Verdict, other: Verdict) -> bool:
-    return (found.settled, found.leader) != (other.settled, other.leader)
-
-
-def _other_readings(asked: _Reading) -> Iterator[tuple[_Reading, str]]:
-    """Those that the table's structure speaks for, each with the words that ask for it."""
-    rows = asked.rows.from_running() if asked.is_running else asked.rows
-    taken = {name_key(column.name) for column in (*asked.by, asked.unit) if column}
-    within = crossed(np.zeros(len(rows.arm), int), *(column.codes for column in asked.by))
-    is_divided = crossed(within, rows.arm).max() + 1 < len(rows.arm)
-    dated = {column.name: days.column for column, days in asked.rows.dated}
-    if is_divided and not (rows.is_log or asked.by or len(rows.used) < len(rows.sheet.header)):
-        places = rows.series.summed(np.ones(len(rows.arm))).astype(int) - 1
-        in_order = Column(
-            rows.sheet, "place in the order", [*map(str, range(places.max() + 1))], places
-        )
-        if structure.is_block(rows, in_order, within):
-            yield (
-                replace(asked, by=(in_order,)),
-                "The verdict changes if each arm's first rows are compared, then its second ones, "
-                "and so on. Add a column of dates or, if the rows may be pooled, add them up.",
-            )
-    for column in rows.others() if is_divided or not rows.is_log else ():
-        if name_key(column.name) in taken:
-            continue
-        otherwise = f"If that doesn't apply, add --ignore {column.name!r}."
-        as_block = dated.get(column.name, column)
-        if is_divided and structure.is_block(rows, as_block, within):
-            names = ",".join(each.name for each in (*asked.by, column))
-            yield (
-                replace(asked, by=(*asked.by, as_block)),
-                f"The verdict changes if the arms are compared within each {column.name!r}. To "
-                f"compare them so, add --by {names!r}. {otherwise}",
-            )
-        elif asked.unit is None and structure.is_unit(rows, column):
-            yield (
-                replace(asked, unit=column),
-                f"The verdict changes if each {column.name!r} counts once, since its rewards go "
-                f"together. To count them so, add --unit {column.name!r}. {otherwise}",
-            )
+    """Between two that are far from settled, it hardly matters which arm leads."""
+    is_near = any(
+        each.settled or (each.pulls_to_settle or math.inf) < _NEAR * each.pulls.sum()
+        for each in (found, other)
+    )
+    return is_near and (found.settled, found.leader) != (other.settled, other.leader)

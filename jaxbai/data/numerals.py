@@ -155,8 +155,8 @@ def shares(
     for row in np.flatnonzero(abs(scaled - scaled.clip(0, pulls)) > 1e-12 * pulls)[:1].tolist():
         raise column.error(
             row,
-            f"a reward is from {low:g} to {high:g}. Widen the bounds or, if this stands for no "
-            "reward, give it in the option missing",
+            f"a reward is from {low:g} to {high:g}. Cap the rewards in your table, widen the "
+            "bounds or, if this stands for no reward, give it in the option missing",
         )
     return scaled.clip(0, pulls)
 

@@ -1,6 +1,6 @@
 """A table as the rows of a real test, and the ways to put them into blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,16 +11,17 @@ from jaxbai.data.periods import (
     Periods,
     crossed,
     days_in,
-    moments_in,
     numbered_periods,
     shared_rows,
 )
-from jaxbai.data.running import ByRow, Series
+from jaxbai.data.running import ByRow, Series, is_numeric, is_segment
 from jaxbai.data.sheet import Column, Sheet
 from jaxbai.errors import InputError
 from jaxbai.evidence.blocks import Blocks, Cells
 
 _LEAST_TELLING_PULLS = 20  # Rows with fewer may be alike by chance.
+_LEAST_ECHOING_PULLS, _MOST_CHANCE_ECHOES = 100, 0.02  # the same for their counts alone
+_LEAST_BLOCK_PULLS, _LEAST_SHARED_TIMES = 5, 0.25  # for each arm, and as a share of the rows
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,36 @@ class Observations:
     @cached_property
     def days(self) -> Periods | None:
         """The dates that vary, or of several the ones that the arms share most."""
-        varying = [days for _, days in self.dated if len(days.column.distinct) > 1]
-        return max(varying, key=lambda x: shared_rows(x.column.codes, self.arm).sum(), default=None)
+
+        def shared(days: Periods) -> int:
+            return int(shared_rows(self.time_blocks(days).codes, self.arm).sum())
+
+        # Numbers that only look like Unix times, such as ids by arm, would keep the arms apart.
+        varying = [
+            days
+            for column, days in self.dated
+            if len(self.time_blocks(days).distinct) > 1 and (shared(days) or not is_numeric(column))
+        ]
+        return max(varying, key=shared) if len(varying) > 1 else next(iter(varying), None)
+
+    def time_blocks(self, days: Periods) -> Column:
+        """The finest of its times, hours and days that leaves the arms enough to compare."""
+        if (days.times % 1).any():
+            for part, times in (("", days.times), ("hour of ", (24 * days.times + 1e-6) // 1)):
+                codes = crossed(times)
+                is_filled = self.pulls.sum() >= _LEAST_BLOCK_PULLS * (
+                    crossed(codes, self.arm).max() + 1
+                )
+                if is_filled and shared_rows(codes, self.arm).mean() >= _LEAST_SHARED_TIMES:
+                    distinct = [*map(str, range(codes.max() + 1))]
+                    return replace(days.column, distinct=distinct, codes=codes, part=part)
+            return replace(days.column, part="day of ")
+        return days.column
 
     @cached_property
     def periods(self) -> Periods | None:
         """When each row came, down to its time of day if the table says."""
-        found = (Periods(column, moments_in(column, days)) for column, days in self.dated)
-        varying = [each for each in found if np.ptp(each.times)]
+        varying = [days for _, days in self.dated if np.ptp(days.times)]
         shared = (each for each in varying if shared_rows(crossed(each.times), self.arm).any())
         return next(shared, None) or numbered_periods(self.others(), self.arm)
 
@@ -69,6 +92,21 @@ class Observations:
     @property
     def could_be_running(self) -> bool:
         return not self.is_log and self.series.could_be_running(self.pulls, self.totals)
+
+    def check_running(self) -> None:
+        """Refuse rows that can't be running totals, or only after they started again."""
+        series, source = self.series, self.sheet.source
+        if series.follows.any() and not self.could_be_running:
+            raise InputError(
+                f"The counts of {source} don't mostly rise from row to row. If they are running "
+                "totals, keep only each arm's latest row. Otherwise leave out --running."
+            )
+        for row in series.restarts(self.pulls)[:1].tolist():
+            raise InputError(
+                f"{source}, {self.sheet.where(row)} has far fewer pulls than the row before it. If "
+                "its figures are missing, delete it. If the totals start again there, add the "
+                "earlier ones to those from there on."
+            )
 
     def from_running(self) -> "Observations":
         """With each row's own results, in place of those since the start."""
@@ -90,27 +128,40 @@ class Observations:
         """Exports that overlap, or a report that was sent twice, leave the same row twice."""
         if self.is_log or not self.dated:
             return
-        alike = crossed(self.arm, self.pulls, self.totals)
-        for column in self.others():
-            if alike.max() + 1 == len(alike):
-                return
-            alike = crossed(alike, column.codes)
-        firsts = np.unique(alike, return_index=True)[1][alike]
-        is_repeat = (firsts != np.arange(len(alike))) & (self.pulls >= _LEAST_TELLING_PULLS)
-        for row in np.flatnonzero(is_repeat)[:1].tolist():
+        # A later export may restate the spend, and say when it was made.
+        finest = max(self.dated, key=lambda each: len(each[0].distinct))[0]
+        dated = {column.name for column, _ in self.dated}
+        segments = (x for x in self.others() if x.name not in dated and is_segment(x))
+        echoes = self._repeats([finest, *segments], _LEAST_ECHOING_PULLS)
+        if len(echoes) <= _MOST_CHANCE_ECHOES * len(self.arm):
+            echoes = self._repeats(self.others(), _LEAST_TELLING_PULLS)
+        for row, first in echoes[:1].tolist():
             raise InputError(
                 f"{self.sheet.source}, {self.sheet.where(row)} is the same as "
-                f"{self.sheet.where(firsts[row])}, and would count twice. Delete one or, if both "
-                "are real, add them up."
+                f"{self.sheet.where(first)}, in its day, arm and counts, and would count twice. "
+                "Keep one export of each day or, if both rows are real, add them up."
             )
 
+    def _repeats(self, columns: Iterable[Column], least_pulls: int) -> np.ndarray:
+        """Each row that has an earlier one's counts and cells in these, with that one."""
+        alike = crossed(self.arm, self.pulls, self.totals)
+        for column in columns:
+            if alike.max() + 1 == len(alike):
+                break
+            alike = crossed(alike, column.codes)
+        rows, firsts = np.arange(len(alike)), np.unique(alike, return_index=True)[1][alike]
+        return np.transpose([rows, firsts])[(firsts != rows) & (self.pulls >= least_pulls)]
+
     def blocks(self, arms: int, by: Sequence[Column], unit: Column | None = None) -> Blocks:
-        """A unit counts as one pull of its arm, with its mean reward, in its earliest block."""
+        """A unit counts as one pull of its arm, with its mean reward, in its earliest block.
+
+        The rows that name no unit may all be of one, and so count as one.
+        """
         block = crossed(*(each.codes for each in by)) if by else np.zeros(len(self.arm), int)
         rows = Cells(block, self.arm, self.pulls, self.totals.clip(0, self.pulls))
         if unit is None:
             return Blocks.of_rows(rows, arms)
-        units = unit_codes(unit, self.arm)
+        units = crossed(unit.codes, self.arm)
         order = np.arange(len(units)) if self.days is None else self.days.times.argsort(stable=True)
         firsts = order[np.unique(units[order], return_index=True)[1]]
         pulls, totals = (np.bincount(units, each) for each in (rows.pulls, rows.totals))
@@ -118,9 +169,3 @@ class Observations:
         return Blocks.of_rows(
             Cells(block[firsts], self.arm[firsts], 1.0 * (pulls > 0), means), arms
         )
-
-
-def unit_codes(unit: Column, arm: Codes) -> Codes:
-    """A number for each unit of each arm. A row that names none is a unit of its own."""
-    alone = np.where(unit.where(bool), 0, 1 + np.arange(len(arm)))
-    return crossed(unit.codes, arm, alone) if alone.any() else crossed(unit.codes, arm)

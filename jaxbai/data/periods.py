@@ -33,7 +33,7 @@ class Periods(NamedTuple):
 
 
 def days_in(column: Column) -> Periods | None:
-    """The column as the days of its dates or times, if that is what it holds."""
+    """The days of a column of dates or times, if that is what it holds. `times` counts in days."""
     first = next(filter(None, column.distinct), "")
     if _UNIX_TIME.fullmatch(first):
         return _unix_days(column)
@@ -46,25 +46,21 @@ def days_in(column: Column) -> Periods | None:
     if (ordinals := min(found, key=np.ptp, default=None)) is None:
         return None
     numbers = dict(zip(days, ordinals, strict=True))
-    return Periods(
-        by_day, np.array([numbers.get(day, 0.0) for day in by_day.distinct])[by_day.codes]
-    )
-
-
-def moments_in(column: Column, days: Periods) -> Float[np.ndarray, " rows"]:
-    """The `days` of a column, with its times of day as their fractions."""
-    seconds = np.array([dates.seconds_of(cell) or 0 for cell in column.distinct])
-    return days.times + seconds[column.codes] / _DAY
+    midnights = np.array([numbers.get(day, 0.0) for day in by_day.distinct])[by_day.codes]
+    seconds = np.array([":" in cell and (dates.seconds_of(cell) or 0) for cell in column.distinct])
+    return Periods(by_day, midnights + seconds[column.codes] / _DAY)
 
 
 def _unix_days(column: Column) -> Periods | None:
     if not all(map(_UNIX_TIME.fullmatch, column.distinct)):
         return None
     stamps = np.array(column.distinct, float)
-    days = stamps / 10 ** (np.log10(stamps) // 1 - 9) // _DAY
+    days = stamps / 10 ** (np.log10(stamps) // 1 - 9) / _DAY
     if np.ptp(days) > _LONGEST_TEST:
         return None
-    return Periods(column.respelled(map(str, days.astype("datetime64[D]"))), days[column.codes])
+    return Periods(
+        column.respelled(map(str, days.astype(int).astype("datetime64[D]"))), days[column.codes]
+    )
 
 
 def numbered_periods(columns: Iterator[Column], arm: Codes) -> Periods | None:

@@ -123,7 +123,8 @@ class Request:
             return f"{', '.join(map(repr, columns.ratings))} count the pulls with each rating."
         name = " plus ".join(map(repr, columns.successes or [columns.mean or ""]))
         if columns.total is None:
-            return f"Each row is one pull, and {name} is its reward {rewards}."
+            rate = " If it is a rate, name its pulls with --total." * bool((totals % 1).any())
+            return f"Each row is one pull, and {name} is its reward {rewards}.{rate}"
         pulls = f"{columns.total!r} counts the pulls, and {name}"
         if columns.mean or self.bounds:
             return f"{pulls} {'averages' if columns.mean else 'sums'} their rewards {rewards}."

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import bdtrc
 
 from jaxbai.data.periods import Codes, Periods, crossed
 from jaxbai.data.sheet import Column
 
 ByRow = Float[np.ndarray, " rows"]
 _MOST_CORRECTED = 0.05  # Running totals may fall by this share of their rises, as fraud is removed.
+_MOSTLY, _CHANCE = 0.75, 0.01
 _METRIC = re.compile(r"[-+\s$€£%.,\d]*(e[-+]?\d+)?|n/?a", re.IGNORECASE)
 
 
@@ -40,8 +42,7 @@ class Series(NamedTuple):
         for column in others:
             if (cells := crossed(series, times).max() + 1) == len(arm):
                 break
-            # A figure, such as the spend, tells rows apart too, but it names no segment.
-            if not is_numeric(column) or len(column.distinct) <= len(arm) / 2:
+            if is_segment(column):
                 finer = crossed(series, column.codes)
                 series = finer if crossed(finer, times).max() + 1 > cells else series
         if periods is not None and periods.is_ordered:
@@ -54,13 +55,22 @@ class Series(NamedTuple):
         return np.diff(counts[self.order])[self.follows[1:]]
 
     def could_be_running(self, pulls: ByRow, totals: ByRow) -> bool:
-        """Whether they rise, but for small corrections, and by no more than the new pulls could."""
+        """Whether they rise, but for a few corrections, by no more than the new pulls could."""
         more, gained = self.changes(pulls), self.changes(totals)
         if not (more > 0).any() or (more >= 0).mean() <= 0.5:
             return False
+        # So many rises are no chance, however far the others fall.
+        rises, moves = ((more > 0) & (gained >= 0)).sum(), (more != 0).sum()
+        if rises >= _MOSTLY * moves and bdtrc(rises - 1, moves, 0.5) < _CHANCE:
+            return True
         falls = (-more).clip(0).sum() / more.clip(0).sum()
         strays = abs(gained - gained.clip(0, more.clip(0))).sum()
         return bool(falls <= _MOST_CORRECTED and strays <= _MOST_CORRECTED * gained.clip(0).sum())
+
+    def restarts(self, pulls: ByRow) -> Codes:
+        """The rows whose pulls fall by more than a correction would."""
+        ordered = pulls[self.order]
+        return self.order[self.follows & (ordered < _MOSTLY * np.roll(ordered, 1))]
 
     def summed(self, counts: ByRow) -> ByRow:
         """The running totals of each period's own counts."""
@@ -89,3 +99,9 @@ class Series(NamedTuple):
 
 def is_numeric(column: Column) -> bool:
     return all(map(_METRIC.fullmatch, column.distinct))
+
+
+def is_segment(column: Column) -> bool:
+    """A figure, such as the spend, tells rows apart too, but it names no part of the traffic."""
+    is_whole = not any("." in cell.rstrip("0").removesuffix(".") for cell in column.distinct)
+    return not is_numeric(column) or (is_whole and len(column.distinct) <= len(column.codes) / 2)

@@ -133,6 +133,7 @@ class Column:
     distinct: list[str]
     codes: Int[np.ndarray, " rows"]
     stored: Cells | None = None
+    part: str = ""  # of its cells that these are, such as "day of "
 
     @property
     def is_typed(self) -> bool:

@@ -6,7 +6,7 @@ evidence without mending anything.
 
 import numpy as np
 
-from jaxbai.data.observations import Observations, unit_codes
+from jaxbai.data.observations import Observations
 from jaxbai.data.periods import Codes, crossed, shared_rows
 from jaxbai.data.running import is_numeric
 from jaxbai.data.sheet import Column
@@ -16,6 +16,7 @@ _LEAST_SHARED_FIGURES = 0.9  # Small figures of a report, such as its purchases,
 _SPLIT_DEVIATIONS, _CLUSTER_DEVIATIONS = 3, 2
 _LEAST_UNITS = 10  # for each arm, on average
 _MOST_PULLS_OF_A_UNIT = 30  # in the usual row. Larger rows are a report's, and not a user's.
+_MOST_REPEATS = 100  # of one question by one model
 _NEARLY_ALL = 0.99
 
 
@@ -28,11 +29,45 @@ def is_block(rows: Observations, column: Column, within: Codes) -> bool:
         return False
     finer = crossed(within, column.codes)
     is_figure = not rows.is_log and is_numeric(column)
-    shared = shared_rows(finer if is_figure else column.codes, rows.arm)
-    shares = np.bincount(rows.arm, shared) / np.bincount(rows.arm).clip(1)
-    if shares.max() < (_LEAST_SHARED_FIGURES if is_figure else _LEAST_SHARED):
+    if _most_shared(rows, finer) < (_LEAST_SHARED_FIGURES if is_figure else _LEAST_SHARED):
         return False
     return abs(_unevenness(rows, within, finer)) > _SPLIT_DEVIATIONS
+
+
+def is_pairing(rows: Observations, column: Column, within: Codes) -> bool:
+    """Whether it is a block on its own, though the arms met its values in different blocks."""
+    is_apart = _most_shared(rows, crossed(within, column.codes)) < _LEAST_SHARED
+    return is_apart and rows.is_log and is_block(rows, column, 0 * within)
+
+
+def has_repeats(rows: Observations, block: Column) -> bool:
+    """Whether an arm's rewards in each of many small blocks go together, apart from the others'."""
+    cells = crossed(block.codes, rows.arm)
+    is_small = np.median(np.bincount(cells, rows.pulls)) <= _MOST_REPEATS
+    if len(block.distinct) < _LEAST_UNITS or not is_small:
+        return False
+    pulls, totals = (np.bincount(block.codes, x)[block.codes] for x in (rows.pulls, rows.totals))
+    means = totals / pulls.clip(1)
+    residuals = rows.totals - rows.pulls * means
+    residuals -= rows.pulls * _by_arm(rows, residuals)
+    # Between independent pulls, a cell's total strays from its share as a hypergeometric one does.
+    own = np.bincount(cells, rows.pulls)[cells]
+    spread = residuals**2 if rows.is_log else rows.pulls * means * (1 - means)
+    spread = np.bincount(block.codes, spread)[block.codes] / (pulls - 1).clip(1)
+    variances = np.bincount(cells, rows.pulls * spread * (1 - own / pulls.clip(1)))
+    excess = (np.bincount(cells, residuals) ** 2 - variances)[np.bincount(cells, rows.pulls) > 1]
+    return bool(excess.sum() > _CLUSTER_DEVIATIONS * 2 * np.sqrt((variances**2).sum()) > 0)
+
+
+def _by_arm(rows: Observations, values: np.ndarray) -> np.ndarray:
+    """For each row, its arm's sum of these over its pulls."""
+    return (np.bincount(rows.arm, values) / np.bincount(rows.arm, rows.pulls).clip(1))[rows.arm]
+
+
+def _most_shared(rows: Observations, codes: Codes) -> float:
+    """The largest share of any arm's rows that have another arm's beside them."""
+    shared = np.bincount(rows.arm, shared_rows(codes, rows.arm))
+    return float((shared / np.bincount(rows.arm).clip(1)).max())
 
 
 def is_unit(rows: Observations, column: Column) -> bool:
@@ -44,10 +79,8 @@ def is_unit(rows: Observations, column: Column) -> bool:
         return False
     if shared_rows(column.codes, rows.arm)[is_named].mean() > _LEAST_SHARED:
         return False
-    units = unit_codes(column, rows.arm)
-    means = (np.bincount(rows.arm, rows.totals) / np.bincount(rows.arm, rows.pulls).clip(1))[
-        rows.arm
-    ]
+    units = crossed(column.codes, rows.arm)
+    means = _by_arm(rows, rows.totals)
     residuals = rows.totals - rows.pulls * means
     variances = residuals**2 if rows.is_log else rows.pulls * means * (1 - means)
     # Between independent pulls, the products within a unit have mean 0.

@@ -96,8 +96,9 @@ def judged(
     rivals = order[(order != leader) & (True if remaining is None else remaining[order])]
     left, test = contest.unbeaten(rivals, terms.budget), contest.against_leader
     overturned_by, next_leader, overturned_on = _least_to_overturn(test, leader, rivals)
-    ends = mean_bounds(arms, terms.budget, terms.only, terms.log_odds(blocks.arms))
+    low, high = mean_bounds(results.pooled, terms.budget, terms.only, terms.log_odds(blocks.arms))
     means = np.where(arms.pulls > 0, arms.shares()[0], np.nan)
+    ends = np.fmin(low, means), np.fmax(high, means)
     low, high, means = (terms.bounds[0] + terms.width * each for each in (*ends, means))
     is_growing = len(left) and not is_live
     return Verdict(

@@ -11,7 +11,7 @@ from jaxbai.evidence.blocks import Blocks
 from jaxbai.live.ledger import Counts, Results
 
 _COUNTS = "made", "skipped", "issued", "outstanding"
-_MANY_BLOCKS = 1_000
+_MANY_BLOCKS, _MOSTLY = 1_000, 0.75
 
 
 @dataclass(eq=False)
@@ -122,13 +122,15 @@ class Record:
         """The results that may be compared.
 
         A part of a batch may be a biased one, since clicks come in before their absence does. So an
-        arm's results wait until it has none outstanding there, or has some in a later batch.
+        arm's results wait until it has none outstanding there, or has most of them in and some
+        of a later batch's too.
         """
         pulls, units, made, outstanding = np.reshape(
             [(*block.results, block.made, block.outstanding) for block in self.blocks],
             (-1, 4, self.arms),
         ).transpose(1, 0, 2)
         has_later = made[::-1].cumsum(0)[::-1] > made
+        is_mostly_in = made >= _MOSTLY * (made + outstanding)
         is_closed = np.array([not block.room for block in self.blocks], bool)[:, None]
-        is_ready = is_closed & ((outstanding == 0) | has_later) & ~withdrawn
+        is_ready = is_closed & ((outstanding == 0) | has_later & is_mostly_in) & ~withdrawn
         return Blocks.of_table(1.0 * pulls * is_ready, units / ONE * is_ready)

@@ -96,7 +96,7 @@ def hand_out(experiment: LiveState, count: int | None, out: Path) -> int:
     if not len(batch):
         raise InputError(
             f"The phase's last {experiment.outstanding:,} pulls are outstanding; report their "
-            "results first, and mark as skipped any that never happened."
+            "results first, and any that never happened in a file with the columns arm and skipped."
         )
     tickets = Tickets.in_notes(experiment.notes)
     text = batch_text(experiment.arms, batch, tickets.issued + 1)
@@ -121,7 +121,8 @@ def take_report(
     named = {key: reading[key] for key in ("label", "successes", "total", "by") if reading.get(key)}
     usual = experiment.notes["columns"] = experiment.notes.get("columns", {}) | named
     intake = Intake(experiment, path)
-    intake.take(read_report(path, experiment.arms, usual, **reading), **identity)
+    report = read_report(path, experiment.arms, usual, running=bool(identity["running"]), **reading)
+    intake.take(report, **identity)
     has_changed = intake.taken or intake.skipped or intake.corrections
     experiment.notes[_BEFORE_REPORT] = before if has_changed else earlier
     return intake

@@ -12,6 +12,7 @@ import numpy as np
 from jaxbai.bandits.amount import ONE
 from jaxbai.data.running import Series
 from jaxbai.errors import InputError
+from jaxbai.inputs.typed import quoted
 from jaxbai.live.blocks import Block
 from jaxbai.live.ledger import Counts, Results
 from jaxbai.live.reports import Figures, Report, Rows, same_day
@@ -22,8 +23,7 @@ _LEAST_TELLING_PULLS = 20  # Figures from fewer may be alike by chance.
 _LEAST_LATER_SHARE = 0.25  # Running totals that add less of their first day's may be daily ones.
 _ANSWERS = (
     "If they correct or complete a batch, name it, as in --batch {batch}. If they count from the "
-    "start of the experiment, add --running. If every result is new, add --again. A column of "
-    "dates answers this for good."
+    "start of the experiment, add --running. If every result is new, add --again."
 )
 
 
@@ -51,6 +51,9 @@ class Intake:
                 )
             return self._take_numbered(report.rows, again)
         periods = [each.without(self.experiment.withdrawn) for each in report.periods]
+        notes = self.experiment.notes
+        if running is not None:
+            notes["running"] = running
         if running:
             return self._take_running(report, periods)
         if batch is not None:
@@ -61,6 +64,8 @@ class Intake:
             return self._take_unlabelled(Figures.summed(periods), again)
         if periods[0].day and not again:
             self._refuse_doubtful_days(periods)
+            self._refuse_other_segment(report, periods)
+        notes["segments"] = dict(report.segments)
         for figures in periods:
             self._take_labelled(figures, again)
 
@@ -92,6 +97,8 @@ class Intake:
     def _take_labelled(self, figures: Figures, again: bool) -> None:
         if (block := self._block_of(figures)) is None or again:
             return self._add(figures, block or self._new_day(figures.day))
+        only_skips = (figures.results.pulls == 0) & (figures.skipped > 0)
+        figures = figures._replace(results=block.results.where(only_skips, figures.results))
         self._replace(block, figures)
 
     def _take_unlabelled(self, figures: Figures, again: bool) -> None:
@@ -112,6 +119,9 @@ class Intake:
         is_echo = any(_echoes(figures.results, each) for each in earlier[-1:]) or any(
             np.array_equal(figures.results, each) for each in earlier if each.pulls.sum() > 2
         )
+        if not figures.results.pulls.any():
+            waiting, is_echo = True, self.experiment.notes.get("skipped") == asked.tolist()
+            self.experiment.notes["skipped"] = asked.tolist()
         last = (
             history.entries[-1].results(record.arms)
             if history.entries
@@ -160,8 +170,13 @@ class Intake:
     def _as_running(self, report: Report, periods: list[Figures]) -> list[Figures]:
         """A daily export counts from the start too, though each of its rows is of one day."""
         totals = [Figures.summed(periods[: count + 1]) for count in range(len(periods))]
-        if not report.could_be_running or self._are_all_issued(totals[-1]):
+        if self._are_all_issued(totals[-1]) or not (report.could_be_running or report.mostly_rises):
             return totals
+        if not report.could_be_running:
+            raise InputError(
+                f"The rows of {self.path} mostly rise, but not as running totals do. If each holds "
+                "just its own day, give --no-running. Otherwise keep only the latest rows."
+            )
         running = [each.without(self.experiment.withdrawn) for each in report.as_running]
         added = np.diff([self.experiment.pulls, *(each.results.pulls.sum() for each in running)])
         if len(added) > 1 and added[1:].max() < _LEAST_LATER_SHARE * added[0]:
@@ -188,11 +203,11 @@ class Intake:
     def _refuse_running(self, report: Report, periods: list[Figures]) -> None:
         """The days that came before count too, since a file may hold only the latest."""
         new = [each for each in periods if self._block_of(each) is None]
-        if not new or self._are_just_outstanding(Figures.summed(new)):
+        if new and self._are_just_outstanding(Figures.summed(new)):
             return
         days = [each.results for each in self.experiment.record.blocks if each.day]
-        could_be = report.could_be_running
-        if days and periods[0].day:
+        could_be = bool(new) and report.could_be_running
+        if days and new and periods[0].day:
             pulls, totals = np.transpose(
                 [*map(_counts, days + [x.results for x in new])], (1, 0, 2)
             )
@@ -200,7 +215,7 @@ class Intake:
             could_be = Series.of(arms, 1.0 * times).could_be_running(
                 pulls[times, arms], totals[times, arms]
             )
-        if could_be:
+        if could_be or self.experiment.notes.get("running"):
             raise InputError(
                 f"{self.path} may hold running totals, which would count results twice. If they "
                 "count from the start of the experiment, add --running. If each row holds new "
@@ -239,6 +254,25 @@ class Intake:
         earlier = blocks[0] if len(blocks) == 1 and is_next else None
         if earlier and (whole.results.pulls != earlier.results.pulls).any():
             raise self._question("has the date of an earlier report, and a later batch's pulls")
+
+    def _refuse_other_segment(self, report: Report, periods: list[Figures]) -> None:
+        """A day's report on desktops is no correction of its report on phones."""
+        before = self.experiment.notes.get("segments", {})
+        for name, text in (
+            each for each in report.segments if each[1] != before.get(each[0], each[1])
+        ):
+            for figures in periods:
+                block = self._block_of(figures)
+                if (
+                    block
+                    and (block.results.pulls * figures.results.pulls).any()
+                    and (block.results.pulls != figures.results.pulls)[figures.listed].all()
+                ):
+                    raise InputError(
+                        f"{self.path} has {quoted(text)} for {name!r}, where that day's last "
+                        f"report had {quoted(before[name])}. If it is another part of the day, add "
+                        "--again. If it replaces the day's results, delete that column."
+                    )
 
     def _question(self, doubt: str) -> InputError:
         batches = self.experiment.record.batches

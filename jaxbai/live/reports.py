@@ -15,6 +15,7 @@ from jaxtyping import Bool, Int
 from jaxbai.data import dates, numerals
 from jaxbai.data.observations import Observations
 from jaxbai.data.periods import crossed, shared_rows
+from jaxbai.data.running import is_numeric
 from jaxbai.data.sheet import Column, Sheet, UnknownColumn
 from jaxbai.data.sources import read_sheet
 from jaxbai.data.summaries import say_total
@@ -81,11 +82,15 @@ class Report(NamedTuple):
         periods: its figures for each day or batch, in order, or for the whole of it.
         as_running: each period's totals since the start, if its rows could be such totals.
         rows: the pulls one by one, if it gave their numbers.
+        segments: each column that has one text throughout, such as a device's name, with that text.
+        mostly_rises: whether most of its rows have more pulls than the one before.
     """
 
     periods: list[Figures]
     as_running: list[Figures]
     rows: Rows | None = None
+    segments: tuple[tuple[str, str], ...] = ()
+    mostly_rises: bool = False
 
     @property
     def could_be_running(self) -> bool:
@@ -118,6 +123,7 @@ def read_report(
     total: str | None = None,
     by: str | None = None,
     blank: Any = None,
+    running: bool = False,
     **reading: Any,
 ) -> Report:
     """The columns are as for `load_bandit`. Without them it tries a batch's, and then the `usual`.
@@ -126,6 +132,10 @@ def read_report(
     """
     sheet, label = _sheet_with(path, [label] if label else ["arm", usual.get("label")], reading)
     sheet = _without_totals(sheet, label, arms)
+    if len(sheet.header) == 2 and sheet.has(_SKIPPED):
+        arm, skipped = _arm_numbers(sheet.column(label), arms), _whole(sheet.column(_SKIPPED))
+        skipped = arms.tally(arm, skipped)
+        return Report([Figures(Results.none(arms.count), skipped, skipped > 0)], [])
     if not (successes or total):
         has_totals = sheet.has("pulls") and sheet.has("total")
         if sheet.has("reward") and has_totals:
@@ -144,7 +154,7 @@ def read_report(
             )
         return _from_pulls(sheet, arms, label, successes)
     by = by or (usual["by"] if sheet.has(usual.get("by", "?")) else None)
-    return _from_totals(sheet, arms, [label, total, successes], by)
+    return _from_totals(sheet, arms, [label, total, successes], by, running)
 
 
 def _sheet_with(path: Path, labels: list[Any], reading: dict[str, Any]) -> tuple[Sheet, str]:
@@ -193,7 +203,9 @@ def _from_pulls(sheet: Sheet, arms: Arms, label: str, reward: str) -> Report:
     return Report([Rows(arm, arm, results).figures(arms)], [])
 
 
-def _from_totals(sheet: Sheet, arms: Arms, names: list[str], by: str | None) -> Report:
+def _from_totals(
+    sheet: Sheet, arms: Arms, names: list[str], by: str | None, running: bool
+) -> Report:
     """`names` are those of the columns of arms, pulls and totals."""
     arm, skipped = _arm_numbers(sheet.column(names[0]), arms), np.zeros(len(sheet))
     pulls, totals = numerals.counts([*map(sheet.column, names[1:])]).T
@@ -217,9 +229,20 @@ def _from_totals(sheet: Sheet, arms: Arms, names: list[str], by: str | None) -> 
             for pulls, totals, back, listed, identity in zip(*tables, identities, strict=True)
         ]
 
+    if running and rows.could_be_running:
+        rows.check_running()
     own = by_period(rows.from_running()) if rows.could_be_running else []
-    running = [*accumulate(own, lambda earlier, later: Figures.summed([earlier, later]))]
-    return Report(by_period(rows.with_late_rewards_moved()), running)
+    so_far = [*accumulate(own, lambda earlier, later: Figures.summed([earlier, later]))]
+    dated = {column.name for column, _ in rows.dated} | {by}
+    others = (column for column in rows.others() if column.name not in dated)
+    texts = (x for x in others if len(x.distinct) == 1 and not is_numeric(x))
+    rises = rows.series.changes(pulls) > 0
+    return Report(
+        periods=by_period(rows.with_late_rewards_moved()),
+        as_running=so_far,
+        segments=tuple((column.name, column.distinct[0]) for column in texts),
+        mostly_rises=bool(2 * rises.sum() > len(rises)),
+    )
 
 
 def _periods(rows: Observations, by: str | None) -> tuple[np.ndarray, list[dict[str, Any]]]:

@@ -119,7 +119,7 @@ def test_an_ordinary_log_settles_with_no_flag(judge, seed):
     if seed % 3 == 1:
         log["at"] = (log["at"] - pd.Timestamp(0)) // pd.Timedelta("1ms")
     found = judge(log.drop(columns="at") if seed % 3 == 2 else log, LOG)
-    assert (found["winner"], found["blocks"]) == ("B", None if seed % 3 == 2 else 9)
+    assert (found["winner"], found["blocks"]) == ("B", None if seed % 3 == 2 else 9 * 24)
 
 
 @pytest.mark.parametrize("as_log", [True, False])
@@ -178,7 +178,7 @@ def test_running_totals_are_found_in_any_order_and_form(judge, change):
 
 def test_what_a_table_cannot_be(judge):
     table = pd.read_csv(CASES / "ramp_reversal.csv")
-    judge(table, f"{DAILY} --running", "aren't running totals")
+    judge(table, f"{DAILY} --running", "don't mostly rise")
     judge(pd.concat([table, table[2:]]), DAILY, "line 6 is the same as line 4")
     judge(table.assign(Visitors=table.Visitors + 0.5), DAILY, "whole number")
     nameless = pd.DataFrame({"arm": ["", ""], "pulls": [100, 500], "total": [30, 100]})
@@ -203,3 +203,65 @@ def test_increments_are_valid_and_sum_to_the_last_running_totals(rows):
     for each in set(arm):
         last = np.flatnonzero(arm == each)[-1]
         assert np.sum(own, 1, where=arm == each) == pytest.approx([pulls[last], totals[last]])
+
+
+def test_running_totals_with_a_large_fall_are_still_a_question(judge):
+    table = pd.read_csv(CASES / "cumulative.csv")
+    counts = table.columns[2:]
+    corrected, outage = table.copy(), table.copy()
+    corrected.loc[22::2, counts] = (table.loc[22::2, counts] * 0.8).astype(int)
+    outage.loc[[12, 13], counts] = 0
+    assert all("--running" in judge(each, CUMULATIVE)["asks"] for each in (corrected, outage))
+    assert judge(corrected, f"{CUMULATIVE} --running")["pulls"] == [11_200, 14_000]
+    judge(outage, f"{CUMULATIVE} --running", "line 14 has far fewer pulls")
+
+
+@pytest.mark.parametrize("as_log", [True, False])
+def test_an_arm_that_misses_the_best_hours_is_compared_by_the_hour(judge, as_log):
+    rng, log = np.random.default_rng(0), ordinary_log(0, 30_000)[["at", "variant"]]
+    log = log[(log["at"].dt.hour < 17) | (log.variant == "A")]
+    log = log.assign(
+        converted=1 * (rng.random(len(log)) < np.where(log["at"].dt.hour < 17, 0.03, 0.2))
+    )
+    flags = LOG
+    if not as_log:
+        log = log.groupby([log["at"].dt.floor("h"), "variant"]).converted.agg(["size", "sum"])
+        log, flags = log.reset_index(), "--group variant --successes sum --total size"
+    for by in ("", "--by at"):
+        assert not (found := judge(log, f"{flags} {by}"))["settled"] and found["blocks"] == 9 * 24
+
+
+def test_several_answers_to_a_question_are_not_as_many_questions(judge):
+    correct = np.repeat([[1, 0], [0, 1], [1, 1]], [30, 20, 50], 0)
+    once = pd.DataFrame(correct, columns=[*"xy"]).melt(
+        var_name="model", value_name="correct", ignore_index=False
+    )
+    table = pd.concat([once.rename_axis("question").reset_index()] * 16)
+    for flags in (MODELS, f"{MODELS} --by question"):
+        assert "--unit 'question'" in judge(table, flags)["asks"]
+    assert judge(table, f"{MODELS} --by question --unit question")["pulls"] == [100, 100]
+    rng = np.random.default_rng(0)
+    chances = rng.uniform(0.2, 0.7, 100)[table.question] + 0.1 * (table.model == "x")
+    independent = table.assign(correct=1 * (rng.random(len(table)) < chances))
+    assert judge(independent, f"{MODELS} --by question")["winner"] == "x"
+
+
+def test_models_that_ran_on_different_days_are_paired_by_their_questions(judge):
+    table = pd.read_csv(CASES / "paired_eval.csv")
+    table["run"] = np.where(table.model == "model-x", "2026-03-01", "2026-03-09")
+    assert "--by 'question'" in judge(table, MODELS)["asks"]
+
+
+def test_stacked_exports_are_refused_though_their_other_columns_differ(judge):
+    table = pd.read_csv(CASES / "ramp_same_rates.csv")
+    stacked = pd.concat(
+        table.assign(made=f"2026-04-0{n}", spend=table.index + n / 7) for n in (1, 2)
+    )
+    judge(stacked, DAILY, "would count twice")
+
+
+def test_rows_with_no_user_count_as_one(judge):
+    log = pd.read_csv(CASES / "whale_log.csv")
+    log.loc[log.groupby("user_id").variant.transform("size") > 1, "user_id"] = ""
+    found = judge(log, f"{LOG} --unit user_id")
+    assert found["pulls"] == [300, 300] and "rows that name none" in found["reading"]

@@ -234,3 +234,13 @@ def test_a_race_of_single_pulls_stops():
         arm = experiment.select()
         experiment.update(arm, rng.random() < [0.2, 0.7, 0.3][arm])
     assert experiment.pulls < 600 and experiment.verdict().settled and experiment.recommend() == 1
+
+
+def test_clicks_that_come_before_their_absence_reach_neither_the_verdict_nor_its_intervals():
+    rng, experiment = np.random.default_rng(0), jb.Experiment(jb.Race(), 2, 10**5, seed=0)
+    first, second = (np.bincount(experiment.select_batch(n)) for n in (2_000, 2_400))
+    experiment.update_totals([50, 50], [50, 50])
+    assert (experiment.verdict().low == 0).all()
+    experiment.update_totals(second, rng.binomial(second, 0.05))
+    experiment.update_totals([0, first[1] - 50], [0, 0])
+    assert not experiment.done and not experiment.verdict().settled

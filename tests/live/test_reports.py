@@ -192,3 +192,29 @@ def test_an_experiment_of_version_5(live):
     assert experiment.standings().total.tolist() == [24, 8, 4, 6]
     assert (experiment.phase, experiment.verdict().blocks) == (2, 2)
     assert live.run("undo")["results"] == [(4, 21), (2, 22), (1, 23), (4, 34)]
+
+
+def test_running_totals_that_come_again_without_their_flag_are_a_question(live):
+    live.start().next(20_000)
+    table = pd.read_csv(CASES / "running_corrected.csv")
+    live.report(table, "--running")
+    live.report(table[4:], refusal="--running")
+
+
+def test_another_segment_of_a_day_is_no_correction(live):
+    live.start().next(2_000)
+    day = pd.DataFrame({"arm": [*"AB"], "total": [9, 8], "date": "2026-03-01"})
+    live.report(day.assign(pulls=300, device="phone"))
+    live.report(desk := day.assign(pulls=500, device="desk"), refusal="another part of the day")
+    assert live.report(desk, "--again")["results"] == [(18, 800), (16, 800)]
+
+
+def test_a_report_of_skipped_pulls_alone_keeps_the_results_and_counts_once(live):
+    day = live.start().next(2_000).assign(date="2026-03-01")
+    live.report(done := day.assign(pulls=day.pulls - 20, total=9))
+    found = live.report(day.assign(pulls=0, total=0, skipped=5))
+    assert found["results"] == results(done) and found["outstanding"] == 30
+    rest = day[["arm"]].assign(skipped=15)
+    assert live.report(rest)["outstanding"] == 0
+    live.next(2_000)
+    live.report(rest, refusal="reported before")
