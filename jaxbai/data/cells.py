@@ -1,8 +1,10 @@
 """A column's cells as text. Each distinct cell is held and read once, since a long log has few."""
 
 import datetime
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +29,8 @@ class Cells(NamedTuple):
 
     @staticmethod
     def of_texts(texts: Iterable[str]) -> "Cells":
-        places: dict[str, int] = {}
-        codes = np.fromiter((places.setdefault(text, len(places)) for text in texts), np.int32)
+        places: dict[str, int] = defaultdict(count().__next__)  # A new text gets the next number.
+        codes = np.fromiter(map(places.__getitem__, texts), np.int32)
         return Cells([*places], codes)
 
     @staticmethod

@@ -3,16 +3,16 @@
 import io
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxbai.data.cells import Cells
+from jaxbai.data.cells import Cells, text_of
 from jaxbai.data.grid import KEPT_COLUMNS
-from jaxbai.data.sheet import Sheet, name_key
+from jaxbai.data.sheet import HEAD_ROWS, Sheet, name_key
 from jaxbai.errors import InputError
 from jaxbai.inputs.limits import MAX_FILE_BYTES, MAX_ROWS, MAX_UNPACKED_BYTES
 from jaxbai.storage.reading import read_text, unpacking
@@ -36,7 +36,10 @@ def from_frame(frame: Any, names: Sequence[str]) -> Sheet:
         codes, distinct = column.factorize()
         return Cells.of_values([*distinct.array], codes)
 
-    return _sheet("The DataFrame", frame.columns, load, len(frame), names, first_row=0)
+    def head(place: int) -> Any:
+        return frame.iloc[:HEAD_ROWS, place].dropna()
+
+    return _sheet("The DataFrame", frame.columns, load, head, len(frame), names, first_row=0)
 
 
 def from_json_lines(path: Path, names: Sequence[str], encoding: str | None) -> Sheet:
@@ -60,7 +63,10 @@ def from_json_lines(path: Path, names: Sequence[str], encoding: str | None) -> S
         codes[rows] = np.arange(len(rows))
         return Cells.of_values(values, codes)
 
-    return _sheet(str(path), header, load, count, names)
+    def head(place: int) -> Any:
+        return columns[header[place]][0][:HEAD_ROWS]
+
+    return _sheet(str(path), header, load, head, count, names)
 
 
 def from_parquet(path: Path, names: Sequence[str]) -> Sheet:
@@ -88,15 +94,27 @@ def from_parquet(path: Path, names: Sequence[str]) -> Sheet:
         with unpacking(path, "pyarrow"):
             return _parquet_column(path, name, schema.field(name).type, facts)
 
+    def head(place: int) -> Any:
+        if (name := columns[place]) in ranges or _is_opaque(schema.field(name).type):
+            return []
+        with unpacking(path, "pyarrow"):
+            return next(stored.iter_batches(HEAD_ROWS, columns=[name])).column(0).to_pylist()
+
     header = ["" if name in unnamed else name for name in columns]
-    return _sheet(str(path), header, load, facts.num_rows, names)
+    return _sheet(str(path), header, load, head, facts.num_rows, names)
+
+
+def _is_opaque(kind: Any) -> bool:
+    import pyarrow as pa
+
+    return pa.types.is_nested(kind) or pa.types.is_null(kind)
 
 
 def _parquet_column(path: Path, name: str, kind: Any, facts: Any) -> Cells:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    if pa.types.is_nested(kind) or pa.types.is_null(kind):
+    if _is_opaque(kind):
         text = "" if pa.types.is_null(kind) else "(nested values)"
         return Cells([text], np.zeros(facts.num_rows, np.int32))
     groups = map(facts.row_group, range(facts.num_row_groups))
@@ -123,12 +141,21 @@ def _sheet(
     source: str,
     columns: Sequence[Any],
     load: Callable[[int], Cells],
+    head: Callable[[int], Iterable[Any]],
     count: int,
     names: Sequence[str],
     first_row: int = 1,
 ) -> Sheet:
     """The columns in use mostly show that a row isn't empty, and then no other is read."""
     header, rows, keys = tuple(map(str, columns)), np.arange(count), {*map(name_key, names)}
-    sheet = Sheet(source, "", header, lru_cache(KEPT_COLUMNS)(load), rows, rows + first_row)
+    sheet = Sheet(
+        source=source,
+        separator="",
+        header=header,
+        load=lru_cache(KEPT_COLUMNS)(load),
+        head=lambda place: [*map(text_of, head(place))],
+        rows=rows,
+        lines=rows + first_row,
+    )
     places = sorted(range(len(header)), key=lambda place: name_key(header[place]) not in keys)
     return sheet.only(sheet.first_cells(places=places) != "")

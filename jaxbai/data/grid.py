@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
 from jaxbai.data.cells import Cells
-from jaxbai.data.sheet import MISSING, Sheet, name_key, named_width, unknown_column
+from jaxbai.data.sheet import HEAD_ROWS, MISSING, Sheet, name_key, named_width, unknown_column
 from jaxbai.errors import InputError
 
 TOP_ROWS = 52  # A header may follow 50 title rows, and the row under it shows what it heads.
@@ -40,10 +41,15 @@ def sheet_under(path: Path, found: Header, rows: Iterable[Row], names: Sequence[
 
     @lru_cache(KEPT_COLUMNS)
     def load(place: int) -> Cells:
+        if (place < widths).all():
+            return Cells.of_texts(map(itemgetter(place), body))
         return Cells.of_texts(row[place] if place < len(row) else "" for row in body)
 
+    def head(place: int) -> list[str]:
+        return [row[place] for row in body[:HEAD_ROWS] if place < len(row)]
+
     every_row, numbers = np.arange(len(body)), np.array(lines, int)
-    return Sheet(str(path), separator, header, load, every_row, numbers, widths, overflows)
+    return Sheet(str(path), separator, header, load, head, every_row, numbers, widths, overflows)
 
 
 def _refuse_second_header(

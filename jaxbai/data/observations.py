@@ -1,6 +1,6 @@
 """A table as the rows of a real test, and the ways to put them into blocks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,10 +11,11 @@ from jaxbai.data.periods import (
     Periods,
     crossed,
     days_in,
+    is_date,
     numbered_periods,
     shared_rows,
 )
-from jaxbai.data.running import ByRow, Series, is_numeric, is_segment
+from jaxbai.data.running import ByRow, Series, are_measurements, is_numeric, is_segment
 from jaxbai.data.sheet import Column, Sheet
 from jaxbai.errors import InputError
 from jaxbai.evidence.blocks import Blocks, Cells
@@ -38,15 +39,21 @@ class Observations:
     def is_log(self) -> bool:
         return bool((self.pulls == 1).all())
 
-    def others(self) -> Iterator[Column]:
-        """They are read one at a time, since a table may have many."""
-        places = (place for place in range(len(self.sheet.header)) if place not in self.used)
-        return map(self.sheet.column_at, places)
+    def others(self, head_is: Callable[[list[str]], bool] | None = None) -> Iterator[Column]:
+        """They are read one at a time, and only if their first cells pass the test.
+
+        By default, that leaves out measurements, which can be neither blocks nor units.
+        """
+        head_is = head_is or (lambda cells: not are_measurements(cells))
+        for place in (place for place in range(len(self.sheet.header)) if place not in self.used):
+            if head_is([*filter(None, map(str.strip, self.sheet.head(place)))]):
+                yield self.sheet.column_at(place)
 
     @cached_property
     def dated(self) -> list[tuple[Column, Periods]]:
         """Each column of dates, and its days."""
-        found = ((column, days_in(column)) for column in self.others())
+        columns = self.others(lambda cells: any(map(is_date, cells[:9])))
+        found = ((column, days_in(column)) for column in columns)
         return [(column, days) for column, days in found if days is not None]
 
     @cached_property
@@ -134,7 +141,7 @@ class Observations:
         segments = (x for x in self.others() if x.name not in dated and is_segment(x))
         echoes = self._repeats([finest, *segments], _LEAST_ECHOING_PULLS)
         if len(echoes) <= _MOST_CHANCE_ECHOES * len(self.arm):
-            echoes = self._repeats(self.others(), _LEAST_TELLING_PULLS)
+            echoes = self._repeats(self.others(lambda _: True), _LEAST_TELLING_PULLS)
         for row, first in echoes[:1].tolist():
             raise InputError(
                 f"{self.sheet.source}, {self.sheet.where(row)} is the same as "

@@ -32,12 +32,16 @@ class Periods(NamedTuple):
     is_ordered: bool = True
 
 
+def is_date(cell: str) -> bool:
+    return bool(_UNIX_TIME.fullmatch(cell) or dates.readings([dates.day_of(cell)]))
+
+
 def days_in(column: Column) -> Periods | None:
     """The days of a column of dates or times, if that is what it holds. `times` counts in days."""
     first = next(filter(None, column.distinct), "")
     if _UNIX_TIME.fullmatch(first):
         return _unix_days(column)
-    if not dates.readings([dates.day_of(first)]) or 1 - column.where(bool).mean() > _MOST_BLANK:
+    if not is_date(first) or 1 - column.where(bool).mean() > _MOST_BLANK:
         return None
     by_day = column.respelled(map(dates.day_of, column.distinct))
     days = [*filter(None, by_day.distinct)]

@@ -14,6 +14,7 @@ from jaxbai.data.sheet import Column
 ByRow = Float[np.ndarray, " rows"]
 _MOST_CORRECTED = 0.05  # Running totals may fall by this share of their rises, as fraud is removed.
 _MOSTLY, _CHANCE = 0.75, 0.01
+_LEAST_MEASUREMENTS = 100
 _METRIC = re.compile(r"[-+\s$€£%.,\d]*(e[-+]?\d+)?|n/?a", re.IGNORECASE)
 
 
@@ -95,6 +96,12 @@ class Series(NamedTuple):
         own_counts = np.empty_like(counts)
         own_counts[:, self.order] = counts - np.roll(counts, 1, 1) * self.follows
         return own_counts[0], own_counts[1].clip(0, own_counts[0])
+
+
+def are_measurements(cells: list[str]) -> bool:
+    """Whether these are many numbers with fractions, nearly all different."""
+    fractions = {cell for cell in cells if re.fullmatch(r"-?\d{1,9}\.\d*[1-9]\d*(e-\d+)?", cell)}
+    return len(fractions) >= max(_LEAST_MEASUREMENTS, 0.8 * len(cells))
 
 
 def is_numeric(column: Column) -> bool:

@@ -16,6 +16,7 @@ from jaxbai.inputs.typed import abridged, quoted
 MISSING = ("", "na", "n/a", "nan", "null")  # These leave a gap in a wide table.
 _BLANKS = ("", "-", "--", "–", "—")
 _MOST_LISTED = 40
+HEAD_ROWS = 200
 
 ByRow = Bool[np.ndarray, " rows"]
 
@@ -31,6 +32,7 @@ class Sheet:
     Attributes:
         separator: that of a text file, and otherwise "".
         load: gives the column at a place, for all of the file's rows.
+        head: gives the first few of those cells, at less cost.
         rows, lines: which of those rows these are, and what a message calls them.
         widths: for all of the file's rows, their cells, if they may differ.
         overflows: likewise, whether a row has text past the header's last name.
@@ -41,6 +43,7 @@ class Sheet:
     separator: str
     header: tuple[str, ...]
     load: Callable[[int], Cells]
+    head: Callable[[int], list[str]]
     rows: Int[np.ndarray, " rows"]
     lines: Int[np.ndarray, " rows"]
     widths: Int[np.ndarray, " every_row"] | None = None
@@ -148,8 +151,11 @@ class Column:
 
     def respelled(self, texts: Iterable[str]) -> "Column":
         """With these in place of the distinct cells, of which some may then be one."""
-        merged = Cells.of_texts(texts)
-        codes = merged.codes[self.codes]
+        if (texts := [*texts]) == self.distinct:
+            merged, codes = Cells(texts, self.codes), self.codes
+        else:
+            merged = Cells.of_texts(texts)
+            codes = merged.codes[self.codes]
         firsts = first_rows(codes, len(merged.texts))
         order = np.argsort(firsts, kind="stable")
         distinct = [merged.texts[place] for place in order[: (firsts < len(codes)).sum()].tolist()]
