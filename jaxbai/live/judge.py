@@ -33,9 +33,9 @@ class Judge:
         self.challengers: Int[np.ndarray, " arms"] | None = np.arange(arms) if drops_arms else None
         self.winner: int | None = None
 
-    @property
-    def needs_looks(self) -> bool:
-        return self._stops or self.challengers is not None
+    def needs_look(self, may_drop: bool) -> bool:
+        """`may_drop` says that a phase has ended, or an arm was withdrawn."""
+        return self._stops or self.is_race or (may_drop and self.challengers is not None)
 
     def terms(self, budget: Any = None, confidence: Any = None, only: str | None = None) -> Terms:
         """By default, at the learner's own `tolerate` and `confidence`, if it has a proved stop."""

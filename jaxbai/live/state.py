@@ -263,7 +263,8 @@ class LiveState:
         self._pass_withdrawn()
 
     def _look(self) -> None:
-        if not (self.judge.needs_looks and self.active.any()):
+        may_drop = self.pulls in self.phase_starts or self.withdrawn.any()
+        if not (self.judge.needs_look(bool(may_drop)) and self.active.any()):
             return
         active = self.judge.look(self._compared(), self.active, self.withdrawn)
         if self.judge.is_race:
