@@ -21,6 +21,7 @@ from jaxbai.live.tickets import OPEN, Tickets
 
 _LEAST_TELLING_PULLS = 20  # Figures from fewer may be alike by chance.
 _LEAST_LATER_SHARE = 0.25  # Running totals that add less of their first day's may be daily ones.
+_PLAINLY_NEARER = 5  # A report is a new batch's if it is so many times nearer that than any before.
 _ANSWERS = (
     "If they correct or complete a batch, name it, as in --batch {batch}. If they count from the "
     "start of the experiment, add --running. If every result is new, add --again."
@@ -102,34 +103,43 @@ class Intake:
         self._replace(block, figures)
 
     def _take_unlabelled(self, figures: Figures, again: bool) -> None:
-        """Its pulls show whose it is if they are just those that a batch asked for."""
-        record, history = self.experiment.record, self.experiment.history
-        asked, listed = figures.results.pulls + figures.skipped, figures.listed
-        waiting = any((each == asked)[listed].all() for each in self._untouched())
+        """Its pulls show whose it is if they are those that a batch asked for."""
+        results, asked = figures.results, figures.results.pulls + figures.skipped
         twins = [
             each
-            for each in record.batches
-            if ((each.issued == asked) & (each.results.pulls == figures.results.pulls)).all()
+            for each in self.experiment.record.batches
+            if ((each.issued == asked) & (each.results.pulls == results.pulls)).all()
         ]
-        same = [each for each in twins if (each.results.units == figures.results.units).all()]
-        if not (again or waiting) and len(own := same[:1] or twins) == 1:
+        own = [each for each in twins if np.array_equal(each.results, results)][:1] or twins
+        if not again and len(own) == 1 and not self._are_just_outstanding(figures):
             return self._replace(own[0], figures)
-        # A correction seldom changes every arm, and a new batch seldom leaves one as it was.
-        earlier = [block.results for block in record.blocks if block.results.pulls.any()]
-        is_echo = any(_echoes(figures.results, each) for each in earlier[-1:]) or any(
-            np.array_equal(figures.results, each) for each in earlier if each.pulls.sum() > 2
-        )
-        if not figures.results.pulls.any():
-            waiting, is_echo = True, self.experiment.notes.get("skipped") == asked.tolist()
-            self.experiment.notes["skipped"] = asked.tolist()
-        last = (
-            history.entries[-1].results(record.arms)
-            if history.entries
-            else Results.none(record.arms)
-        )
-        if not again and (is_echo if waiting else _may_repeat(figures.results, earlier, last)):
+        if not (again or self._is_plainly_new(figures)):
             raise self._question("may hold results that were reported before")
+        self.experiment.notes["skipped"] = figures.skipped.tolist()
         self._add(figures, None)
+
+    def _is_plainly_new(self, figures: Figures) -> bool:
+        """Whether it can be neither earlier results, even corrected ones, nor running totals."""
+        experiment, results, listed = self.experiment, figures.results, figures.listed
+        if not results.pulls.any():
+            return experiment.notes.get("skipped") != figures.skipped.tolist()
+        earlier = [x.results for x in experiment.record.blocks if x.results.pulls[listed].any()]
+        if not earlier:
+            return True
+        if any(_echoes(results, each) for each in earlier):
+            return False
+
+        def distance(pulls: Counts) -> int:
+            return int(abs(results.pulls + figures.skipped - pulls)[listed].sum())
+
+        # As running totals, it would be off a new batch by all the pulls before that.
+        from_earlier = min(*map(distance, (x.pulls for x in earlier)), experiment.pulls)
+        if any(_PLAINLY_NEARER * distance(each) <= from_earlier for each in self._untouched()):
+            return True
+        # Otherwise it must go on with a batch that has begun, and be smaller than what that has.
+        begun = [each for each in experiment.record.batches if each.outstanding[listed].any()][:1]
+        so_far = sum((each.made for each in begun), 0 * results.pulls)
+        return bool((results.pulls < (1 - OVERSHOOT) * so_far)[listed].all())
 
     def _take_running(self, report: Report, periods: list[Figures]) -> None:
         """Every block up to a period's must then sum to its figures."""
@@ -238,17 +248,10 @@ class Intake:
 
     def _refuse_doubtful_days(self, periods: list[Figures]) -> None:
         record, blocks = self.experiment.record, [*map(self._block_of, periods)]
-        undated = [each.results for each in record.batches if each.results.pulls.any()]
-        undated += [each.results for each in record.blocks if each.day.startswith("report")]
-        is_first = not any(each.day and not each.day.startswith("report") for each in record.blocks)
         whole = Figures.summed(periods)
         is_next = self._are_just_outstanding(whole)
-        if (
-            undated
-            and is_first
-            and not is_next
-            and _may_repeat(whole.results, undated, undated[-1])
-        ):
+        is_first = not any(each.day and not each.day.startswith("report") for each in record.blocks)
+        if is_first and not (is_next or self._is_plainly_new(whole)):
             raise self._question("may hold results that were reported before, without a date")
         # A date that never changes, such as that of the campaign's start, is no report's own.
         earlier = blocks[0] if len(blocks) == 1 and is_next else None
@@ -327,21 +330,8 @@ def _counts(results: Results) -> np.ndarray:
 
 
 def _echoes(results: Results, earlier: Results) -> bool:
-    """Whether the pulls are an earlier block's, and some arm's total is too."""
+    """A correction seldom changes every arm, and a new batch seldom leaves one as it was."""
     is_same = (np.array(results) == earlier).all(0)
     has_same_pulls = (results.pulls == earlier.pulls)[results.pulls > 0].all()
-    return bool(has_same_pulls and (is_same & (results.pulls >= _LEAST_TELLING_PULLS)).any())
-
-
-def _may_repeat(results: Results, earlier: list[Results], last: Results) -> bool:
-    """Whether they could hold the last report's results, or be an earlier block's, corrected."""
-    listed = results.pulls > 0
-    both = listed & (last.pulls > 0)
-    if both.any() and (results.pulls >= (1 - OVERSHOOT) * last.pulls)[both].all():
-        return True
-    return any(
-        (abs(results.pulls - each.pulls) <= OVERSHOOT * each.pulls)[listed].all()
-        or ((np.array(results) == each).all(0) & (results.pulls >= _LEAST_TELLING_PULLS)).any()
-        for each in earlier
-        if listed.any()
-    )
+    is_telling = is_same.all() or (is_same & (results.pulls >= _LEAST_TELLING_PULLS)).any()
+    return bool(has_same_pulls and is_telling and results.pulls.sum() > 2)

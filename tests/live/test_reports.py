@@ -77,6 +77,9 @@ def test_a_report_of_unclear_identity_is_a_question(live):
     live.report(corrected, refusal="--batch 1")
     assert live.report(corrected, "--batch 1")["outstanding"] == 2_000
     live.report(corrected, "--batch 3", refusal="no batch 3")
+    live.report(first.assign(pulls=first.pulls // 2, total=[20, 21]), refusal="--batch 1")
+    assert live.report(second.assign(pulls=second.pulls - [1, 0], total=9))["outstanding"] == 1
+    live.run("undo")
     new = second.assign(pulls=second.pulls + 7, total=[60, 45])
     assert live.report(new, "--batch 2")["results"] == results(corrected, new)
 
