@@ -95,11 +95,14 @@ class Record:
         for last in self.blocks[-1:]:
             last.room = 0
 
-    def shares_of(self, pulls: Counts, overshoot: float) -> list[tuple[Block, Counts]]:
+    def shares_of(
+        self, pulls: Counts, overshoot: float, is_exact: bool
+    ) -> list[tuple[Block, Counts]]:
         """The batches that these pulls are of, where a report doesn't say.
 
         That is the oldest whose outstanding pulls they match, or else fit into. Failing that, they
         are spread from the oldest on. Any that are left over are missing from the result.
+        Unless they are `is_exact`, a platform may have made a few more than a whole batch had.
         """
         is_listed = pulls > 0
         batches = [each for each in self.batches if each.outstanding[is_listed].any()]
@@ -108,8 +111,12 @@ class Record:
             slack = (overshoot * batch.issued).astype(np.int64)
             return batch.outstanding + slack * (batch.outstanding > 0)
 
+        def fits(batch: Block) -> bool:
+            is_whole = not is_exact and (pulls >= (1 - overshoot) * batch.issued)[is_listed].all()
+            return bool((pulls <= (room(batch) if is_whole else batch.outstanding)).all())
+
         matching = (each for each in batches if (each.outstanding == pulls)[is_listed].all())
-        fitting = (each for each in batches if (pulls <= room(each)).all())
+        fitting = filter(fits, batches)
         if whole := next(matching, None) or next(fitting, None):
             return [(whole, pulls)]
         shares = np.zeros((len(batches), self.arms), np.int64)

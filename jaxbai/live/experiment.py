@@ -145,7 +145,7 @@ class Experiment:
             InputError: if a reward is invalid, an arm has more results than outstanding pulls, or
                 an integer is the number of one arm and the name of another.
         """
-        self._state.take_in(self._state.arms.results(arms, rewards))
+        self._state.take_in(self._state.arms.results(arms, rewards), is_exact=True)
 
     def update_totals(self, pulls: Any, totals: Any) -> None:
         """Report outstanding pulls as a count and a total for each arm, of new results only.

@@ -154,7 +154,7 @@ class LiveState:
             batch.room = 0  # The next phase's pulls depend on these results.
 
     def hand_back(self, counts: Counts) -> None:
-        self.take_in(Results.none(self.arms.count), counts)
+        self.take_in(Results.none(self.arms.count), counts, is_exact=True)
 
     def take_in(
         self,
@@ -162,15 +162,17 @@ class LiveState:
         skipped: Counts | None = None,
         block: Block | None = None,
         is_report: bool = True,
+        is_exact: bool = False,
     ) -> None:
         """New results, and pulls that never happened. Those of a withdrawn arm are passed over.
 
-        Without a `block`, they go to the batches that they fit.
+        Without a `block`, they go to the batches that they fit. `is_exact` says that they were
+        listed pull by pull, so that none is a platform's extra one.
         """
         self.check_batches()
         results = Results.none(self.arms.count).where(self.withdrawn, results)
         skipped = np.where(self.withdrawn, 0, 0 if skipped is None else skipped)
-        shares = self._shares_of(results.pulls + skipped, skipped, block)
+        shares = self._shares_of(results.pulls + skipped, skipped, block, is_exact)
         if is_report:
             self.history.add(results)
         self.ledger.seen, left = self.ledger.seen.plus(results), results
@@ -220,11 +222,11 @@ class LiveState:
         return int(np.searchsorted(self.phase_starts, taken_in, "right"))
 
     def _shares_of(
-        self, pulls: Counts, skipped: Counts, block: Block | None
+        self, pulls: Counts, skipped: Counts, block: Block | None, is_exact: bool = False
     ) -> list[tuple[Block, Counts]]:
         """The batches that these pulls are of. It refuses pulls that none has outstanding."""
         own = self.record if block is None or block.day else Record(self.arms.count, [block])
-        shares = own.shares_of(pulls, OVERSHOOT * self.policy.ranks_by_means)
+        shares = own.shares_of(pulls, OVERSHOOT * self.policy.ranks_by_means, is_exact)
         waiting = sum((each.outstanding for each, _ in shares), 0 * pulls)
         placed = sum((share for _, share in shares), 0 * pulls)
         for arm in np.flatnonzero((placed < pulls) | (skipped > waiting)).tolist():

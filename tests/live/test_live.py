@@ -51,6 +51,7 @@ def play_late(experiment, means, rng, path=None):
         reported, missed, out = np.split(out, np.sort(rng.integers(len(out) // 2, len(out) + 2, 2)))
         experiment.update_batch(reported, rng.random(len(reported)) < means[reported])
         experiment.hand_back(missed)
+        assert experiment.outstanding == len(out)
         if path:
             experiment.save(path)
             experiment = jb.Experiment.load(path, experiment.learner)
@@ -341,3 +342,11 @@ def test_the_totals_of_each_whole_batch_need_no_flag(live, tmp_path):
         pulls = pd.read_csv(f"{day}.csv", dtype=str).groupby("arm").size()
         pd.DataFrame({"pulls": pulls, "total": pulls}).to_csv("r.csv")
         assert live("report s.json r.csv")["outstanding"] == 0
+
+
+def test_results_that_run_into_the_next_batch_settle_its_pulls_too():
+    experiment = jb.Experiment(jb.UP(), 2, 2_000, 0)
+    arms = np.append(experiment.select_batch(1_000), experiment.select_batch(1_000))
+    for part in np.split(arms, [1_020]):
+        experiment.update_batch(part, part)
+    assert experiment.done
