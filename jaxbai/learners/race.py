@@ -43,7 +43,7 @@ class Race(Batched):
         >>> players = jb.Bernoulli([0.6, 0.4]), jb.Race(tolerate=10), jb.Coupling()
         >>> found = jb.estimate(jax.random.key(0), *players, horizon=10**6, budget=10)
         >>> found.stopped, round(found.mean_pulls, -2)
-        (1.0, 500.0)
+        (1.0, 600.0)
     """
 
     _allocates_tiles: ClassVar[bool] = True

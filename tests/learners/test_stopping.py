@@ -13,8 +13,8 @@ from support import ALARM, KEY, REFERENCE, assert_close, assert_law
 
 import jaxbai as jb
 from jaxbai.catalogue.names import learner_named, name_of
+from jaxbai.evidence import any_sampling, equal_chances as even_test
 from jaxbai.evidence.pairs import Shown
-from jaxbai.evidence.verdict import Comparisons
 
 MEANS, BATCH, HORIZON, CONFIDENCE = (0.7, 0.3), 8, 24, 0.4
 
@@ -50,8 +50,11 @@ def exact_law(equal_chances):
 def winner(pulls, totals, equal_chances):
     arms = Shown(np.array(totals) * 1.0, np.subtract(pulls, totals) * 1.0)
     leader = np.where(arms.pulls > 0, arms.shares()[0], -1).argmax()
-    test = Comparisons.with_leader(arms, leader, equal_chances, None)
-    return leader if test.log_evidence([1 - leader], None)[0] >= -np.log1p(-CONFIDENCE) else None
+    pair = [Shown(*(each[[arm]] for each in arms)) for arm in (leader, 1 - leader)]
+    if equal_chances:
+        pair = [Shown(*map(combined, *pair)) for combined in (np.add, np.subtract)]
+    [evidence] = (even_test if equal_chances else any_sampling).log_evidence(*pair, None)
+    return leader if evidence >= np.log(2 / (1 - CONFIDENCE)) else None
 
 
 @pytest.mark.thorough

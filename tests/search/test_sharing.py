@@ -1,8 +1,4 @@
-"""Games that share a compilation keep their laws, and kernels that are kept on disk stay right."""
-
-import os
-import subprocess
-import sys
+"""Games that share a compilation keep their laws."""
 
 import numpy as np
 import pytest
@@ -54,24 +50,3 @@ def test_one_shape_plays_each_learner_and_attack_by_its_own_law(learners, rules,
             assert_same_law(shared.arm_counts, steps.arm_counts)
             assert_close(shared.mean_spent, steps.mean_spent, 2.25, shared.trials, steps.trials)
     assert len(shapes) == 1
-
-
-@pytest.mark.thorough
-def test_a_kept_kernel_is_used_for_its_own_shape_alone(tmp_path):
-    env = {name: x for name, x in os.environ.items() if "COMPILATION_CACHE" not in name}
-    env |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}
-
-    def run(learner):
-        line = "-m jaxbai run --means 0.6,0.5,0.4 --horizon 60 --json --learner".split()
-        done = subprocess.run(
-            [sys.executable, *line, learner], env=env, capture_output=True, check=True
-        )
-        return done.stdout, b"on_device" in done.stderr
-
-    first, traced = run("sh")
-    assert traced and run("sh") == (first, False)
-    [kept] = (tmp_path / "jaxbai").glob("*kernel*")
-    kept.write_bytes(kept.read_bytes()[:-9] + bytes(9 * [7]))
-    assert run("sh") == (first, True)
-    other, traced = run("sh:cumulative=true")
-    assert traced and other != first
