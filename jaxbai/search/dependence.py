@@ -5,9 +5,7 @@ alone, and the chances have no jumps. Automatic differentiation can't tell, sinc
 the slope 0.
 """
 
-import os
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 import jax
@@ -21,8 +19,7 @@ _JUMPS = {"floor", "ceil", "round", "sign", "rem", "stop_gradient"}
 # These compare numbers inside, but their results have no jumps.
 _CONTINUOUS = {*dir(jax.nn), "_softmax_deprecated", "_softmax", "logaddexp", "norm", "_interp"}
 _CONTINUOUS = _CONTINUOUS - {"one_hot", "hardmax"} | {"median", "quantile"}
-# JAX 0.10 traces these inline, so only a step's traceback shows that it is a part of one.
-_INLINED, _JAX_FOLDER = {"softmax", "logsumexp", "ndtr"}, os.path.dirname(jax.__file__) + os.sep
+_LAYOUT = {"broadcast_in_dim", "transpose", "reshape"}
 
 
 def dependence(program: Any, inputs: Sequence[int]) -> list[int]:
@@ -35,7 +32,8 @@ def dependence(program: Any, inputs: Sequence[int]) -> list[int]:
 
     for step in program.eqns:
         if any(given := [of(name) for name in step.invars]):
-            known.update(zip(step.outvars, _of_step(step, given), strict=True))
+            levels = given if _is_softmax_shift(program, step) else _of_step(step, given)
+            known.update(zip(step.outvars, levels, strict=True))
     return [of(name) for name in program.outvars]
 
 
@@ -59,15 +57,30 @@ def _of_step(step: Any, given: list[int]) -> list[int]:
     if inner is not None and options.get("name") not in _CONTINUOUS:
         return dependence(inner, given)
     is_float = (jnp.issubdtype(name.aval.dtype, jnp.floating) for name in step.outvars)
-    is_smooth = ((each and kind not in _JUMPS) or _is_inlined(step) for each in is_float)
-    return [max(given) if each else BY_JUMPS for each in is_smooth]
+    return [max(given) if each and kind not in _JUMPS else BY_JUMPS for each in is_float]
 
 
-def _is_inlined(step: Any) -> bool:
-    """Whether one of JAX's continuous functions made this step itself."""
-    frames = getattr(step.source_info.traceback, "frames", ())
-    own = takewhile(lambda frame: frame.file_name.startswith(_JAX_FOLDER), frames)
-    return any(frame.function_name in _INLINED for frame in own)
+def _is_softmax_shift(program: Any, step: Any) -> bool:
+    """Whether this step stops the gradient of a shift that cancels: JAX 0.10 inlines a softmax."""
+    if step.primitive.name != "stop_gradient":
+        return False
+
+    def readers(source: Any) -> list[Any]:
+        """The steps that read a result, past changes of layout. None stands for the caller."""
+        found: list[Any] = [None for name in program.outvars if name is source.outvars[0]]
+        for each in program.eqns:
+            if any(name is source.outvars[0] for name in each.invars):
+                found += readers(each) if each.primitive.name in _LAYOUT else [each]
+        return found
+
+    last = step
+    for kinds in ["sub"], ["exp"], ["reduce_sum", "div"]:
+        found = readers(last)
+        if [each and each.primitive.name for each in found] != kinds:
+            return False
+        last = found[0]
+    is_one_for_each_sum = step.outvars[0].aval.size in (1, last.outvars[0].aval.size)
+    return is_one_for_each_sum and [*map(id, readers(last))] == [id(found[1])]
 
 
 def _unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:

@@ -118,7 +118,9 @@ def test_an_unchanged_class_resumes_in_another_process(tmp_path):
     (tmp_path / "spec.toml").write_text(spec)
     line = [sys.executable, "-m", "jaxbai", "sweep", "spec.toml", "--out", "out"]
     for _ in range(2):
-        assert not subprocess.run(line, cwd=tmp_path, check=True, capture_output=True).stderr
+        said = subprocess.run(line, cwd=tmp_path, check=True, capture_output=True).stderr
+        # JAX 0.10 logs lines of its own when it loads a cached program.
+        assert not [each for each in said.splitlines() if b"cpu_aot_loader" not in each]
     as_format_1(tmp_path / "out")
     resumed = subprocess.run(line, cwd=tmp_path, check=True, capture_output=True, text=True)
     assert "can't show which code" in resumed.stderr
