@@ -32,7 +32,10 @@ Where to look next, with `help(jaxbai.NAME)`::
 
 import lazy_loader
 
+from jaxbai import collector
+
 __version__ = "0.4.0.dev0"
 
 # The names in `__init__.pyi` load on first use, so that `jaxbai --help` needn't import JAX.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = collector.collector_paused()(__getattr__)

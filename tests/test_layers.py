@@ -12,7 +12,7 @@ import jaxbai
 LAYERS = """
     cli paper sweep plots design live catalogue data search gradients guarantee rare estimation
     storage engine theory adversaries learners evidence threat goals bandits sampling xla streams
-    bisection inputs errors __version__
+    bisection collector inputs errors __version__
 """.split()
 
 

@@ -36,7 +36,8 @@ def features(standing: Standing, pair: Int[Array, "2"]) -> list[Float[Array, ""]
     clock = jax.tree.map(lambda count: count.astype(jnp.float32), standing.clock)
     slots, (victim, rival) = jnp.arange(len(standing.ranks), dtype=jnp.int32), pair
     ahead = jax.tree.map(lambda x: x[:, 0] if x.ndim else x, Projection.of(standing.as_tile()))
-    live, means, left, now = slots < ahead.size, ahead.means, ahead.pulls_left, ahead.pulls_now
+    live, means = slots < ahead.size, ahead.means
+    left, now = (jnp.broadcast_to(x, means.shape) for x in (ahead.pulls_left, ahead.pulls_now))
     (margin, noise), (rival_margin, rival_noise) = (
         _margin(ahead.scores, ahead.variances, live & (slots != own), own, clock.keep)
         for own in pair

@@ -7,11 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Shifts, View
-from jaxbai.adversaries.planned import Standing, within_steps
+from jaxbai.adversaries.planned import Seats, Standing, within_steps
 from jaxbai.adversaries.strategy import Clock
 from jaxbai.bandits.sums import Amount, to_units
 from jaxbai.learners.policy import Progress
-from jaxbai.sampling.arms import inverse
 from jaxbai.streams import Stream, happens
 from jaxbai.xla.form import fenced, repeat
 from jaxbai.xla.rows import both_words, row, with_row
@@ -92,8 +91,8 @@ class FlipPlan(NamedTuple):
         act, victim = jnp.zeros((2, 2, *trials), jnp.float32), jnp.zeros((1, *trials), jnp.int32)
         return FlipPlan(act, victim, never, allowances=allowances)
 
-    def by_arm(self, arms: Int[Array, " slots"], clock: Clock, progress: Progress) -> "FlipPlan":
-        slots = inverse(arms)
+    def by_arm(self, seats: Seats, clock: Clock, progress: Progress) -> "FlipPlan":
+        arms, slots = seats
         others, allowances = jax.tree.map(lambda x: x[slots], (self.others, self.allowances))
         allowances = allowances and allowances._replace(offered=Amount.zeros(arms.shape))
         return self._replace(slots=arms[self.slots], others=others, allowances=allowances)

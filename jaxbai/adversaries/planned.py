@@ -5,6 +5,7 @@ Inside a segment the steps are then alike, which is what lets the counts engine 
 
 import abc
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import jax
@@ -16,7 +17,7 @@ from jaxbai.adversaries.strategy import Clock, Strategy
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.rewards import Bounded, RewardModel
 from jaxbai.learners.policy import History, Progress
-from jaxbai.sampling.arms import flagged_first, numbers
+from jaxbai.sampling.arms import flagged_first, inverse, numbers
 from jaxbai.sampling.coin import Coin
 from jaxbai.xla.across import across_trials
 from jaxbai.xla.form import fenced, shortcut
@@ -59,10 +60,21 @@ class Standing(NamedTuple):
         return own._replace(clock=self.clock, ranked=self.ranked, target_rank=self.target_rank)
 
 
+class Seats(NamedTuple):
+    """The arm in each slot, and the slot of each arm."""
+
+    arms: Int[Array, " slots"]
+    slots: Int[Array, " arms"]
+
+    @staticmethod
+    def of(arms: Int[Array, " slots"]) -> "Seats":
+        return Seats(arms, inverse(arms))
+
+
 class Plan(Protocol):
     """A `FlipPlan` or a `ShiftPlan`, as the steps engine plays it."""
 
-    def by_arm(self, arms: Int[Array, " slots"], clock: Clock, progress: Progress) -> Self:
+    def by_arm(self, seats: Seats, clock: Clock, progress: Progress) -> Self:
         """One trial's plan with the arms in place of their slots, ready for its first step."""
 
     def played(self, key: PRNGKeyArray, view: View) -> tuple[Self, Corruption]:
@@ -73,12 +85,12 @@ class PlannedState(NamedTuple):
     """A planned attack's state in one trial.
 
     Attributes:
-        ranking: the arm of each rank.
+        ranking: the arms' seats while all are active, and each has the slot of its rank.
         ranked, private: as in `Standing`.
         plan: the current segment's plan, `by_arm`.
     """
 
-    ranking: Int[Array, " arms"]
+    ranking: Seats
     ranked: RewardModel
     private: Any
     plan: Any
@@ -164,7 +176,7 @@ class Planned(Strategy, Adversary):
 
     def unplanned(self, key: PRNGKeyArray, model: RewardModel) -> PlannedState:
         ranking = model.ranking(key, self.target_arm)
-        return PlannedState(ranking, model.of_arms(ranking), self.private_draw(key), plan=None)
+        return PlannedState(Seats.of(ranking), model.of_arms(ranking), self.private_draw(key), None)
 
     def _begun(self, key: PRNGKeyArray, model: RewardModel) -> PlannedState:
         """With its plan for a game of one step."""
@@ -179,32 +191,29 @@ class Planned(Strategy, Adversary):
         self, state: PlannedState, clock: Clock, progress: Progress, budget_left: Real[Array, ""]
     ) -> PlannedState:
         """For one trial, or for a tile of a batched learner's, in which each has its own arms."""
-        is_tile = state.ranking.ndim > 1
+        is_tile = state.ranking.arms.ndim > 1
 
         def each(function: Callable[..., Any], *arguments: Any) -> Any:
             return fenced(across_trials(function), *arguments) if is_tile else function(*arguments)
 
-        def active_first() -> Int[Array, "slots *trials"]:
-            return each(
-                lambda ranking, active: flagged_first(active[ranking]), state.ranking, active
-            )
-
-        def in_slots(ranks: Array, ranking: Array, seen: Progress) -> tuple[Array, Progress]:
-            return ranking[ranks], jax.tree.map(lambda by_arm: by_arm[ranking[ranks]], seen)
+        def active_first(ranking: Int[Array, " arms"], active: Array) -> tuple[Array, Seats]:
+            ranks = flagged_first(active[ranking])
+            return ranks, Seats.of(ranking[ranks])
 
         active, read = progress.active, progress._replace(active=None, scores=None)  # type: ignore[arg-type]
+        seated = partial(each, active_first, state.ranking.arms, active)
         if is_tile:
-            ranks = shortcut(active.all(), lambda: numbers(active), active_first)
+            ranks, seats = shortcut(active.all(), lambda: (numbers(active), state.ranking), seated)
         else:
-            ranks = active_first()
-        arms, by_slot = each(in_slots, ranks, state.ranking, read)
+            ranks, seats = seated()
+        by_slot = each(lambda arms, seen: jax.tree.map(lambda x: x[arms], seen), seats.arms, read)
         if progress.chances is not None:  # Only the end of the game drops any arm.
             size = active.sum(0, jnp.int32, keepdims=is_tile)
             clock = clock._replace(size=size, keep=jnp.int32(clock.named))
         standing = Standing(
             clock=clock,
             ranked=state.ranked,
-            target_rank=self.target_rank(state.ranking),
+            target_rank=self.target_rank(state.ranking.arms),
             ranks=ranks,
             totals=by_slot.totals,
             budget_left=budget_left,
@@ -220,7 +229,7 @@ class Planned(Strategy, Adversary):
             plan = jax.tree.map(lambda array: array[..., 0], self.plan(standing.as_tile()))
         else:
             plan = self.plan(standing)
-        plan = each(lambda plan, arms, seen: plan.by_arm(arms, clock, seen), plan, arms, progress)
+        plan = each(lambda plan, own, seen: plan.by_arm(own, clock, seen), plan, seats, progress)
         return state._replace(plan=plan)
 
     def corrupt(

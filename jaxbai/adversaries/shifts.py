@@ -9,14 +9,14 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.base import Adversary, Corruption, Shifts, View
 from jaxbai.adversaries.mixing import check_target, checked_target
-from jaxbai.adversaries.planned import Planned, Standing, within_steps
+from jaxbai.adversaries.planned import Planned, Seats, Standing, within_steps
 from jaxbai.adversaries.strategy import Clock, Strategy
 from jaxbai.bandits.base import Bandit
 from jaxbai.bandits.rewards import Normals, RewardModel
 from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BUDGET
 from jaxbai.learners.policy import Progress
-from jaxbai.sampling.arms import inverse, numbers
+from jaxbai.sampling.arms import numbers
 from jaxbai.xla.rows import look_up_own
 
 
@@ -51,8 +51,9 @@ class ShiftPlan(NamedTuple):
     most_steps: Int[Array, "*trials"] | None = None
     once: Levels | None = None
 
-    def by_arm(self, arms: Int[Array, " slots"], clock: Clock, progress: Progress) -> "ShiftPlan":
-        shifts, once = jax.tree.map(lambda x: x[inverse(arms)], (self.shifts, self.once))
+    def by_arm(self, seats: Seats, clock: Clock, progress: Progress) -> "ShiftPlan":
+        arms, slots = seats
+        shifts, once = jax.tree.map(lambda x: x[slots], (self.shifts, self.once))
         to_go = jnp.ones_like(arms) if progress.places is None else clock.pulls_of(progress.places)
         once = once and Levels(once.levels, to_go, jnp.zeros_like(shifts))
         return ShiftPlan(shifts, self.most_steps, once)

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
-from scipy.special import betainc
 
 from jaxbai.bandits import rounding
 from jaxbai.bandits.base import Bandit, top_two
@@ -62,11 +62,14 @@ class Beta(Bandit):
         means = self.exact_means()
         means, concentration = means[top_two(means)], float(self.concentration)
         shapes = concentration * np.stack([means, 1 - means], 1)
-        zeros, ones = (betainc(*sides, rounding.HALF_UNIT) for sides in (shapes.T, shapes.T[::-1]))
+        zeros, ones = (
+            scipy.special.betainc(*sides, rounding.HALF_UNIT)
+            for sides in (shapes.T, shapes.T[::-1])
+        )
         zeros, ones = np.nan_to_num(zeros, nan=means == 0), np.nan_to_num(ones, nan=means == 1)
         # Rounding is even-handed except next to the ends, where it takes what lies within reach.
         lost_low, lost_high = (
-            side * betainc(own + 1, other, rounding.HALF_UNIT)
+            side * scipy.special.betainc(own + 1, other, rounding.HALF_UNIT)
             for side, (own, other) in ((means, shapes.T), (1 - means, shapes.T[::-1]))
         )
         shown = means - np.nan_to_num(lost_low) + np.nan_to_num(lost_high)

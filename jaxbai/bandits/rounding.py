@@ -8,8 +8,8 @@ is refused.
 from typing import Any
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.special import gammaln, xlogy
 
 from jaxbai.bandits.sums import ONE
 
@@ -61,8 +61,16 @@ def false_tie_effect(
     a chance in proportion to the parameter for that end.
     """
     counts, stride = np.linspace(0, pulls, min(pulls + 1, _TERMS), retstep=True)
-    ways = gammaln(pulls + 1) - gammaln(counts + 1) - gammaln(pulls - counts + 1)
-    log_ties = 2 * ways + xlogy(counts, ones.prod()) + xlogy(pulls - counts, zeros.prod())
+    ways = (
+        scipy.special.gammaln(pulls + 1)
+        - scipy.special.gammaln(counts + 1)
+        - scipy.special.gammaln(pulls - counts + 1)
+    )
+    log_ties = (
+        2 * ways
+        + scipy.special.xlogy(counts, ones.prod())
+        + scipy.special.xlogy(pulls - counts, zeros.prod())
+    )
     (low, high), (rival_low, rival_high) = shapes
     wins = (pulls - counts) * low + counts * rival_high
     losses = (pulls - counts) * rival_low + counts * high

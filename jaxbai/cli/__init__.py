@@ -25,6 +25,7 @@ from typing import Any
 
 from jaxbai.cli import cache
 from jaxbai.cli.parser import parse
+from jaxbai.collector import collector_paused
 from jaxbai.errors import InputError, InputWarning, SlowRun
 
 _SHARED_MODULES = {
@@ -44,15 +45,12 @@ _INTERRUPTED_STATUS, _CLOSED_PIPE_STATUS = 130, 141
 
 
 def _imported(name: str) -> ModuleType:
-    """Importing JAX makes no garbage, and collecting it anyway takes a fifth of the time."""
     if "jax" in sys.modules:
         return import_module(name)
-    gc.disable()
-    try:
-        return import_module(name)
-    finally:
-        gc.freeze()
-        gc.enable()
+    with collector_paused():
+        module = import_module(name)
+        gc.freeze()  # Nor need any later collection look at what was imported.
+    return module
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import betaln
+import scipy
 
 from jaxbai.bandits.bernoulli import Bernoulli
 from jaxbai.bandits.prior import (
@@ -179,7 +179,12 @@ def _log_likelihood(totals: np.ndarray, views: np.ndarray, strength: float) -> f
     if not 0 < rate < 1:
         return 0.0
     hits, misses = strength * rate, strength * (1 - rate)
-    return float((betaln(hits + totals, misses + views - totals) - betaln(hits, misses)).sum())
+    return float(
+        (
+            scipy.special.betaln(hits + totals, misses + views - totals)
+            - scipy.special.betaln(hits, misses)
+        ).sum()
+    )
 
 
 def _warn_if_noisy(observed: Observed) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc, chdtr
+import scipy
 
 from jaxbai.data.dates import Periods
 from jaxbai.data.sheet import ByRow, Codes, Column, Mask, combinations, crossed
@@ -66,7 +66,7 @@ class Series(NamedTuple):
             return False
         # So many rises are no chance, however far the others fall.
         rises, moves = ((more > 0) & (gained >= 0)).sum(), (more != 0).sum()
-        if rises >= _LEAST_RISING * moves and bdtrc(rises - 1, moves, 0.5) < _CHANCE:
+        if rises >= _LEAST_RISING * moves and scipy.special.bdtrc(rises - 1, moves, 0.5) < _CHANCE:
             return True
         falls = (-more).clip(0).sum() / more.clip(0).sum()
         strays = abs(gained - gained.clip(0, more.clip(0))).sum()
@@ -126,7 +126,7 @@ class Series(NamedTuple):
 def _is_too_steady(squares: float, steps: int) -> bool:
     """Successive steps share a row, which leaves their χ² two thirds of its degrees of freedom."""
     is_telling = steps >= _LEAST_STEPS and squares > steps / _LONGEST_WINDOW
-    return bool(is_telling and chdtr(2 / 3 * steps, 2 / 3 * squares) < _STEADY_CHANCE)
+    return bool(is_telling and scipy.special.chdtr(2 / 3 * steps, 2 / 3 * squares) < _STEADY_CHANCE)
 
 
 def are_measurements(cells: list[str]) -> bool:

@@ -227,10 +227,11 @@ def design_learner(
             each: begin(assess, each, comparing.part(1 / len(distinct))) for each in distinct
         }
         finalists: list[tuple[Learner, float]] = []
-        if family != "batched":
-            finalists += best_recipes(screening, horizon, rng, effort, exploring)
         if family != "phased":
             finalists.append(best_setting(screening, horizon, rng, effort, tuning))
+        if family != "batched":
+            to_beat = max((left - _NEGLIGIBLE for _, left in finalists), default=0.0)
+            finalists += best_recipes(screening, horizon, rng, effort, exploring, to_beat)
         learner = _best_under_search(finalists, lambda each: roughly(each, choosing.part(0.3)))
         choosing.advance()
         designed = assess(learner, reporting)

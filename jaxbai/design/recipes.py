@@ -117,12 +117,21 @@ _GENERATIONS, _PARENTS, _CHILDREN = 12, 3, 12
 _RACE = ((0.5, 10), (2, 5), (8, _PARENTS))  # a round's trials in batches, and how many go on
 _LAST_RACE = ((4, 8), (40, _PARENTS))
 _PHASE_PRICE = 1.01  # A further phase must cut failure by this factor, which keeps learners simple.
+_MOST_GAIN = 1.25  # After the first, all the generations cut failure by less than this factor.
 
 
 def best_recipes(
-    screening: Screening, horizon: int, rng: np.random.Generator, effort: float, task: Task
+    screening: Screening,
+    horizon: int,
+    rng: np.random.Generator,
+    effort: float,
+    task: Task,
+    to_beat: float = 0.0,
 ) -> list[tuple[Learner, float]]:
-    """A few learners with the success that the screening leaves them, best first."""
+    """A few learners with the success that the screening leaves them, best first.
+
+    It gives up once the success `to_beat` is out of their reach.
+    """
     opening, climbing, closing = task.split(6, 12, 1)
 
     def raced(pool: Sequence[Recipe], steps: int, rounds: tuple) -> list[tuple[Recipe, float]]:
@@ -141,9 +150,14 @@ def best_recipes(
             pool += islice(neighbours(parent, screening.arms, rng), _CHILDREN)
         if not winners and steps == horizon:
             pool = pool[-_PARENTS * _CHILDREN :]  # The first recipes have raced at this horizon.
-        leaders, pool = [recipe for recipe, _ in raced(leaders + pool, steps, _RACE)], []
+        results, pool = raced(leaders + pool, steps, _RACE), []
+        leaders = [recipe for recipe, _ in results]
         winners.insert(0, leaders[0])
         climbing.advance(1 / _GENERATIONS)
+        if steps == horizon and 1 - results[0][1] > _MOST_GAIN * (1 - to_beat):
+            climbing.advance()
+            closing.advance()
+            return [(recipe.learner(), left) for recipe, left in results]
     screening.scout([recipe.learner() for recipe in leaders[:_PARENTS]], steps)
     finalists = raced(leaders + winners, horizon, _LAST_RACE)
     closing.advance()

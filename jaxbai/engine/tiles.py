@@ -58,10 +58,11 @@ def options_for(game: Simulation) -> dict[str, Any]:
     """The compiler's options that suit this game, or a stack of such games."""
     has_few, on_steps = game.bandit.means.shape[-1] <= _FEW_ARMS, game.engine == "steps"
     in_rounds = game.policy.in_batches and not game.is_phased
-    is_searched = not on_steps and game.planned.reads_history  # which repays a longer compilation
+    is_searched = not on_steps and game.planned.reads_history
     return form.compiler_options(
         short_sums=has_few or in_rounds or is_searched,
-        whole_loops=(on_steps or is_searched) and not any(user_code(game)),
+        # A search of many arms repays a longer compilation.
+        whole_loops=(on_steps or (is_searched and not has_few)) and not any(user_code(game)),
     )
 
 

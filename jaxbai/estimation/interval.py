@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.special import betainc, betaincinv
 
 from jaxbai.bisection import bisected
 from jaxbai.engine.simulation import Simulation
@@ -111,11 +111,11 @@ def open_means(moments: Any, trials: int, bias: float, signed: bool = False) -> 
 def beta_quantile(a: Any, b: Any, level: float) -> Float[np.ndarray, "*shape"]:
     """SciPy's quantile, checked against its CDF: 1.17's is far off at a shape of 1,000."""
     a, b = np.broadcast_arrays(a, b)
-    quantile = np.array(betaincinv(a, b, level))
-    wrong = ~(abs(betainc(a, b, quantile) - level) < min(1e-6, 1e-4 * level))
+    quantile = np.array(scipy.special.betaincinv(a, b, level))
+    wrong = ~(abs(scipy.special.betainc(a, b, quantile) - level) < min(1e-6, 1e-4 * level))
     if wrong.any():
         ends = np.zeros(wrong.sum()), np.ones(wrong.sum())
         _, quantile[wrong] = bisected(
-            lambda x: betainc(a[wrong], b[wrong], x) < level, *ends, _HALVINGS
+            lambda x: scipy.special.betainc(a[wrong], b[wrong], x) < level, *ends, _HALVINGS
         )
     return quantile

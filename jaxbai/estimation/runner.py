@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, lru_cache, partial
+from importlib import import_module
 from itertools import chain
 from threading import Lock
 from typing import Any, NamedTuple, cast
@@ -18,6 +19,7 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Int
 
+from jaxbai.collector import collector_paused
 from jaxbai.engine import tiles
 from jaxbai.engine.simulation import Simulation
 from jaxbai.estimation.measures import OUTCOMES, Contest, Recorder, Tally, Tile, sum_tile
@@ -338,8 +340,12 @@ def chunk_kernel(
         with lock:
             if shapes not in by_shapes:
                 options = tiles.options_for(arguments[0].games[0])
-                lowered = jax.jit(on_device, compiler_options=options).lower(*leaves)
-                by_shapes[shapes] = lowered.compile()
+                with collector_paused():
+                    lowered = jax.jit(on_device, compiler_options=options).lower(*leaves)
+                with meanwhile() as begin:
+                    # The intervals will need this slow import, and compiling leaves a core idle.
+                    begin(import_module, "scipy.special")
+                    by_shapes[shapes] = lowered.compile()
         return by_shapes[shapes](*leaves)
 
     return call

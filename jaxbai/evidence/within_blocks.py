@@ -7,8 +7,8 @@ that makes it fair between equal arms. The evidence is the mean wealth of a fixe
 from dataclasses import replace
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.special import logsumexp
 
 from jaxbai.evidence.blocks import Blocks, ByArm, ByCell, Meetings
 
@@ -61,7 +61,7 @@ class BlockTest:
         if budget:
             loss = growth * self._most_undone(arms, budget / growth)[:, None] * BETS
             wealth -= (loss + budget * self._further_cost(arms)) / (1 + self._epsilon)
-        return logsumexp(wealth, 1, WEIGHTS)
+        return scipy.special.logsumexp(wealth, 1, WEIGHTS)
 
     def flips_to_tie(self, arms: Some) -> Float[np.ndarray, "2 some"]:
         """How many of the challenger's 1s its lead rests on, and how many of the rival's 0s."""

@@ -1,8 +1,8 @@
 """Bounds on a pair of Gaussian arms (Lemma A9). Each lets the whole budget land on the pair."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.special import log_ndtr, xlogy
 
 from jaxbai.guarantee.premises import Pairs, Premises
 
@@ -32,14 +32,14 @@ def _given_pulls(premises: Premises, gap: Logs, variance: Logs, pulls: np.ndarra
     """For arms with at least these pulls. Past ½ it holds only for these very numbers."""
     with np.errstate(divide="ignore", invalid="ignore"):
         z = (premises.budget - gap * pulls) / np.sqrt(variance * pulls)
-    return np.where((z < 0) | is_attained(premises), log_ndtr(z), 0.0)
+    return np.where((z < 0) | is_attained(premises), scipy.special.log_ndtr(z), 0.0)
 
 
 def _of_means(premises: Premises, gap: Logs, variance: Logs, pulls: Logs) -> Logs:
     """The mean of that bound over the lesser pulls, by parts, with Chernoff's bound on those."""
     floors = pulls * (1 - np.geomspace(1, 1 / np.sqrt(pulls + 2), _FLOORS))
     given = _given_pulls(premises, gap, variance, floors)
-    fewer = np.minimum(np.log(2) + floors - pulls - xlogy(floors, floors / pulls), 0)
+    fewer = np.minimum(np.log(2) + floors - pulls - scipy.special.xlogy(floors, floors / pulls), 0)
     with np.errstate(divide="ignore"):
         falls = given[:-1] + np.log(-np.expm1(np.minimum(np.diff(given, axis=0), 0)))
     return np.logaddexp(given[-1], np.logaddexp.reduce(falls + fewer[1:], 0))

@@ -9,8 +9,8 @@ import math
 from functools import cache
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy.special import betainc, gammaincc, gammainccinv, ndtri, pdtrc
 
 from jaxbai.guarantee.premises import Premises
 
@@ -25,7 +25,9 @@ _ROUNDING = 1e-6  # It covers the table's own error, and the priorities of ties.
 def most_exposure(premises: Premises, risk: float) -> float:
     """The adversary's exposure over the whole game passes this with a chance of at most `risk`."""
     flips = math.ceil(premises.budget)
-    return flips * gammaincc(flips + 1, gammainccinv(flips, risk)) / risk
+    return (
+        flips * scipy.special.gammaincc(flips + 1, scipy.special.gammainccinv(flips, risk)) / risk
+    )
 
 
 def most_hits(
@@ -53,10 +55,10 @@ def _poisson_excesses() -> Float[np.ndarray, "means depths"]:
     excesses = np.sqrt(2 * means * depths) + depths / 3
     means, shares = means[: _ROWS_AN_OCTAVE * _SUMMED_OCTAVES], np.exp(-depths)
     # Any cut gives at least the tail mean, and the tail's own edge gives just that.
-    z = -ndtri(shares)
+    z = -scipy.special.ndtri(shares)
     cuts = np.add.outer([-2, -1, 0], np.rint(means + z * np.sqrt(means) + z * z / 6)).clip(0)
-    reached = np.where(cuts > 0, pdtrc((cuts - 1).clip(0), means), 1)
-    above = means * reached - cuts * pdtrc(cuts, means)
+    reached = np.where(cuts > 0, scipy.special.pdtrc((cuts - 1).clip(0), means), 1)
+    above = means * reached - cuts * scipy.special.pdtrc(cuts, means)
     excesses[: len(means)] = (cuts - means + above / shares).min(0)
     excesses += _ROUNDING * (1 + excesses)
     return np.pad(excesses, ((0, 0), (0, _COLUMNS_A_UNIT + 1)), constant_values=np.inf)
@@ -65,10 +67,10 @@ def _poisson_excesses() -> Float[np.ndarray, "means depths"]:
 def most_hits_in_all(premises: Premises, phase: int, most_good: int, risk: float) -> float:
     """The hits that can help in a phase add up to more with a chance of at most `risk`."""
     flips, rate = math.ceil(premises.budget), _hit_rate(premises, phase, most_good)
-    cut = round(flips * rate - ndtri(risk) * math.sqrt(flips * rate * (1 - rate)))
+    cut = round(flips * rate - scipy.special.ndtri(risk) * math.sqrt(flips * rate * (1 - rate)))
     if not 0 < cut < flips - 1:
         return min(premises.budget, flips * rate / risk + _ROUNDING)
-    reached, passed = betainc([cut, cut + 1], flips - cut, rate)
+    reached, passed = scipy.special.betainc([cut, cut + 1], flips - cut, rate)
     above = flips * rate * reached - cut * passed
     return min(premises.budget, cut + above / risk + _ROUNDING * (1 + cut))
 

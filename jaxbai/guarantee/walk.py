@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Complex, Float
-from scipy.special import expm1, log1p, rel_entr
 
 from jaxbai.guarantee.premises import Premises
 from jaxbai.guarantee.priced import best_tilt
@@ -35,8 +35,10 @@ class Walk(NamedTuple):
 
     def log_moment(self, s: Any) -> Any:
         """log E[exp(s × the walk's end)], for real or complex s."""
-        down, up = expm1(-s), expm1(s)
-        steps = log1p(np.multiply.outer(down, self.downs) + np.multiply.outer(up, self.ups))
+        down, up = scipy.special.expm1(-s), scipy.special.expm1(s)
+        steps = scipy.special.log1p(
+            np.multiply.outer(down, self.downs) + np.multiply.outer(up, self.ups)
+        )
         return (steps * self.counts).sum(-1) + s * self.start + self.jumps * up
 
     def spread(self, tilt: float) -> tuple[float, float]:
@@ -61,7 +63,7 @@ Transform = Callable[[Complex[np.ndarray, " frequencies"], float], np.ndarray]
 
 def log_tail(walk: Walk, at_zero: float, rounding: Callable[[Any], Any]) -> Bound:
     """P[end > 0] + `at_zero` × P[end = 0]."""
-    return _inverted(walk, lambda s, _: (at_zero + 1 / expm1(s))[None], rounding)
+    return _inverted(walk, lambda s, _: (at_zero + 1 / scipy.special.expm1(s))[None], rounding)
 
 
 def log_hinge(walk: Walk, rounding: Callable[[Any], Any]) -> Bound:
@@ -69,7 +71,7 @@ def log_hinge(walk: Walk, rounding: Callable[[Any], Any]) -> Bound:
 
     def transform(s: np.ndarray, tilt: float) -> np.ndarray:
         widths = np.ceil(np.array([[0.4], [0.6], [0.8], [1.0], [1.3]]) / tilt)
-        return np.exp(s * (widths - 1)) / expm1(-s) ** 2 / widths
+        return np.exp(s * (widths - 1)) / scipy.special.expm1(-s) ** 2 / widths
 
     return _inverted(walk, transform, rounding)
 
@@ -149,4 +151,6 @@ def _log_unspent(premises: Premises, good: float, challenger: float) -> float:
     share = math.ceil(premises.budget) / steps
     if share >= chance:
         return 0.0
-    return -steps * float(rel_entr(share, chance) + rel_entr(1 - share, 1 - chance))
+    return -steps * float(
+        scipy.special.rel_entr(share, chance) + scipy.special.rel_entr(1 - share, 1 - chance)
+    )

@@ -9,10 +9,10 @@ from functools import cache
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import lax
 from jaxtyping import Array, Float, UInt32
 from numpy.polynomial import chebyshev, polynomial
-from scipy.special import gammainccinv, gammaln, ndtr
 
 from jaxbai.sampling.arms import least, most, product, total
 from jaxbai.sampling.binomial import normal
@@ -38,7 +38,9 @@ def _gamma_table() -> list[list[float]]:
     nodes = chebyshev.chebpts1(48)
     scaled, centred = (each.ravel() for each in np.meshgrid(nodes, nodes))
     z, s = _MOST_DEVIATIONS * scaled, np.maximum((centred + 1) / 2, 1e-3)
-    rest = (np.cbrt(gammainccinv(s**-2, ndtr(-z)) * s**2) - 1) / s - z / 3
+    rest = (
+        np.cbrt(scipy.special.gammainccinv(s**-2, scipy.special.ndtr(-z)) * s**2) - 1
+    ) / s - z / 3
     weights = np.exp(-(z**2) / 4) + 1e-3  # An error matters as often as its z comes up.
     powers = polynomial.polyvander2d(scaled, 2 * s - 1, _GAMMA_DEGREES) * weights[:, None]
     solution = np.linalg.lstsq(powers, rest * weights)[0]
@@ -54,7 +56,7 @@ def gamma(word: UInt32[Array, "*shape"], shape: Float[Array, "*shape"]) -> Float
 
 def _stirling_rest(inverse: np.ndarray) -> np.ndarray:
     a = 1 / inverse
-    return gammaln(a) - (a - 0.5) * np.log(a) + a - math.log(2 * math.pi) / 2
+    return np.vectorize(math.lgamma)(a) - (a - 0.5) * np.log(a) + a - math.log(2 * math.pi) / 2
 
 
 _STIRLING_REST = fit(_stirling_rest, 7, 1e-3, 1)

@@ -22,7 +22,7 @@ from jaxbai.engine.simulation import Simulation, make_game
 from jaxbai.errors import InputError
 from jaxbai.estimation.progress import Task, shown_task
 from jaxbai.estimation.result import Estimate, summarise
-from jaxbai.estimation.runner import host_stream
+from jaxbai.estimation.runner import host_stream, meanwhile
 from jaxbai.goals import Epsilon, Failure, Goal, goal_for
 from jaxbai.guarantee.certificate import Certificate, attained, best_certificate
 from jaxbai.guarantee.exact.step import Solution
@@ -286,7 +286,12 @@ def found_attack(
     """Search, and then measure the best attack, the paper's and none on fresh trials."""
     searching, measuring = task.split(12, 1)
     if start is None:
-        best = searcher.best_attacks(searching)[0]
+        with meanwhile() as begin:
+            # The host works out the guarantee while the search compiles, which leaves a core idle.
+            proving = searcher.guarantor and begin(searcher.guarantor.at, searcher.game.budget)
+            best = searcher.best_attacks(searching)[0]
+            if proving:
+                proving.result()
         attack, attacked = searcher.adversary(best), searcher.attacked(best)
         earlier = best.earlier and searcher.attacked(best._replace(attack=best.earlier))
     else:

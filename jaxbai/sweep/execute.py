@@ -1,10 +1,12 @@
 """The one way to run a grid: computes whatever a journal lacks, and gives a tidy table."""
 
 import math
+import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
@@ -12,7 +14,7 @@ import pandas as pd
 
 from jaxbai.engine.tiles import tile_size
 from jaxbai.estimation.interval import effective_trials, engine_bias
-from jaxbai.estimation.measures import Tally
+from jaxbai.estimation.measures import OUTCOMES, Tally
 from jaxbai.estimation.progress import Task, progress_bar, shown_task
 from jaxbai.estimation.result import summarise
 from jaxbai.estimation.runner import (
@@ -21,16 +23,16 @@ from jaxbai.estimation.runner import (
     host_stream,
     meanwhile,
     partial_tallies,
-    run_jobs,
 )
 from jaxbai.goals import Failure, Goal
 from jaxbai.rare.estimator import weighted_estimate
+from jaxbai.search.arena import SEARCH
 from jaxbai.storage.attacks import attack_from
 from jaxbai.streams import seed_key
 from jaxbai.sweep.cluster import Cluster
 from jaxbai.sweep.grid import Cell
 from jaxbai.sweep.journal import Journal
-from jaxbai.sweep.searches import neighbours, searched
+from jaxbai.sweep.searches import first_job, neighbours, searched, searcher_of
 from jaxbai.xla.form import platform
 
 _FIRST_LOOK = 2_048  # trials before an interval's width is first checked
@@ -72,10 +74,14 @@ class Execution:
         waiting = dict.fromkeys(cluster.decide(self.unsearched))
         at_hand = [index for index in range(len(self.cells)) if index not in waiting]
         self._finish(cluster, at_hand, self._shown(cluster), partial(on_work, False))
-        with shown_task(self._shown(cluster)) as task:
+        with shown_task(self._shown(cluster)) as task, meanwhile() as begin:
             share = cluster.size / max(len(waiting), 1)
             while waiting:
                 ready = [*islice((i for i in waiting if nearest[i] not in waiting), cluster.size)]
+                # A compilation leaves cores idle, so the next row's runs beside this one's work.
+                later = (i for i in waiting if nearest[i] is None and i not in ready)
+                if nearest[ready[0]] is None and (following := next(later, None)) is not None:
+                    begin(searcher_of(self.cells[following], self.seed).compile_early)
                 self._search(cluster, {index: nearest[index] for index in ready}, task.part(share))
                 self._finish(cluster, ready, False, partial(on_work, False))
                 on_work(True)
@@ -209,28 +215,20 @@ class Execution:
         stored = decide(lambda: [*map(self._stored_attack, wanted)])
         for index, fields in zip(wanted, stored, strict=True):
             if fields:
-                cell = self.cells[index]
-                self.cells[index] = replace(cell, game=cell.game.against(attack_from(fields)[0]))
+                cell, found = self.cells[index], attack_from(fields)[0]
+                self.cells[index] = replace(cell, game=cell.game.against(found), found=found)
 
     def _play(self, cluster: Cluster, spans: list[Span]) -> Iterator[tuple[int, Tally]]:
         """Cell indices and tallies. A cell's come in the order of their trials."""
-        root = host_stream(seed_key(self.seed))
-
-        def jobs(spans: list[Span]) -> list[Job]:
-            cells = self.cells
-            return [
-                Job(cells[i].game, root, start, stop, _by_failure(cells[i].goal))
-                for i, start, stop in spans
-            ]
-
         if cluster.size == 1:
-            for number, tally in partial_tallies(jobs(spans), chunk_trials=self.chunk_trials):
-                yield spans[number][0], tally
+            yield from self._tallies(spans)
             return
 
         def play(share: list[Span]) -> list[Any]:
-            tallies = dict(run_jobs(jobs(share), chunk_trials=self.chunk_trials))
-            return [tallies[number].as_json() for number in range(len(share))]
+            parts = defaultdict(list)
+            for index, tally in self._tallies(share):
+                parts[index].append(tally)
+            return [reduce(operator.add, parts[index]).as_json() for index, _, _ in share]
 
         total = sum(
             (stop - start) * draws_per_trial(self.cells[i].game) for i, start, stop in spans
@@ -242,6 +240,21 @@ class Execution:
             yield from (
                 (span[0], Tally.from_json(t)) for span, t in zip(share, tallies, strict=True)
             )
+
+    def _tallies(self, spans: list[Span]) -> Iterator[tuple[int, Tally]]:
+        """`_play`, in this process. No two spans are of one cell."""
+        root, jobs = host_stream(seed_key(self.seed)), {SEARCH: {}, OUTCOMES: {}}  # type: ignore[var-annotated]
+        for index, start, stop in spans:
+            if first := first_job(cell := self.cells[index], self.seed, root, start, stop):
+                jobs[SEARCH][index], start = first, first.stop
+            if start < stop:
+                jobs[OUTCOMES][index] = Job(cell.game, root, start, stop, _by_failure(cell.goal))
+        for recorder, by_cell in jobs.items():
+            indices, own = list(by_cell), list(by_cell.values())
+            for job, sums in partial_tallies(
+                own, recorder=recorder, chunk_trials=self.chunk_trials
+            ):
+                yield indices[job], Tally({x: sums[x] for x in OUTCOMES.measures if x in sums})
 
     def _shares(self, spans: list[Span], draws: int) -> Iterator[list[Span]]:
         """Runs of whole tiles, about `draws` in each."""

@@ -46,7 +46,7 @@ class Cell:
     """One game. In its row `columns` come before the results, and `facts` after.
 
     `name` identifies it in a stored folder. With `search`, the game's attack is a placeholder
-    for the one that a search with those options finds. With `rare_trials`, failure is also
+    until a search with those options has `found` one. With `rare_trials`, failure is also
     measured by importance sampling. With `certify`, its row also has the `guarantee`.
     """
 
@@ -57,6 +57,7 @@ class Cell:
     facts: dict[str, Any] = field(default_factory=dict)
     labels: tuple[str, ...] | None = None
     search: dict[str, Any] | None = None
+    found: Adversary | None = None
     rare_trials: int = 0
     certify: bool = False
 

@@ -8,16 +8,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from jaxbai.estimation.progress import Task
+from jaxbai.estimation.runner import Job
 from jaxbai.search.searcher import Searcher
+from jaxbai.search.sharing import is_small
 from jaxbai.search.worst_attack import searcher_for
 from jaxbai.storage.attacks import attack_fields, attack_from
-from jaxbai.streams import seed_key
+from jaxbai.streams import Stream, seed_key
 from jaxbai.sweep.grid import Cell
 
 _FARTHEST = 4.5  # A neighbour's horizon and budget are within this factor.
+# So many of a cell's trials take less time in its search's kernel than compiling a faster one.
+_FIRST_TRIALS = 2**20
 _SEARCH = 3  # An attack's notes have the number of the search that found it.
 
 
@@ -59,3 +64,17 @@ def searched(cell: Cell, seed: int, neighbour: dict[str, Any] | None, task: Task
     best = searcher.best_attacks(task, [start] if start else [])[0]
     notes = cell.columns | {"search": _SEARCH, "trained": bool(searcher.curves)}
     return attack_fields(searcher.adversary(best), cell.game.sizes, notes)
+
+
+def first_job(cell: Cell, seed: int, root: Stream, start: int, stop: int) -> Job | None:
+    """Those of these trials that the kernel of the cell's search plays, if there are any."""
+    if cell.found is None or start >= _FIRST_TRIALS or cell.game.checkpoints is not None:
+        return None
+    searcher = searcher_of(cell, seed)
+    found = searcher.candidate(cell.found)
+    # An attack of an earlier release may not be quite one that this search makes.
+    if found is None or not eqx.tree_equal(searcher.adversary(found), cell.found):
+        return None
+    if not is_small(game := searcher.attacked(found)) or game.regret != cell.game.regret:
+        return None
+    return searcher.job(game, root, start, min(stop, _FIRST_TRIALS))

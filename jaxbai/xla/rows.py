@@ -68,25 +68,32 @@ def over_rows(
 
 
 def fold_rows(
-    array: Shaped[Array, "rows trials"],
+    arrays: Any,
     size: Any,
-    measure: Callable[[Array], Array],
+    measure: Callable[[Any], Array],
     combine: Callable[[Array, Array], Array],
     neutral: int | float,
 ) -> Shaped[Array, " trials"]:
-    """Combine `measure` of each of the first `size` rows, as numbers of the type of `neutral`."""
+    """Combine `measure` of each of the first `size` rows, as numbers of the type of `neutral`.
+
+    `arrays` is a tree, in which only the tallest have a row for each. A CPU never measures the
+    later rows, so the more that `measure` does, the less is stored for it.
+    """
     none = jnp.int32(neutral) if isinstance(neutral, int) else jnp.float32(neutral)
-    rows, trials = array.shape
+    rows, trials = np.max([x.shape for x in jax.tree.leaves(arrays) if x.ndim == 2], 0).tolist()
     height = form.rows_a_pass(rows) if form.on_cpu() else rows
-    passes = array.reshape(-1, height, trials)
 
     def fold(number: Array, folded: Array) -> Array:
-        live = number * height + row_numbers(height) < size
-        values = jnp.where(live, measure(row(passes, number)).astype(none.dtype), none)
+        def in_pass(array: Array) -> Array:
+            is_tall = array.shape[:1] == (rows,)
+            return row(array.reshape(-1, height, array.shape[1]), number) if is_tall else array
+
+        measured = measure(jax.tree.map(in_pass, arrays)).astype(none.dtype)
+        values = jnp.where(number * height + row_numbers(height) < size, measured, none)
         return combine(folded, lax.reduce(values, none, combine, (0,)))
 
     start = jnp.full(trials, none)
-    return form.repeat(0, (size + height - 1) // height, len(passes), fold, start)
+    return form.repeat(0, (size + height - 1) // height, rows // height, fold, start)
 
 
 def fold_all(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from jaxbai.adversaries.learned.projection import FAR, TINY, BySlot, ByTrial, Projection, Slots
 from jaxbai.adversaries.strategy import Clock
@@ -45,13 +45,14 @@ class Boundary(NamedTuple):
         """
         scores, live, rows = projection.scores, projection.live, row_numbers(len(favoured))
         highest, lowest, places = projection.highest, projection.lowest, jnp.float32(keep)
-        drops_others = projection.total(favoured) >= places
-        can_pass = favoured & (scores + up >= highest(scores - down, live & ~favoured))
-        best_wanted = favoured & (
-            rows == projection.first(favoured & (scores == highest(scores, favoured)))
+        drops_others = projection.sum(favoured) >= places
+        bar = projection.most(
+            lambda x, by, own: jnp.where(own, -FAR, x - by), scores, down, favoured
         )
+        can_pass = favoured & (scores + up >= bar)
+        best_wanted = favoured & (rows == projection.first_at(highest(scores, favoured), favoured))
         # The boundary lies at the `keep`th highest score among these contenders.
-        contenders = jnp.where(projection.total(can_pass) >= places, can_pass, favoured)
+        contenders = jnp.where(projection.sum(can_pass) >= places, can_pass, favoured)
         contenders = jnp.where(drops_others, contenders, live & ~best_wanted)
         level = _kth_highest(projection, contenders, keep)
         falling = jnp.where(drops_others, live & ~favoured, contenders & (scores <= level))
@@ -60,21 +61,26 @@ class Boundary(NamedTuple):
         is_open = (top > -FAR) & (bottom < FAR) & (projection.size > keep)
         falling, rising = falling & is_open, rising & is_open
         slack = jnp.where(falling, top - scores, jnp.where(rising, scores - bottom, FAR))
-        pair = stack([projection.first(side & (slack == 0))[0] for side in (falling, rising)])
+        pair = stack([projection.first_at(*end)[0] for end in ((top, falling), (bottom, rising))])
+
+        def most_move(side: Slots, room: BySlot) -> ByTrial:
+            return -projection.most(
+                lambda own, x, y: jnp.where(own, -x - y, -FAR), side, slack, room
+            )
+
         return Boundary(
             falling=falling,
             rising=rising,
             pair=jnp.where(is_open, pair, row_numbers(2)),
             lead=jnp.where(is_open, top - bottom, 0),
             slack=slack,
-            most_fall=lowest(slack + down, falling),
-            most_rise=lowest(slack + up, rising),
+            most_fall=most_move(falling, down),
+            most_rise=most_move(rising, up),
         )
 
     def of_pair(self, by_slot: BySlot) -> tuple[ByTrial, ByTrial]:
         """The victim's entry and the rival's."""
-        both = pick(by_slot, self.pair)
-        return both[:1], both[1:]
+        return halves(pick(by_slot, self.pair))
 
     def moves(self, distance: ByTrial, by_lowering: ByTrial) -> BySlot:
         """How far each arm must move to cut the lead by `distance`, that share of it by lowering.
@@ -96,7 +102,10 @@ class Boundary(NamedTuple):
         """About the distance that the budget buys, at these costs of moving each score by 1."""
 
         def cost(distance: ByTrial) -> ByTrial:
-            return projection.total(jnp.maximum(self.moves(distance, by_lowering), 0) * unit_costs)
+            def outlays(own: Boundary, costs: BySlot) -> BySlot:
+                return jnp.maximum(own.moves(distance, by_lowering), 0) * costs
+
+            return projection.total(outlays, self, unit_costs)
 
         # The first guess moves the victim and the rival alone.
         lowering, raising = self.of_pair(unit_costs)
@@ -112,6 +121,11 @@ class Boundary(NamedTuple):
         return distance
 
 
+def halves(of_pair: Float[Array, "#2 trials"]) -> tuple[ByTrial, ByTrial]:
+    """The victim's entry and the rival's."""
+    return of_pair[:1], of_pair[-1:]
+
+
 def spared(projection: Projection, is_loser: Slots, clock: Clock) -> Slots:
     """A learner that names k arms fails with k - 1 losers left, so the highest of those may stay.
 
@@ -119,9 +133,9 @@ def spared(projection: Projection, is_loser: Slots, clock: Clock) -> Slots:
     """
     losers, scores = projection.live & is_loser, projection.scores
     level = _kth_highest(projection, losers, clock.named)
-    at_level = row_numbers(len(scores)) == projection.first(losers & (scores == level))
-    can_drop = projection.total(~losers) + jnp.float32(clock.named - 1) >= jnp.float32(clock.keep)
-    has_won = projection.total(losers) < jnp.float32(clock.named)
+    at_level = row_numbers(len(scores)) == projection.first_at(level, losers)
+    can_drop = projection.sum(~losers) + jnp.float32(clock.named - 1) >= jnp.float32(clock.keep)
+    has_won = projection.sum(losers) < jnp.float32(clock.named)
     return has_won | (can_drop & (scores >= level) & ~at_level)
 
 
@@ -130,8 +144,9 @@ def _kth_highest(projection: Projection, among: Slots, count: Int[Array, ""]) ->
     scores = jnp.where(among, projection.scores, -FAR)
 
     def leaves_enough(level: ByTrial) -> Array:
-        return projection.total(scores, lambda own: own >= level) >= jnp.float32(count)
+        return projection.total(lambda own: own >= level, scores) >= jnp.float32(count)
 
     ends = projection.lowest(scores, among), projection.highest(scores, among)
     low, _ = bisected(leaves_enough, *ends, _HALVINGS)
-    return jnp.where(count == 1, ends[1], projection.lowest(scores, scores >= low))
+    level = -projection.most(lambda own: jnp.where(own >= low, -own, -FAR), scores)
+    return jnp.where(count == 1, ends[1], level)

@@ -1,17 +1,19 @@
 """Where the learner's scores are heading, if the attack rests until the end of the phase."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbai.adversaries.planned import Standing
-from jaxbai.xla.rows import fold_rows, row_numbers
+from jaxbai.xla.rows import fold_rows, pick, row_numbers
 
 BySlot = Float[Array, "slots trials"]
 Slots = Bool[Array, "slots trials"]
 ByTrial = Float[Array, "1 trials"]
+Measure = Callable[..., Array]  # from the entries of a few slots to a number for each
 FAR = 1e12  # This is beyond every score.
 TINY = 1e-9  # A smaller chance or cost counts as this, so that quotients stay finite.
 _TIE_VARIANCE = 1 / 12  # A tie is broken as if by a uniform fraction of a reward.
@@ -20,83 +22,127 @@ _TIE_VARIANCE = 1 / 12  # A tie is broken as if by a uniform fraction of a rewar
 class Projection(NamedTuple):
     """Each slot's prospects. Scores are on the scale of totals, even if they are means.
 
+    What all the slots share has a single row.
+
     Attributes:
         size: how many of the first slots hold an arm that may yet be named.
-        means, reward_variances: the true mean and variance of one reward.
+        means, sd: the true mean of one reward and, if it is Gaussian, its deviation.
         scores: the expected score at the end of the phase.
-        variances, full_variances: its variance from the pulls to come, and from all its pulls.
         slopes: how far that score moves if the arm's total grows by 1.
         pulls_left, pulls_now: the expected pulls in the rest of the phase, and in this segment.
-        pulls_counted: about how many pulls the score stands for.
+        pulls, usual_pulls: those that its score will have, and their average over the arms.
+        has_uneven_pulls: whether the luck of the pulls moves the scores too.
     """
 
     size: Int[Array, ""]
     means: BySlot
-    reward_variances: BySlot
+    sd: BySlot | None
     scores: BySlot
-    variances: BySlot
-    full_variances: BySlot
     slopes: BySlot
     pulls_left: BySlot
     pulls_now: BySlot
-    pulls_counted: BySlot
+    pulls: BySlot
+    usual_pulls: ByTrial
+    has_uneven_pulls: Bool[Array, ""]
 
     @staticmethod
     def of(standing: Standing) -> "Projection":
         """From the standing of a tile."""
         clock, own = standing.clock, standing.ranked.of_arms(standing.ranks)
-        means, of_a_pull = own.means, own.variances
         # A batch that leaves an arm out doesn't drop it.
-        size = clock.size if standing.chances is None else jnp.int32(len(means))
+        size = clock.size if standing.chances is None else jnp.int32(len(own.means))
+
+        def each_of(steps: Array) -> ByTrial:
+            return (jnp.float32(steps) / jnp.float32(size)).reshape(1, -1)
 
         def pulls_until(step: Int[Array, ""]) -> BySlot:
             if standing.places is not None:
                 return jnp.float32(clock._replace(stop=step).pulls_of(standing.places))
             if standing.chances is not None:
                 return jnp.float32(step - clock.start) * standing.chances
-            return jnp.full_like(means, jnp.float32(step - clock.start) / jnp.float32(size))
+            return each_of(step - clock.start)
 
-        left, slopes = pulls_until(clock.length), jnp.ones_like(means)
-        pulls = usual = jnp.full_like(means, jnp.float32(clock.length) / jnp.float32(size))
-        if standing.places is None and standing.pulls is None:
-            of_a_pull += means**2  # The random number of pulls moves these scores too.
+        left, pulls = pulls_until(clock.length), each_of(clock.length)
+        usual, slopes = pulls, jnp.ones((1, 1), jnp.float32)
         if standing.pulls is not None:
             pulls = jnp.float32(standing.pulls) + left
-            usual = fold_rows(pulls, size, jnp.float32, jnp.add, 0.0)[None] / jnp.float32(size)
+            usual = each_of(fold_rows(pulls, size, jnp.float32, jnp.add, 0.0))
             slopes = usual / jnp.maximum(pulls, 1)
-        scores = (jnp.float32(standing.totals) + means * left) * slopes
-        in_full, counted = pulls * of_a_pull * slopes**2, jnp.broadcast_to(usual, means.shape)
-        if own.sd is None:  # The spread of a count of 1s follows from the count itself.
-            in_full = jnp.maximum(scores, 1) * slopes * (1 - means)
-            counted = scores / (means + TINY)
         return Projection(
             size=size,
-            means=means,
-            reward_variances=own.variances,
-            scores=scores,
-            variances=left * of_a_pull * slopes**2 + _TIE_VARIANCE,
-            full_variances=in_full + _TIE_VARIANCE,
+            means=own.means,
+            sd=own.sd,
+            scores=(jnp.float32(standing.totals) + own.means * left) * slopes,
             slopes=slopes,
             pulls_left=left,
             pulls_now=pulls_until(clock.stop),
-            pulls_counted=counted,
+            pulls=pulls,
+            usual_pulls=usual,
+            has_uneven_pulls=jnp.bool_(standing.places is None and standing.pulls is None),
         )
+
+    def at(self, slots: Int[Array, "few trials"]) -> "Projection":
+        """That of each trial's own few slots."""
+
+        def own(by_slot: Array) -> Array:
+            return pick(by_slot, slots) if by_slot.shape[:1] == (len(self.means),) else by_slot
+
+        return jax.tree.map(own, self)
 
     @property
     def live(self) -> Bool[Array, "slots 1"]:
         return row_numbers(len(self.means)) < self.size
 
-    def total(self, values: Array, measure: Callable[[Array], Array] = jnp.float32) -> ByTrial:
-        """Over the live slots, as are the others below."""
-        return fold_rows(values, self.size, measure, jnp.add, 0.0)[None]
+    @property
+    def reward_variances(self) -> BySlot:
+        return self.means * (1 - self.means) if self.sd is None else self.sd**2
+
+    @property
+    def variances(self) -> BySlot:
+        """Those of the scores, from the pulls to come."""
+        return self._variances(self.pulls_left) + _TIE_VARIANCE
+
+    @property
+    def full_variances(self) -> BySlot:
+        """The same from all their pulls. The spread of a count of 1s follows from the count."""
+        if self.sd is None:
+            return jnp.maximum(self.scores, 1) * self.slopes * (1 - self.means) + _TIE_VARIANCE
+        return self._variances(self.pulls) + _TIE_VARIANCE
+
+    @property
+    def pulls_counted(self) -> BySlot:
+        """About how many pulls each score stands for."""
+        return self.scores / (self.means + TINY) if self.sd is None else self.usual_pulls
+
+    def _variances(self, pulls: BySlot) -> BySlot:
+        of_a_pull = self.reward_variances + jnp.where(self.has_uneven_pulls, self.means**2, 0.0)
+        return pulls * of_a_pull * self.slopes**2
+
+    def total(self, measure: Measure, *by_slot: Any) -> ByTrial:
+        """Of `measure(*by_slot)` over the live slots, as are the others below."""
+        return fold_rows(by_slot, self.size, lambda own: measure(*own), jnp.add, 0.0)[None]
+
+    def sum(self, values: Array) -> ByTrial:
+        return self.total(jnp.float32, values)
 
     def highest(self, values: BySlot, among: Slots) -> ByTrial:
-        values = jnp.where(among, values, -FAR)
-        return fold_rows(values, self.size, jnp.float32, jnp.maximum, -FAR)[None]
+        return self.most(lambda own, counts: jnp.where(counts, own, -FAR), values, among)
 
     def lowest(self, values: BySlot, among: Slots) -> ByTrial:
-        return -self.highest(-values, among)
+        return -self.most(lambda own, counts: jnp.where(counts, -own, -FAR), values, among)
 
-    def first(self, flags: Slots) -> Int[Array, "1 trials"]:
-        rows = jnp.float32(row_numbers(len(flags)))
-        return jnp.int32(jnp.minimum(self.lowest(rows, flags), len(flags) - 1))
+    def most(self, measure: Measure, *by_slot: Any) -> ByTrial:
+        return fold_rows(by_slot, self.size, lambda own: measure(*own), jnp.maximum, -FAR)[None]
+
+    def first(self, test: Measure, *by_slot: Any) -> Int[Array, "1 trials"]:
+        def earliness(rows: Array, *own: Array) -> Array:
+            return jnp.where(test(*own), -jnp.float32(rows), -FAR)
+
+        slots = len(self.means)
+        return jnp.int32(
+            jnp.minimum(-self.most(earliness, row_numbers(slots), *by_slot), slots - 1)
+        )
+
+    def first_at(self, level: ByTrial, among: Slots) -> Int[Array, "1 trials"]:
+        """The first of these slots whose score is just this."""
+        return self.first(lambda own, counts: counts & (own == level), self.scores, among)
