@@ -24,6 +24,7 @@ from jaxbai.search.family import Attack
 
 _MOST_PHASES, _MOST_ROWS = 128, 2_048  # The rows are arms × phases.
 _LEAST_PHASES, _SEGMENTS = 8, 8  # Games are padded to at least so many phases and segments.
+_FINEST_SEGMENTS = 24  # Some games of blocks have so many, and a CPU skips the empty ones.
 _BY_PHASE = "act", "down", "up", "flips", "is_on"
 
 
@@ -43,13 +44,14 @@ class Shape:
 
     def __init__(self, game: Simulation, examples: Sequence[Attack]) -> None:
         self._phases = room_for_phases(game)
+        self._segments = _FINEST_SEGMENTS if game.on_cpu and game.policy.foreseeable else _SEGMENTS
         coupling = Coupling().for_phases(game.phases)
-        widened = (_widened(each, self._phases) for each in (coupling, *examples))
+        widened = (_widened(each, self._phases, self._segments) for each in (coupling, *examples))
         self._examples = {kind_of(each): each for each in widened}
 
     def given_to(self, game: Simulation) -> Simulation:
         """A game with the same law, in this shape if its attack is of one of the kinds."""
-        attack = _widened(game.strategy, self._phases)
+        attack = _widened(game.strategy, self._phases, self._segments)
         if (kind := kind_of(attack)) not in self._examples:
             return game
         attacks = self._examples | {kind: attack}
@@ -70,11 +72,11 @@ def with_usual_phases(game: Simulation) -> Simulation:
     return padded(game, (game.arms,) * phases + (game.top,))
 
 
-def _widened(attack: Attack, phases: int) -> Attack:
+def _widened(attack: Attack, phases: int, segments: int = _SEGMENTS) -> Attack:
     def widened(path: Any, leaf: Any) -> Any:
         name = path[-1].name
         if name == "segments":
-            return _extended(leaf, max(len(leaf), _SEGMENTS))
+            return _extended(leaf, max(len(leaf), segments))
         return _extended(np.asarray(leaf), phases) if name in _BY_PHASE else leaf
 
     return jax.tree.map_with_path(widened, attack)

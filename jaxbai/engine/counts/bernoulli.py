@@ -29,7 +29,7 @@ from jaxbai.sampling.binomial import binomial
 from jaxbai.sampling.coin import Coin
 from jaxbai.streams import Stream, Use, Words
 from jaxbai.xla import form
-from jaxbai.xla.rows import Band, choose, look_up_own, over_rows_with_words, pick
+from jaxbai.xla.rows import Band, choose, look_up_own, map_rows, over_rows_with_words, pick
 
 
 class BernoulliDraws(Draws):
@@ -95,7 +95,8 @@ class BernoulliDraws(Draws):
 
     def drawn(self, round_: Round) -> Round:
         if self.draws_every_row:
-            return self.over_segments(round_, partial(self._with_segment, self.places(round_)))
+            draw = partial(self._with_segment, self.places(round_), self._packed_means(round_))
+            return self.over_segments(round_, draw)
 
         def draw_pair(before: Round, number: Array) -> tuple[Round, Any]:
             clock = self.game.clock(round_.number, number)
@@ -130,9 +131,16 @@ class BernoulliDraws(Draws):
             others=Flips(*(jnp.where(active, side, 0.0) for side in others)),
         )
 
-    def _with_segment(self, places: Array | None, clock: Clock, before: Round) -> Round:
+    def _packed_means(self, round_: Round) -> Int[Array, "rows trials"] | None:
+        """A CPU looks the rows' means up once for a round, and not in each class of each segment."""
+        if self.with_likelihood or not form.on_cpu():
+            return None
+        size = self.game.clock(round_.number, jnp.int32(0)).size
+        return map_rows(lambda own: self.ranking.means_at(own).packed(), size, round_.rows.ranks)
+
+    def _with_segment(self, places: Any, means: Array | None, clock: Clock, before: Round) -> Round:
         plan, rows = self.plan(before, clock, places), before.rows
-        after, drawn = self._under(plan, clock, before)
+        after, drawn = self._under(plan, clock, before, means)
         ones, left = drawn.ones, after.budget_left
         if plan.allowances is not None:
             pulls = drawn.pulls - rows.pulls if places is None else clock.pulls_of(places)  # type: ignore[operator]
@@ -141,13 +149,15 @@ class BernoulliDraws(Draws):
         pulls = None if rows.pulls is None else drawn.pulls
         return after._replace(rows=Rows(rows.ranks, ones, pulls), budget_left=left)
 
-    def _under(self, plan: FlipPlan, clock: Clock, before: Round) -> tuple[Round, Drawn]:
+    def _under(
+        self, plan: FlipPlan, clock: Clock, before: Round, means: Array | None = None
+    ) -> tuple[Round, Drawn]:
         """The round with a segment's spend and likelihood, and what the plan's arms drew."""
         game, rows, likelihood = self.game, before.rows, before.likelihood
         reach = Reach.of(
             plan.while_funded(before.budget_left),
-            rows.ranks,
-            self.ranking.means_at,
+            rows.ranks if means is None else means,
+            self.ranking.means_at if means is None else Coin.unpacked,
             clock.size,
             pull_known=game.pull_known,
             differentiable=likelihood is not None,

@@ -248,10 +248,9 @@ class Reach(NamedTuple):
         if differentiable:
             logs = log_unflipped(Band(jnp.int32(0), self.shape[0]))
         else:
-            rows, blank = (
-                jnp.where((self.plan.act > 0).any(), size, 0),
-                jnp.zeros(self.shape, jnp.float32),
-            )
+            # The other arms decide nothing if every step on which it acts flips one of the pair.
+            rows = jnp.where((self.elsewhere[-1].flips_none[0] > 0).any(), size, 0)
+            blank = jnp.zeros(self.shape, jnp.float32)
             logs = over_rows(
                 len(blank), rows, lambda b, logs: b.into(logs, log_unflipped(b)), blank
             )
