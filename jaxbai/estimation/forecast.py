@@ -20,6 +20,7 @@ from jaxbai.xla import form
 from jaxbai.xla.form import local_devices
 
 _LONG_SECONDS = 60  # A longer run gets a warning.
+_SURELY_SHORT_SECONDS = 15  # A run whose first sample foretells less than this needs no other.
 # A sample starts with so many steps, and grows until it takes this long.
 _PROBE_SECONDS, _FIRST_PROBE_STEPS = 0.15, 64
 # Less work than this is over within a minute even for a slow learner, and isn't timed.
@@ -63,8 +64,9 @@ def warn_if_long(
     )
     if size < (1 if form.on_cpu() else _ACCELERATOR_SPEEDUP):
         return
+    brisk = _SURELY_SHORT_SECONDS / sum(draws.values())
     seconds = {
-        shape: draws[shape] * _seconds_per_draw(game, draws[shape] // draws_per_trial(game), play)
+        shape: draws[shape] * _seconds_per_draw(game, draws[shape], play, brisk)
         for shape, game in games.items()
     }
     slowest = games[max(seconds, key=seconds.__getitem__)]
@@ -96,9 +98,13 @@ def usual_seconds(work: Iterable[tuple[Simulation, int]]) -> float:
 
 
 def _seconds_per_draw(
-    game: Simulation, most_trials: int, play: Callable[[Simulation, int], object]
+    game: Simulation, most_draws: int, play: Callable[[Simulation, int], object], brisk: float
 ) -> float:
-    """From a sample that grows, in steps and then in trials, until a call's overhead is small."""
+    """From a sample that grows, in steps and then in trials, until a call's overhead is small.
+
+    It needn't grow once the time of a draw, overhead and all, is below `brisk`.
+    """
+    most_trials = most_draws // draws_per_trial(game)
     busy = core_count() if form.on_cpu() else len(local_devices()) * tiles_abreast(game)
     tile, draws, horizon = tile_size(game), draws_per_trial(game), int(game.horizon)
     if game.engine == "counts" and form.on_cpu():
@@ -118,7 +124,7 @@ def _seconds_per_draw(
 
     try:
         timed(steps, trials)  # compiles
-        while (sample := timed(steps, trials))[0] < _PROBE_SECONDS:
+        while brisk * (sample := timed(steps, trials))[1] < sample[0] < _PROBE_SECONDS:
             if steps < horizon:
                 steps = min(4 * steps, horizon)
             elif form.on_cpu() and 4 * trials <= most_trials:  # An accelerator is full already.

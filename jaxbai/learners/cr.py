@@ -11,7 +11,7 @@ from jaxbai.inputs import checks
 from jaxbai.learners.base import refuse_several
 from jaxbai.learners.policy import Policy
 from jaxbai.learners.tracking import Tracked, Tracking
-from jaxbai.sampling.arms import Arm, best_arm, is_arm, least, most, of_arm, total
+from jaxbai.sampling.arms import Arm, best_arm, is_arm, most, of_arm, total
 from jaxbai.streams import Stream
 from jaxbai.xla import form
 
@@ -51,13 +51,14 @@ class CR(Tracking):
         return jnp.ones(arms, bool)
 
     def choose(self, state: Tracked, stream: Stream) -> tuple[Arm, Any]:
-        active, means, arms = state.memory, form.fenced(state.means), len(state.pulls)
-        worst = best_arm(stream.child(1, 0), jnp.where(active, -means, -jnp.inf))
-        others, size = active & ~is_arm(worst, active), total(active)
+        active, arms = state.memory, len(state.pulls)
+        shortfalls = form.fenced(lambda: jnp.where(active, -state.means(), -jnp.inf))
+        worst, size = best_arm(stream.child(1, 0), shortfalls), total(active)
+        is_worst = is_arm(worst, active)
         if self.aggressive:
-            mark = total(jnp.where(others, means, 0)) / (size - 1).astype(jnp.float32)
+            mark = total(jnp.where(active & ~is_worst, shortfalls, 0)) / jnp.float32(size - 1)
         else:
-            mark = least(jnp.where(others, means, jnp.inf))
+            mark = most(jnp.where(is_worst, -jnp.inf, shortfalls))
         dropped_pulls, used = jnp.where(active, 0, state.pulls), total(state.pulls)
         logbar = jnp.asarray(np.cumsum(1 / np.arange(1, arms + 1)) - 0.5, jnp.float32)[size - 1]
         spent = total(dropped_pulls)
@@ -67,9 +68,9 @@ class CR(Tracking):
             & (jnp.float32(used) >= jnp.maximum(arms, _WARM_UP * jnp.float32(state.horizon)))
             & (used < state.horizon)
             & (of_arm(state.pulls, worst) > most(dropped_pulls))
-            & (mark - of_arm(means, worst) > state.in_spans(1 / jnp.sqrt(logbar * share) - 1))
+            & (of_arm(shortfalls, worst) - mark > state.in_spans(1 / jnp.sqrt(logbar * share) - 1))
         )
-        active = jnp.where(drops[None], others, active)
+        active &= ~is_arm(jnp.where(drops, worst, -1), active)
         fewest_first = jnp.where(active, -state.pulls, -state.horizon[None] - 1)
         return best_arm(stream.child(1, 1), fewest_first), active
 

@@ -99,21 +99,21 @@ def of_arm(values: ByArm, arm: Arm) -> Shaped[Array, "*trials"]:
 def total(values: ByArm) -> Shaped[Array, "*trials"]:
     """Over the arms, as are the next three. Flags are counted."""
     values = jnp.int32(values) if values.dtype == bool else values
-    return fold_all(lax.add, values) if _is_tall(values) else values.sum(0, values.dtype)
+    return fold_all(lax.add, values) if _is_cpu_tile(values) else values.sum(0, values.dtype)
 
 
 def product(values: ByArm) -> Shaped[Array, "*trials"]:
-    return fold_all(lax.mul, values) if _is_tall(values) else values.prod(0)
+    return fold_all(lax.mul, values) if _is_cpu_tile(values) else values.prod(0)
 
 
 def most(values: ByArm) -> Shaped[Array, "*trials"]:
     """It may pass over a NaN."""
-    return fold_all(_greater, values) if _is_tall(values) else values.max(0)
+    return fold_all(_greater, values) if _is_cpu_tile(values) else values.max(0)
 
 
 def least(values: ByArm) -> Shaped[Array, "*trials"]:
     """It may pass over a NaN."""
-    return fold_all(_lesser, values) if _is_tall(values) else values.min(0)
+    return fold_all(_lesser, values) if _is_cpu_tile(values) else values.min(0)
 
 
 def _greater(one: Array, other: Array) -> Array:
@@ -125,9 +125,9 @@ def _lesser(one: Array, other: Array) -> Array:
     return lax.select(lax.lt(one, other), one, other)
 
 
-def _is_tall(values: ByArm) -> bool:
-    """Whether it is a CPU's tile, with more arms than XLA's own reductions suit."""
-    return values.ndim > 1 and form.on_cpu() and len(values) > form.ROWS_A_PASS
+def _is_cpu_tile(values: ByArm) -> bool:
+    """XLA's own reductions of those are often not vectorised, even over two arms."""
+    return values.ndim > 1 and form.on_cpu()
 
 
 def first_past(weights: Iterable[Array], level_of: Callable[[Array], Array]) -> Arm:

@@ -99,7 +99,7 @@ def fold_rows(
 def fold_all(
     combine: Callable[[Array, Array], Array], array: Shaped[Array, "rows *rest"]
 ) -> Shaped[Array, "*rest"]:
-    """All the rows combined, for a CPU, which doesn't vectorise `lax.reduce` over many.
+    """All the rows combined, for a CPU, which seldom vectorises `lax.reduce` over them.
 
     A few bands are combined first, in the same kernel as whatever makes the array.
     """

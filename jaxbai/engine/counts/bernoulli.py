@@ -132,7 +132,7 @@ class BernoulliDraws(Draws):
         )
 
     def _packed_means(self, round_: Round) -> Int[Array, "rows trials"] | None:
-        """A CPU looks the rows' means up once for a round, and not in each class of each segment."""
+        """A CPU looks the rows' means up once a round, and not in each class of each segment."""
         if self.with_likelihood or not form.on_cpu():
             return None
         size = self.game.clock(round_.number, jnp.int32(0)).size
