@@ -70,11 +70,17 @@ def _tail(word: UInt32[Array, "*shape"]) -> tuple[Bool[Array, "*shape"], Float[A
 
 def normal(word: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
     """A standard normal that uses all 32 bits, so both tails reach past six deviations."""
-    upper, tail = _tail(word)
-    square = -2 * log(tail)
+    return _normal_from(word, _rough_square(word))
+
+
+def _rough_square(word: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return -2 * log(_tail(word)[1])
+
+
+def _normal_from(word: UInt32[Array, "*shape"], square: Array) -> Float[Array, "*shape"]:
     s = jnp.sqrt(square)
     size = s - horner(_NORMAL_SHORTFALL, s * (1 / square) - 0.5)
-    return jnp.where(upper, size, -size)
+    return jnp.where(_tail(word)[0], size, -size)
 
 
 def split_mean(
@@ -213,8 +219,9 @@ def _on_cpu(word: Array, n: Array, packed: Array) -> Array:
         if own == _ROUGH:
             drawn = _by_summing(words, n, jnp.where(is_own & (~words >= _FAR_WORDS), p, 0.0))
         else:
-            # A CPU overlaps the trials of two short kernels better than those of one long one.
-            drawn = _by_quantile(form.fenced(lambda: normal(words)), n, p)
+            # A CPU overlaps the trials of short kernels better than those of one long one.
+            square = form.fenced(_rough_square, words)
+            drawn = _by_quantile(form.fenced(_normal_from, words, square), n, p)
         return jnp.where(is_own, _as_heads(drawn, n, packed), count)
 
     def far_draw(word: Array, n: Array, packed: Array) -> Array:

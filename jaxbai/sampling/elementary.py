@@ -20,6 +20,7 @@ from jaxbai.xla.form import on_cpu
 Floats = Float[Array, "*shape"]
 
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
+_LONGEST_CHAIN = 5
 _LN2_HIGH = 355 / 512  # so short that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 
@@ -32,6 +33,9 @@ def fit(function: Callable[..., np.ndarray], degree: int, low: float, high: floa
 
 def horner(coefficients: Sequence[Any], x: Floats) -> Floats:
     """The polynomial with these coefficients, the constant first."""
+    if len(coefficients) > _LONGEST_CHAIN:  # A processor overlaps two chains of half the length.
+        even, odd = (horner(coefficients[first::2], x * x) for first in (0, 1))
+        return odd * x + even
     return reduce(lambda total, coefficient: total * x + coefficient, coefficients[::-1])
 
 
