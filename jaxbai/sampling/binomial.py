@@ -179,8 +179,14 @@ def binomial(
     word: UInt32[Array, "*shape"], n: Int[Array, "#*shape"], coin: Coin
 ) -> Int[Array, "*shape"]:
     """The heads in n tosses. A chance outside [0, 1] counts as the nearer end, and NaN as 0."""
+    return packed_binomial(word, n, lax.stop_gradient(coin).packed())
+
+
+def packed_binomial(
+    word: UInt32[Array, "*shape"], n: Int[Array, "#*shape"], packed: Int[Array, "#*shape"]
+) -> Int[Array, "*shape"]:
+    """The same for a coin that is `packed` already."""
     draw = _on_cpu if form.on_cpu() else _on_accelerator
-    packed = lax.stop_gradient(coin).packed()
     rank = max(word.ndim, n.ndim, packed.ndim)
     return draw(*(lax.broadcast_to_rank(each, rank) for each in (word, n, packed)))
 
@@ -227,32 +233,36 @@ def _on_cpu(word: Array, n: Array, packed: Array) -> Array:
     def far_draw(word: Array, n: Array, packed: Array) -> Array:
         return _as_heads(_from_nearer_end(*_rarer_side(word, n, packed)), n, packed)
 
-    def mend_tails(count: Array) -> Array:
-        is_far = _is_far(*_rarer_side(word, n, packed))
-        return _where_seldom(is_far, far_draw, (word, n, packed), count)
+    def is_far(*draw: Array) -> Array:
+        return _is_far(*_rarer_side(*draw))
 
     present = lax.reduce(regime(), jnp.int32(0), lax.bitwise_or, range(len(shape)))
     count = jnp.broadcast_to(jnp.where(packed < 0, n, 0), shape)
     for own in (_ROUGH, _SMOOTH):
         # The branch also stops XLA from computing a draw once for each of its uses.
         count = form.if_needed(present & own > 0, partial(fill, own), count)
+    mend_tails = partial(_where_seldom, is_far, far_draw, (word, n, packed))
     return form.if_needed(present & _ROUGH_TAILS > 0, mend_tails, count)
 
 
 def _where_seldom(
-    chosen: Array, compute: Callable[..., Array], arguments: Sequence[Array], values: Array
+    test: Callable[..., Array], compute: Callable[..., Array], given: Sequence[Array], values: Array
 ) -> Array:
-    """`where(chosen, compute(*arguments), values)`, computed only in the runs with one chosen."""
+    """`where(test(*given), compute(*given), values)`, computed only in the runs where it holds."""
     in_runs = (-1, math.gcd(values.size, _RUN))
-    chosen, *arguments = (
-        jnp.broadcast_to(each, values.shape).reshape(in_runs) for each in (chosen, *arguments)
-    )
-    runs = jnp.where(chosen.any(1), jnp.arange(len(chosen), dtype=jnp.int32), -1)
+    given = [
+        each.reshape(1, 1)
+        if each.size == 1
+        else jnp.broadcast_to(each, values.shape).reshape(in_runs)
+        for each in given
+    ]
+    is_due = test(*given).any(1)
+    runs = jnp.where(is_due, jnp.arange(len(is_due), dtype=jnp.int32), -1)
 
     def replace_last(state: tuple[Array, Array]) -> tuple[Array, Array]:
         run, values = state
-        computed = compute(*(row(each, run) for each in arguments))
-        values = with_row(values, run, jnp.where(row(chosen, run), computed, row(values, run)))
+        own = [row(each, run if len(each) > 1 else 0) for each in given]
+        values = with_row(values, run, jnp.where(test(*own), compute(*own), row(values, run)))
         return jnp.where(runs < run, runs, -1).max(), values
 
     start = runs.max(), values.reshape(in_runs)

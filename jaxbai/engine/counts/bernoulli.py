@@ -25,7 +25,7 @@ from jaxbai.engine.counts.chances import Drawn, Reach, Segment
 from jaxbai.engine.counts.ranking import Ranking
 from jaxbai.engine.counts.round import Draws, Round, Rows
 from jaxbai.engine.simulation import Simulation
-from jaxbai.sampling.binomial import binomial
+from jaxbai.sampling.binomial import packed_binomial
 from jaxbai.sampling.coin import Coin
 from jaxbai.streams import Stream, Use, Words
 from jaxbai.xla import form
@@ -136,7 +136,7 @@ class BernoulliDraws(Draws):
         if self.with_likelihood or not form.on_cpu():
             return None
         size = self.game.clock(round_.number, jnp.int32(0)).size
-        return map_rows(lambda own: self.ranking.means_at(own).packed(), size, round_.rows.ranks)
+        return map_rows(self.ranking.packed_at, size, round_.rows.ranks)
 
     def _with_segment(self, places: Any, means: Array | None, clock: Clock, before: Round) -> Round:
         plan, rows = self.plan(before, clock, places), before.rows
@@ -201,10 +201,10 @@ class BernoulliDraws(Draws):
             def in_first_phase() -> tuple[Array, Any]:
                 """Every trial still has the same arms, so the trials share some of the work."""
                 shared = jnp.minimum(band.numbers, game.arms - 1)
-                return draw(words, self.ranking.means_at(shared), skipped, state)
+                return draw(words, self.ranking.packed_at(shared), skipped, state)
 
             def in_any_phase() -> tuple[Array, Any]:
-                return draw(words, self.ranking.means_at(band.of(ranks)), skipped, state)
+                return draw(words, self.ranking.packed_at(band.of(ranks)), skipped, state)
 
             def added(sums: Array, of_pair: Array, drawn: Array) -> Array:
                 drawn = choose(is_paired, [*of_pair[:, None], drawn])
@@ -213,9 +213,9 @@ class BernoulliDraws(Draws):
 
             pulls = None
             if pair.pulls is not None:  # A pull is a 1 of an arm that always shows 1.
-                pulls, state = draw(words, Coin.of(jnp.float32(1)), skipped, state)
+                pulls, state = draw(words, Coin.of(jnp.float32(1)).packed(), skipped, state)
                 second = form.fenced(lambda: hashed(len(ranks) + band.numbers).high)
-                ones = binomial(second, pulls, self.ranking.means_at(band.of(ranks)))
+                ones = packed_binomial(second, pulls, self.ranking.packed_at(band.of(ranks)))
             elif game.phases == 1:
                 ones, state = in_first_phase()
             elif game.parts.allocation.equal_pulls and game.instances is None:

@@ -14,7 +14,7 @@ from jaxtyping import Array, Int
 
 from jaxbai.adversaries.strategy import Clock
 from jaxbai.engine.counts.chances import CLASSES, Classes, DrawArms, Drawn, Segment, log_coin
-from jaxbai.sampling.binomial import binomial
+from jaxbai.sampling.binomial import binomial, packed_binomial
 from jaxbai.sampling.coin import Coin
 from jaxbai.streams import Stream, Use, Words, below
 from jaxbai.xla import form
@@ -115,4 +115,5 @@ def unreached(
     pair: Int[Array, "pair trials"],
 ) -> tuple[DrawArms, None]:
     """How to draw a whole phase of the arms that the attack leaves alone, a band at a time."""
-    return lambda words, mean, *_: (binomial(words, clock.length // clock.size, mean), None), None
+    each = clock.length // clock.size
+    return lambda words, mean, *_: (packed_binomial(words, each, mean), None), None

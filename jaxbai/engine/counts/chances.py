@@ -276,8 +276,8 @@ def _sum_of_rows(terms: Float[Array, "rows trials"]) -> Float[Array, "1 trials"]
 
 CLASSES = 3  # unwanted, corrupted and spared, in that order
 
-# From a band's words, its arms' means, the rows to skip and a state to totals and the next state.
-DrawArms = Callable[[Words, Coin, Array, Any], tuple[Int[Array, "height trials"], Any]]
+# From a band's words, its packed means, the rows to skip and a state to totals and the next state.
+DrawArms = Callable[[Words, Array, Array, Any], tuple[Int[Array, "height trials"], Any]]
 
 
 class Segment(NamedTuple):

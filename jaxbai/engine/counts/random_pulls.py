@@ -282,5 +282,8 @@ def unreached(
     live = _live_rows(rows, clock.size)
     for slot in pair:
         live -= (slot[None] % len(live) == row_numbers(len(live))).astype(jnp.int32)
-    urn = Urn.of(shared_by_lanes(word, steps, live), live, rows)
-    return lambda words, mean, skip, urn: urn.draw(words, jnp.where(skip, 0.0, mean.heads)), urn
+
+    def draw(words: Words, means: Array, skipped: Array, urn: Urn) -> tuple[Array, Urn]:
+        return urn.draw(words, jnp.where(skipped, 0.0, Coin.unpacked(means).heads))
+
+    return draw, Urn.of(shared_by_lanes(word, steps, live), live, rows)

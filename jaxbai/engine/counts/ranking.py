@@ -42,6 +42,10 @@ class Ranking(Internal):
     def means_at(self, ranks: Int[Array, "*picks #trials"]) -> Coin:
         return cast(Bounded, self.ranked.of_arms(ranks)).coins
 
+    def packed_at(self, ranks: Int[Array, "*picks #trials"]) -> Int[Array, "*picks #trials"]:
+        """`means_at`, packed and with no gradient."""
+        return look_up_own(cast(Bounded, self.ranked).coins.packed(), ranks)
+
     def by_rank(self, of_means: Callable[[Array], Array], game: Game) -> Array:
         """A function of one trial's means that has an entry for each arm, by rank."""
         means = game.tile_arms.means
@@ -103,7 +107,7 @@ class SharedRanking(Ranking):
         return self.offsets is not None
 
     def means_at(self, ranks: Int[Array, "*shape"]) -> Coin:
-        means = Coin.unpacked(look_up(cast(Bounded, self.ranked).coins.packed(), ranks))
+        means = Coin.unpacked(self.packed_at(ranks))
         if self.offsets is None:
             return means
         offsets = pick(self.offsets, ranks)
@@ -155,7 +159,10 @@ class DrawnRanking(Ranking):
         return DrawnRanking(ranked=ranked, target=target, arms=arms, packed_means=packed)
 
     def means_at(self, ranks: Int[Array, "*picks #trials"]) -> Coin:
-        return Coin.unpacked(look_up_own(self.packed_means, ranks))
+        return Coin.unpacked(self.packed_at(ranks))
+
+    def packed_at(self, ranks: Int[Array, "*picks #trials"]) -> Int[Array, "*picks #trials"]:
+        return look_up_own(self.packed_means, ranks)
 
     def by_rank(self, of_means: Callable[[Array], Array], game: Game) -> Array:
         return pick(super().by_rank(of_means, game), self.arms)
