@@ -130,7 +130,7 @@ def best_recipes(
 ) -> list[tuple[Learner, float]]:
     """A few learners with the success that the screening leaves them, best first.
 
-    It gives up once the success `to_beat` is out of their reach.
+    There are none if the success `to_beat` proves out of their reach.
     """
     opening, climbing, closing = task.split(6, 12, 1)
 
@@ -155,9 +155,8 @@ def best_recipes(
         winners.insert(0, leaders[0])
         climbing.advance(1 / _GENERATIONS)
         if steps == horizon and 1 - results[0][1] > _MOST_GAIN * (1 - to_beat):
-            climbing.advance()
-            closing.advance()
-            return [(recipe.learner(), left) for recipe, left in results]
+            task.advance()
+            return []
     screening.scout([recipe.learner() for recipe in leaders[:_PARENTS]], steps)
     finalists = raced(leaders + winners, horizon, _LAST_RACE)
     closing.advance()

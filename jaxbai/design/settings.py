@@ -47,7 +47,8 @@ def best_setting(
     path, steps = [usual], horizon
     for generation in range(_GENERATIONS):
         if generation % 2 == 0:
-            screening.scout(path[-1:], steps)
+            if generation not in _SEARCHED:  # A search tries every start too.
+                screening.scout(path[-1:], steps)
             steps = screening.telling_horizon(path[-1], horizon)
         if generation in _SEARCHED:
             screening.search(path[-1], steps)

@@ -23,7 +23,8 @@ ByArm = Float[Array, "arms *trials"]
 
 # A fit of these degrees covers every normal that a 32-bit word can give.
 _MOST_DEVIATIONS, _GAMMA_DEGREES = 6.4, (11, 6)
-_NODES = 96  # The integral over Beta laws has so many points.
+# The integral over Beta laws has up to so many nodes, which needn't be closer than this stride.
+_NODES, _LEAST_STRIDE = 96, 0.03
 _TAIL = 15.0  # The integral leaves out where a density is below exp(-15) of its peak.
 LEAST_CHANCE = 1e-12  # This stands for any smaller one, so that every arm stays active.
 
@@ -82,7 +83,9 @@ def chances_of_highest(a: ByArm, b: ByArm) -> ByArm:
     upper = log_p - log_q + jnp.sqrt(spread + (_TAIL / b) ** 2)
     start = most(lower)[None]
     finest = least(jnp.where(upper >= start, upper - lower, jnp.inf))[None] / 3
-    stride = log1p((most(upper)[None] - start) / finest) / (_NODES - 1)
+    span = log1p((most(upper)[None] - start) / finest)
+    stride = jnp.maximum(span / (_NODES - 1), _LEAST_STRIDE)
+    skipped = _NODES - 1 - jnp.ceil(span / stride).astype(jnp.int32)  # These lie above every law.
     # Each node is kept as its distance from the first, which has digits that the node itself lacks.
     first, first_rest = 1 / (1 + exp(-start)), 1 / (1 + exp(start))
     to_first = jnp.where(first > 0.5, q - first_rest, first - p)
@@ -99,7 +102,8 @@ def chances_of_highest(a: ByArm, b: ByArm) -> ByArm:
             scale = 1 / (1 + first * expm1(offset))
             x, rest = first * exp(offset) * scale, first_rest * scale
             moved = first * first_rest * expm1(offset) * scale
-            return moved, log(x), log(rest), stride * (offset + finest)
+            width = jnp.where(turn < skipped, 0.0, stride * (offset + finest))
+            return moved, log(x), log(rest), width
 
         moved, log_x, log_rest, width = form.fenced(node)
         distance = to_first + moved
@@ -116,7 +120,8 @@ def chances_of_highest(a: ByArm, b: ByArm) -> ByArm:
         every = form.fenced(lambda: product(below))[None]
         return above + mass, chances + mass * every / below
 
-    chances = form.repeat(0, _NODES, _NODES, add_node, (jnp.zeros_like(a),) * 2)[1]
+    first_turn = skipped.min().clip(0) if a.ndim > 1 else 0
+    chances = form.repeat(first_turn, _NODES, _NODES, add_node, (jnp.zeros_like(a),) * 2)[1]
     return jnp.maximum(chances / total(chances)[None], LEAST_CHANCE)
 
 
