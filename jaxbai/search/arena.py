@@ -22,6 +22,7 @@ from jaxbai.estimation.measures import OUTCOMES, Recorder, Tally
 from jaxbai.estimation.progress import Task
 from jaxbai.estimation.result import Estimate, summarise
 from jaxbai.estimation.runner import Job, run_jobs
+from jaxbai.goals import Failure
 from jaxbai.guarantee.certificate import Guarantor, obstacle
 from jaxbai.guarantee.exact.solution import solved
 from jaxbai.guarantee.exact.step import Solution, Unsolvable
@@ -31,7 +32,7 @@ from jaxbai.search.perturbation import RandomSigns, payoffs_if_up
 from jaxbai.search.rules import rule_families
 from jaxbai.search.sharing import Shape, is_small, kind_of, room_for_phases, with_usual_phases
 from jaxbai.search.splits import SplitFamily
-from jaxbai.search.tables import table_families
+from jaxbai.search.tables import is_one_victim, table_families
 from jaxbai.streams import Stream
 
 _NO_DOUBT = 4.5  # A rate that is so many standard errors from a level needs no more trials.
@@ -65,6 +66,17 @@ class Arena:
     def has_choice(self) -> bool:
         """Whether one attack can do better than another."""
         return any(self.game.budget) and bool(np.ptp(self.aim.payoffs))
+
+    @property
+    def trial_share(self) -> float:
+        """The share of a full search's trials for its races and its rules.
+
+        Dropping one Bernoulli arm from built-in phases is an easy task, for which half will do.
+        """
+        game, goal = self.game, self.aim.goal
+        is_easy = type(goal) is Failure and is_one_victim(self.aim.payoffs) and game.bandit.binary
+        is_easy &= game.is_phased and game.prior is None and not game.unusual_part
+        return min(self.effort, max(self.effort / 2, 0.5)) if is_easy else self.effort
 
     @property
     def may_decide_ties(self) -> bool:
@@ -188,7 +200,7 @@ class Arena:
         """Each attack's value on fresh trials, and the standard error of the best."""
         games = [self.attacked(each) for each in pool]
         kinds = {type(game.strategy): game for game in games}.values()
-        trials = min(race_trials(game, batches * self.effort) for game in kinds)
+        trials = min(race_trials(game, batches * self.trial_share) for game in kinds)
         tallies = self.tallies(games, trials, task)
         values = np.array([*map(self.value, tallies)])
         return values, self.error(tallies[values.argmax()])

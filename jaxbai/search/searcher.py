@@ -100,9 +100,9 @@ class Searcher(Arena):
         work = []
         for [family, *_] in families(self.game, self.aim):
             game = self.attacked(Candidate(family, family.example()))
-            trials = race_trials(game, _RACED_BATCHES * self.effort)
+            trials = race_trials(game, _RACED_BATCHES * self.trial_share)
             if isinstance(family, RuleFamily):
-                trials += 2 * math.prod(rule_training(game, self.effort))
+                trials += 2 * math.prod(rule_training(game, self.trial_share))
             elif not is_small(game):
                 trials += _GRADIENT_COST * _SCORED_RESTARTS * _SCORED_STEPS * training_trials(game)
             work.append((game, int(searches * trials * self.has_choice)))
@@ -286,7 +286,7 @@ class Searcher(Arena):
         """The rule after training, unless every trial ends alike."""
         if not 0 < self.measure([start], 1, Task())[0][0] < self.aim.payoffs.max():
             return []
-        steps, trials = rule_training(self.attacked(start), self.effort)
+        steps, trials = rule_training(self.attacked(start), self.trial_share)
 
         def play(rules: list[Rule]) -> list[Tally]:
             games = [self.attacked(start._replace(attack=rule)) for rule in rules]
