@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real
 
 from jaxbai.adversaries.base import Adversary, Corruption, View
 from jaxbai.adversaries.strategy import Clock, Strategy
@@ -40,6 +40,7 @@ class Standing(NamedTuple):
         budget_left: what may still be spent. For bounded rewards that is a number of steps, however
             many arms each one flips.
         private: the attack's `private_draw`.
+        ignores_pulls: whether the learner's score is a total, though `pulls` are given.
     """
 
     clock: Clock
@@ -53,6 +54,7 @@ class Standing(NamedTuple):
     chances: Float[Array, " slots"] | None = None
     history: History | None = None
     private: Any = None
+    ignores_pulls: Bool[ArrayLike, ""] | None = None
 
     def as_tile(self) -> "Standing":
         """One trial's standing as that of a tile, whose arrays have a last axis of trials."""
@@ -119,7 +121,7 @@ class Planned(Strategy, Adversary):
         clock = jax.tree.map(lambda x: x[0] if jnp.ndim(x) else x, standing.clock)
         of_clock = Clock._make(-1 if getattr(x, "ndim", 0) else None for x in clock)
         axes = dict.fromkeys(Standing._fields, -1) | dict(
-            clock=of_clock, ranked=own, target_rank=own
+            clock=of_clock, ranked=own, target_rank=own, ignores_pulls=None
         )
         in_axes = (Standing._make(axes.values()),)
         return jax.vmap(self.plan, in_axes, -1)(standing._replace(clock=clock))

@@ -34,10 +34,12 @@ class Score(Internal):
     Attributes:
         cumulative: whether it counts every phase so far, and not just the current one.
         really_cumulative: the same choice, traced, so that both kinds share a compilation.
+        really_total: for the same reason, whether the counts engine takes a `RewardTotal` for it.
     """
 
     cumulative: bool = eqx.field(static=True, default=False)
     really_cumulative: Bool[ArrayLike, ""] | None = eqx.field(default=None, kw_only=True)
+    really_total: Bool[ArrayLike, ""] | None = eqx.field(default=None, kw_only=True)
     needs_pulls: ClassVar[bool] = True  # whether each arm's pulls must be counted
 
     @abc.abstractmethod

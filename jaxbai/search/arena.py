@@ -144,7 +144,7 @@ class Arena:
         game, aim = self.game, self.aim
         losers = aim.losers if aim.target is None else game.arms
         # Padding matters only to arms without a single 1, and may need the engine to count pulls.
-        counts_pulls = not game.is_phased or game.parts.score.needs_pulls or game.policy.foreseeable
+        counts_pulls = not game.is_phased or game.parts.score.needs_pulls or game.pull_known
         only = game.threat.only or (None if counts_pulls else "down")
         return DecideTies(candidate.attack, losers * candidate.decides_ties, aim.target, only)
 

@@ -169,7 +169,10 @@ class Searcher(Arena):
             if len(pools) == 1:
                 tables = starts, values
         has_gradient = not self.aim.goal.reads_stop and isinstance(pools[0][0].family, MixingFamily)
-        has_gradient &= self.game.prior is None and self._asks_for(_LEAST_CLIMBING_EFFORT)
+        # Against one victim a trained table seldom passes a rule, so a quick search does without.
+        is_spare = _is_rule(kinds[-1]) and is_one_victim(self.aim.payoffs)
+        least = _LEAST_SOLVING_EFFORT if is_spare else _LEAST_CLIMBING_EFFORT
+        has_gradient &= self.game.prior is None and self._asks_for(least)
         if has_gradient and self._tables_may_lead(pools):
             pools[0] = self.race(self._climb(pools[0], *tables, climbing), _RACE[1:], Task())
         pools.append(self._solved_for_flips() or self._value_rules(learning))

@@ -20,6 +20,7 @@ from jaxbai.inputs import checks
 from jaxbai.inputs.limits import MAX_BUDGET
 from jaxbai.learners.in_phases import Parts, PhasedPolicy
 from jaxbai.learners.schedule import Listed
+from jaxbai.learners.score import RealisedMean
 from jaxbai.search.family import Attack
 
 _MOST_PHASES, _MOST_ROWS = 128, 2_048  # The rows are arms × phases.
@@ -40,7 +41,7 @@ def room_for_phases(game: Simulation) -> int:
 
 
 class Shape:
-    """One shape for games with the same allocation and score, under attacks of several kinds."""
+    """One shape for games with one allocation and kind of score, under attacks of several kinds."""
 
     def __init__(self, game: Simulation, examples: Sequence[Attack]) -> None:
         self._phases = room_for_phases(game)
@@ -59,8 +60,17 @@ class Shape:
         segments = _extended(np.asarray(attack.segment_weights, np.int32), most)
         chosen = checks.integers(list(attacks).index(kind))
         if can_pad(game):
-            game = padded(game, (game.arms,) * self._phases + (game.top,))
+            game = _with_either_score(padded(game, (game.arms,) * self._phases + (game.top,)))
         return replace(game, held_strategy=Repertoire(tuple(attacks.values()), chosen, segments))
+
+
+def _with_either_score(game: Simulation) -> Simulation:
+    """Against an adversary that sees random pulls, those are drawn whether or not they are read."""
+    if not game.pull_known or game.policy.foreseeable or not (score := game.parts.score).is_ratio:
+        return game
+    is_total = np.bool_(not score.needs_pulls)
+    either = RealisedMean(True, really_cumulative=score.really_cumulative, really_total=is_total)
+    return replace(game, held_policy=PhasedPolicy(game.parts._replace(score=either)))
 
 
 def with_usual_phases(game: Simulation) -> Simulation:

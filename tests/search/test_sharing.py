@@ -30,6 +30,7 @@ def test_the_host_s_phase_lengths_are_the_engine_s(arms, horizon, kind):
         ([jb.SR(), jb.SH()], {}, {}),
         ([jb.PSS(cumulative=True), jb.PSS(5)], {}, {"target": 2}),
         ([jb.Thompson(3)], {"sees_pull": True}, {}),
+        ([jb.PSS(), jb.Funnel(), jb.PSS(cumulative=True)], {"sees_pull": True}, {}),
     ],
 )
 def test_one_shape_plays_each_learner_and_attack_by_its_own_law(learners, rules, options):

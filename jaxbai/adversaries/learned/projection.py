@@ -64,10 +64,13 @@ class Projection(NamedTuple):
 
         left, pulls = pulls_until(clock.length), each_of(clock.length)
         usual, slopes = pulls, jnp.ones((1, 1), jnp.float32)
+        is_total = (
+            standing.pulls is None if standing.ignores_pulls is None else standing.ignores_pulls
+        )
         if standing.pulls is not None:
             pulls = jnp.float32(standing.pulls) + left
             usual = each_of(fold_rows(pulls, size, jnp.float32, jnp.add, 0.0))
-            slopes = usual / jnp.maximum(pulls, 1)
+            slopes = jnp.where(is_total, 1.0, usual / jnp.maximum(pulls, 1))
         return Projection(
             size=size,
             means=own.means,
@@ -78,7 +81,7 @@ class Projection(NamedTuple):
             pulls_now=pulls_until(clock.stop),
             pulls=pulls,
             usual_pulls=usual,
-            has_uneven_pulls=jnp.bool_(standing.places is None and standing.pulls is None),
+            has_uneven_pulls=jnp.logical_and(is_total, standing.places is None),
         )
 
     def at(self, slots: Int[Array, "few trials"]) -> "Projection":

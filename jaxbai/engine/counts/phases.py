@@ -95,12 +95,17 @@ class Phases(Rounds):
         """Integers with the same `keep` best rows as the scores have."""
         score, size = self.game.parts.score, self.game.parts.schedule.size(number)
 
-        def keys(some: Rows) -> list[Array]:
-            return score.keys(self._results(some, number))
+        def of_any_score() -> Array:
+            return map_rows(lambda some: score.keys(self._results(some, number))[0], size, rows)
 
-        if score.needs_pulls or rows.totals.dtype != jnp.int32:
-            return map_rows(lambda some: keys(some)[0], size, rows)
-        if self.game.nudges is None:
-            return rows.totals
-        whole, fractions = keys(rows)
-        return with_ties_decided(whole, fractions, size, keep)
+        def of_totals() -> Array:
+            if self.game.nudges is None:
+                return rows.totals
+            whole, fractions = self._results(rows, number).totals.keys()
+            return with_ties_decided(whole, fractions, size, keep)
+
+        if score.really_total is not None:
+            return lax.cond(score.really_total, of_totals, of_any_score)
+        return (
+            of_any_score() if score.needs_pulls or rows.totals.dtype != jnp.int32 else of_totals()
+        )

@@ -149,6 +149,7 @@ class Draws(abc.ABC):
             chances=round_.earlier and round_.earlier.chances,
             history=round_.earlier and round_.earlier.history,
             private=self.private,
+            ignores_pulls=self.game.parts.score.really_total if self.game.is_phased else None,
         )
 
     def over_segments(self, round_: Round, draw: Callable[[Clock, Round], Round]) -> Round:
