@@ -274,6 +274,8 @@ def _is_narrow(game: Simulation, streams: Stream) -> bool:
     """Whether a step reads all of a few short arrays, for which a CPU wants `across_trials`."""
     if not game.on_cpu or game.policy.in_batches or game.arms > _NARROW:
         return False
+    if game.strategy.asks_learner:  # Its network multiplies matrices, with a row for each trial.
+        return False
     start = jax.eval_shape(
         Match(replace(game, instances=None), Stream(*(x[0] for x in streams))).start
     )

@@ -110,7 +110,7 @@ def _fitted(
     (trials, marks), numbered = log.budget_left.shape, lambda n: jnp.arange(n, dtype=jnp.int32)
 
     def log_odds(weights: Array, trial: Int[Array, " n"], mark: Int[Array, " n"]) -> Array:
-        seen = log.numbers[trial, mark].T, jnp.float32(mark) / (marks - 1)
+        seen = log.numbers[trial, mark], jnp.float32(mark) / (marks - 1)
         return with_fields(rule, {"weights": weights}).log_odds(*seen, log.budget_left[trial, mark])
 
     def sweep(position: tuple[Array, Any], number: Int[Array, ""]) -> tuple[Any, None]:

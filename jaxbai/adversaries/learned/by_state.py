@@ -90,25 +90,33 @@ class StateRule(Strategy, Adversary):
         check_target(self.target, arms, -1)
 
     def log_odds(
-        self, numbers: Float[Array, "numbers states"], time: Array, budget_left: Array
+        self, numbers: Float[Array, "states numbers"], time: Array, budget_left: Array
     ) -> Float[Array, " states"]:
         """`time` is the share of the horizon that is over, and both are given for each state."""
         last, time = len(self.centres) - 1, jnp.minimum(time, 1)  # A quotient may round up.
         mark = jnp.minimum(jnp.int32(time * last), last - 1)
         past, centres = (time * last - mark)[:, None], jnp.asarray(self.centres)
         centres = centres[mark] * (1 - past) + centres[mark + 1] * past
-        standard = jnp.clip((numbers - centres.T) / self.spreads[:, None], -_FARTHEST, _FARTHEST)
-        share, ones = jnp.maximum(budget_left, 0) / self.budget, jnp.ones_like(numbers[:1])
+        standard = jnp.clip((numbers - centres) / self.spreads[None], -_FARTHEST, _FARTHEST)
+        share, count = jnp.maximum(budget_left, 0) / self.budget, numbers.shape[1]
         # The numbers here only bring each feature to a range of about -1 to 1.
         of_time = 2 * time - 1, 2 * jnp.sqrt(1 - time) - 1, jnp.minimum(20 * (1 - time), 1)
         of_budget = 3 * share - 1.5, jnp.minimum(6 * share, 1)
-        features = jnp.concatenate([standard, *(x[None] * ones for x in of_time + of_budget), ones])
-        layers = shapes(len(numbers))
+        of_game = *of_time, *of_budget, jnp.ones(1, jnp.float32)
+
+        def of_features(weights: Float[Array, "outputs features"]) -> Array:
+            """A CPU would take longer to put the features side by side than to weigh them."""
+            terms = (
+                x[:, None] * own[None] for x, own in zip(of_game, weights.T[count:], strict=True)
+            )
+            return sum(terms, standard @ weights[:, :count].T)
+
+        layers, width = shapes(count), _WIDTHS[-1]
         parts = jnp.split(self.weights, np.cumsum([*map(math.prod, layers)])[:-1])
         first, second, third = map(jnp.reshape, parts, layers)
-        hidden = _bent(first @ features)
-        hidden = _bent(second[:, :-1] @ hidden + second[:, -1:])
-        return (third @ jnp.concatenate([hidden, features]))[0]
+        hidden = _bent(of_features(first))
+        hidden = _bent(hidden @ second[:, :-1].T + second[None, :, -1])
+        return (hidden @ third[:, :width].T + of_features(third[:, width:]))[:, 0]
 
     def begin_trial(self, key: PRNGKeyArray, bandit: Bandit) -> Any:
         if self.exploration is None:
@@ -150,7 +158,7 @@ class StateRule(Strategy, Adversary):
         usual, left = (numbers[0] * chances[:, None]).sum(0), view.budget_left
         states = jnp.concatenate([numbers.reshape(shown.size, -1), jnp.stack([usual, usual])])
         time = jnp.float32(view.step + 1) / jnp.float32(view.horizon)
-        odds = self.log_odds(states.T, time[None], left - np.float32([0] * shown.size + [0, 1]))
+        odds = self.log_odds(states, time[None], left - np.float32([0] * shown.size + [0, 1]))
         pace = jnp.maximum(1 - time, 0) * self.budget / jnp.maximum(left, 1)
         price = _NETWORK_SHARE * jnp.maximum(odds[-2] - odds[-1], 0) / jnp.clip(left, _HALF, 1)
         price = jnp.where(
