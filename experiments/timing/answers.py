@@ -1,6 +1,7 @@
 """How long a user waits for an answer, beside the last release."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 RELEASE = "9942f2e"
 CHECKOUT = Path(__file__).resolve().parents[2]
+_LEAST_SECONDS = 15  # A brief command is repeated for so long, and its median taken.
 _PAPER = "--three-level 32,0.4,0.2"
 _GAME = f"{_PAPER} --horizon 2000 --budget 12.5"
 _GREEDY = """
@@ -94,12 +96,15 @@ def against_release() -> None:
         print(f"JAX alone takes {sorted(each.seconds for each in imports)[1]:.2f} s")
         print("command         release s  empty s  ratio   warm s  peak MB")
         for name, arguments in COMMANDS.items():
-            with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
-                before = waited(arguments, Path(release), first)
-                empty, warm = (waited(arguments, CHECKOUT, second) for _ in range(2))
+            rounds: list[tuple[float, ...]] = []
+            while sum(each[0] for each in rounds) < _LEAST_SECONDS:
+                with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
+                    waits = [waited(arguments, Path(release), old)]
+                    waits += (waited(arguments, CHECKOUT, new) for _ in range(2))
+                rounds.append((*(each.seconds for each in waits), waits[1].megabytes))
+            before, empty, warm, peak = map(statistics.median, zip(*rounds, strict=True))
             print(
-                f"{name:16}{before.seconds:9.1f}{empty.seconds:9.1f}"
-                f"{empty.seconds / before.seconds:7.2f}{warm.seconds:9.2f}{empty.megabytes:9,.0f}",
+                f"{name:16}{before:9.1f}{empty:9.1f}{empty / before:7.2f}{warm:9.2f}{peak:9,.0f}",
                 flush=True,
             )
 

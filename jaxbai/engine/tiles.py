@@ -59,10 +59,12 @@ def options_for(game: Simulation) -> dict[str, Any]:
     has_few, on_steps = game.bandit.means.shape[-1] <= _FEW_ARMS, game.engine == "steps"
     in_rounds = game.policy.in_batches and not game.is_phased
     is_searched = not on_steps and game.planned.reads_history
+    is_built_in = not any(user_code(game))
     return form.compiler_options(
         short_sums=has_few or in_rounds or is_searched,
         # A search of many arms repays a longer compilation.
-        whole_loops=(on_steps or (is_searched and not has_few)) and not any(user_code(game)),
+        whole_loops=(on_steps or (is_searched and not has_few)) and is_built_in,
+        tight_loops=is_built_in and not on_steps,
     )
 
 

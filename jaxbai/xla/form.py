@@ -155,18 +155,21 @@ _SLOWING_PASSES = (
     "cpu-parallel-task-assigner",  # splits loops between cores that are all busy already
     "tree_reduction_rewriter",  # turns a reduction over a tile into four slow kernels
 )
-# These take a tenth of a compilation, and no kernel is the faster for them.
-_IDLE_PASSES = "while-loop-invariant-code-motion", "while-loop-constant-sinking"
+# These move work out of loops, and take a tenth of a compilation.
+_OUT_OF_LOOPS = "while-loop-invariant-code-motion", "while-loop-constant-sinking"
 _TO_LIBRARY = "dot-library-rewriter"  # hands sums to a library, which repays only long ones
 # It makes a whole loop one kernel. That spares a brief step the start of each of its own, but takes
 # longer to compile, and runs some other loops at a third of their rate.
 _TO_ONE_KERNEL = "small-while-loop-hoisting"
 
 
-def compiler_options(short_sums: bool = False, whole_loops: bool = False) -> dict[str, Any]:
+def compiler_options(
+    short_sums: bool = False, whole_loops: bool = False, tight_loops: bool = False
+) -> dict[str, Any]:
+    """`tight_loops` says that the code's loops repeat no work which could be done before them."""
     if not form.on_cpu():
         return {}
-    unwanted = [*_SLOWING_PASSES, *_IDLE_PASSES]
+    unwanted = [*_SLOWING_PASSES, *_OUT_OF_LOOPS * tight_loops]
     unwanted += [_TO_LIBRARY] * short_sums + [_TO_ONE_KERNEL] * (not whole_loops)
     return {
         "xla_backend_optimization_level": 1,  # It vectorises as well as 2, and compiles sooner.

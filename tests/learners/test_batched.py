@@ -249,6 +249,13 @@ def test_thompson_s_chances_match_quadrature(arms, most_pulls):
     assert errors.max() < 1e-4
 
 
+def test_thompson_s_chances_in_one_trial_owe_nothing_to_the_others_of_its_tile():
+    a, b = np.float32([[[4, 9, 2]] * 2, [[7, 8, 5]] * 2])
+    wide = np.float32([[4, 9, 2], [1e8, 1, 1]]), np.float32([[7, 8, 5], [1e8, 1, 1]])
+    alike, unlike = (jax.jit(chances_of_highest)(x.T, y.T)[:, 0] for x, y in ((a, b), wide))
+    np.testing.assert_array_equal(alike, unlike)
+
+
 def test_top_two_picks_the_challenger_of_its_definition():
     rng, learner = np.random.default_rng(0), jb.TopTwo()
     allocate, start = jax.jit(learner.allocate), learner.init(KEY, 5, 100)

@@ -4,11 +4,12 @@ import re
 
 import pandas as pd
 import pytest
-from support import KEY
+from support import KEY, assert_close
 
 import jaxbai as jb
+from jaxbai.estimation import runner
 from jaxbai.search.searcher import Searcher
-from jaxbai.sweep import execute
+from jaxbai.sweep import execute, searches
 from jaxbai.sweep.grid import grid_cells
 from jaxbai.sweep.searches import neighbours
 from jaxbai.sweep.spec import read_spec
@@ -94,3 +95,25 @@ def test_a_neighbour_s_attack_saves_work_and_loses_nothing(monkeypatch):
     assert begun == [(1, 0), (0.125, 1)]
     alone = jb.search_attack(KEY, jb.Bernoulli(MEANS), jb.PSS(), horizon=1_200, budget=12)
     assert table.success[0] <= alone.estimate.success + 0.01
+
+
+@pytest.mark.thorough
+def test_a_cell_has_its_attack_s_law_in_the_search_s_kernel_and_after_it(tmp_path, monkeypatch):
+    spec, kernels = SPEC | {"budget": 12.5, "trials": 30_000}, runner.chunk_kernel
+    monkeypatch.setattr(searches, "_FIRST_TRIALS", 50_000)
+    kernels.cache_clear()
+    first = jb.run_sweep(spec, tmp_path / "grown")
+    assert kernels.cache_info().misses == 1
+    spec |= {"trials": 100_000}
+    grown = jb.run_sweep(spec, tmp_path / "grown")
+    assert kernels.cache_info().misses == 2
+    pd.testing.assert_frame_equal(grown, jb.run_sweep(spec, tmp_path / "whole"))
+    players = (
+        jb.Bernoulli(MEANS),
+        jb.PSS(),
+        jb.load_attack(tmp_path / "grown" / grown.attack_file[0]),
+    )
+    steps = jb.estimate(KEY, *players, horizon=1_200, budget=12.5, engine="steps", trials=20_000)
+    for row in (first.iloc[0], grown.iloc[0]):
+        assert_close(row.success, steps.success, 0.5, row.trials, steps.trials)
+        assert_close(row.mean_spent, steps.mean_spent, 6.25, row.trials, steps.trials)

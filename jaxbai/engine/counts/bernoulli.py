@@ -27,9 +27,18 @@ from jaxbai.engine.counts.round import Draws, Round, Rows
 from jaxbai.engine.simulation import Simulation
 from jaxbai.sampling.binomial import packed_binomial
 from jaxbai.sampling.coin import Coin
-from jaxbai.streams import Stream, Use, Words
+from jaxbai.streams import Stream, Use
 from jaxbai.xla import form
-from jaxbai.xla.rows import Band, choose, look_up_own, map_rows, over_rows_with_words, pick
+from jaxbai.xla.rows import (
+    Band,
+    both_words,
+    choose,
+    look_up_own,
+    map_rows,
+    over_rows,
+    over_rows_with_words,
+    pick,
+)
 
 
 class BernoulliDraws(Draws):
@@ -194,7 +203,7 @@ class BernoulliDraws(Draws):
         draw, start = self._allocation.unreached(lane_word, clock, len(ranks), steps, pair.ranks)
         hashed = partial(self.streams.at, Use.UNTOUCHED, phase)
 
-        def draw_band(band: Band, words: Words, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        def draw_band(band: Band, words: Any, carry: tuple[Any, Any]) -> tuple[Any, Any]:
             (sums, state), is_paired = carry, [band.numbers == slot[None] for slot in pair.ranks]
             skipped = reduce(jnp.logical_or, is_paired, band.numbers >= clock.size)
 
@@ -213,9 +222,8 @@ class BernoulliDraws(Draws):
 
             pulls = None
             if pair.pulls is not None:  # A pull is a 1 of an arm that always shows 1.
-                pulls, state = draw(words, Coin.of(jnp.float32(1)).packed(), skipped, state)
-                second = form.fenced(lambda: hashed(len(ranks) + band.numbers).high)
-                ones = packed_binomial(second, pulls, self.ranking.packed_at(band.of(ranks)))
+                pulls, state = draw(words.high, Coin.of(jnp.float32(1)).packed(), skipped, state)
+                ones = packed_binomial(words.low, pulls, self.ranking.packed_at(band.of(ranks)))
             elif game.phases == 1:
                 ones, state = in_first_phase()
             elif game.parts.allocation.equal_pulls and game.instances is None:
@@ -224,10 +232,15 @@ class BernoulliDraws(Draws):
                 ones, state = in_any_phase()
             return jax.tree.map(added, sums, pair[1:], (ones, pulls)), state
 
+        def with_two_words(band: Band, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+            return draw_band(band, both_words(lambda: hashed(band.numbers)), carry)
+
         first = round_.rows[1:], start
-        return Rows(
-            ranks, *over_rows_with_words(len(ranks), clock.size, hashed, draw_band, first)[0]
-        )
+        if pair.pulls is None:
+            sums, _ = over_rows_with_words(len(ranks), clock.size, hashed, draw_band, first)
+        else:
+            sums, _ = over_rows(len(ranks), clock.size, with_two_words, first)
+        return Rows(ranks, *sums)
 
     @property
     def _allocation(self) -> ModuleType:
