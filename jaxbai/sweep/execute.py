@@ -14,7 +14,7 @@ import pandas as pd
 
 from jaxbai.engine.tiles import tile_size
 from jaxbai.estimation.interval import effective_trials, engine_bias
-from jaxbai.estimation.measures import OUTCOMES, Tally
+from jaxbai.estimation.measures import OUTCOMES, Recorder, Tally
 from jaxbai.estimation.progress import Task, progress_bar, shown_task
 from jaxbai.estimation.result import summarise
 from jaxbai.estimation.runner import (
@@ -221,14 +221,14 @@ class Execution:
     def _play(self, cluster: Cluster, spans: list[Span]) -> Iterator[tuple[int, Tally]]:
         """Cell indices and tallies. A cell's come in the order of their trials."""
         if cluster.size == 1:
-            yield from self._tallies(spans)
+            yield from ((spans[number][0], tally) for number, tally in self._tallies(spans))
             return
 
         def play(share: list[Span]) -> list[Any]:
             parts = defaultdict(list)
-            for index, tally in self._tallies(share):
-                parts[index].append(tally)
-            return [reduce(operator.add, parts[index]).as_json() for index, _, _ in share]
+            for number, tally in self._tallies(share):
+                parts[number].append(tally)
+            return [reduce(operator.add, parts[number]).as_json() for number in range(len(share))]
 
         total = sum(
             (stop - start) * draws_per_trial(self.cells[i].game) for i, start, stop in spans
@@ -242,19 +242,19 @@ class Execution:
             )
 
     def _tallies(self, spans: list[Span]) -> Iterator[tuple[int, Tally]]:
-        """`_play`, in this process. No two spans are of one cell."""
-        root, jobs = host_stream(seed_key(self.seed)), {SEARCH: {}, OUTCOMES: {}}  # type: ignore[var-annotated]
-        for index, start, stop in spans:
+        """A span's number with each of its chunks' tallies, in the order of its trials."""
+        root = host_stream(seed_key(self.seed))
+        jobs: dict[Recorder, dict[int, Job]] = {SEARCH: {}, OUTCOMES: {}}
+        for number, (index, start, stop) in enumerate(spans):
             if first := first_job(cell := self.cells[index], self.seed, root, start, stop):
-                jobs[SEARCH][index], start = first, first.stop
+                jobs[SEARCH][number], start = first, first.stop
             if start < stop:
-                jobs[OUTCOMES][index] = Job(cell.game, root, start, stop, _by_failure(cell.goal))
-        for recorder, by_cell in jobs.items():
-            indices, own = list(by_cell), list(by_cell.values())
-            for job, sums in partial_tallies(
-                own, recorder=recorder, chunk_trials=self.chunk_trials
-            ):
-                yield indices[job], Tally({x: sums[x] for x in OUTCOMES.measures if x in sums})
+                jobs[OUTCOMES][number] = Job(cell.game, root, start, stop, _by_failure(cell.goal))
+        for recorder, by_span in jobs.items():
+            numbers, own = list(by_span), list(by_span.values())
+            played = partial_tallies(own, recorder=recorder, chunk_trials=self.chunk_trials)
+            for job, sums in played:
+                yield numbers[job], Tally({x: sums[x] for x in OUTCOMES.measures if x in sums})
 
     def _shares(self, spans: list[Span], draws: int) -> Iterator[list[Span]]:
         """Runs of whole tiles, about `draws` in each."""
