@@ -73,8 +73,6 @@ class Stream(NamedTuple):
             words = None
         if words is None or words.ndim != 1:
             raise InputError(f"key is {key!r:.80}; give one JAX key, such as jax.random.key(0).")
-        if not checks.is_traced(words):
-            words = jax.device_get(words)  # A device would compile a program to index them.
         if len(words) == 2:
             return Stream(words[0], words[1])
         return Stream(words[0], words[1]).child(words[2], words[3])

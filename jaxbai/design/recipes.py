@@ -126,7 +126,7 @@ def best_recipes(
     rng: np.random.Generator,
     effort: float,
     task: Task,
-    to_beat: float = 0.0,
+    to_beat: float,
 ) -> list[tuple[Learner, float]]:
     """A few learners with the success that the screening leaves them, best first.
 

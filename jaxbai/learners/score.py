@@ -34,7 +34,7 @@ class Score(Internal):
     Attributes:
         cumulative: whether it counts every phase so far, and not just the current one.
         really_cumulative: the same choice, traced, so that both kinds share a compilation.
-        really_total: for the same reason, whether the counts engine takes a `RewardTotal` for it.
+        really_total: whether the counts engine ranks by totals instead, traced for the same reason.
     """
 
     cumulative: bool = eqx.field(static=True, default=False)

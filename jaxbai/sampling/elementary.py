@@ -19,8 +19,8 @@ from jaxbai.xla.form import on_cpu
 
 Floats = Float[Array, "*shape"]
 
+_LONGEST_CHAIN = 5  # A polynomial of more terms is split into its even and its odd part.
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
-_LONGEST_CHAIN = 5
 _LN2_HIGH = 355 / 512  # so short that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 

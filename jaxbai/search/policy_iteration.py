@@ -53,7 +53,8 @@ def played_round(
         budget = min(_BUDGETS[tile % len(_BUDGETS)] * game.threat.spendable, MAX_BUDGET)
         return jax.device_get(play(game.with_budget(budget), aim.goal, root, np.uint32(tile), read))
 
-    numbers, alone = range(number * count, (number + 1) * count), int(number == 0)  # to compile it
+    numbers = range(number * count, (number + 1) * count)
+    alone = int(number == 0)  # The very first tile plays by itself, since it compiles the kernel.
     parts = *map(played, numbers[:alone]), *in_threads(played, numbers[alone:], core_count())
     trials, payoffs = jax.tree.map(lambda *each: np.concatenate(each), *parts)
     return Round(trials, np.minimum(payoffs / most, 1), root.child(_TILES_END, number).key())

@@ -29,7 +29,7 @@ _FIRST_TARGETS, _MOST_TARGETS = 2, 16
 _PULLED_TARGETS = 4  # Regret needs more, as the budget decides how many arms it can starve.
 _BLOCK_SEGMENTS, _MOST_SEGMENTS = 8, 64  # in a phase of blocks, and about so many in a whole game
 # A game within so many arms × phases, and so many steps, gets finer segments.
-_FINE_ROWS, _FINE_HORIZON = 32, 2_000
+_FINE_ROWS, _FINE_HORIZON, FINE_SEGMENTS = 32, 2_000, 24
 _SHORT = 4_000  # steps × arms
 _PHASE = 10_000  # the unit of segments' lengths
 
@@ -258,7 +258,7 @@ class SegmentRules(RuleFamily):
         if game.policy.foreseeable:
             # In a small game single pulls decide, and finer segments cost little.
             is_fine = game.arms * game.phases <= _FINE_ROWS and int(game.horizon) <= _FINE_HORIZON
-            return np.ones(_BLOCK_SEGMENTS * (3 if is_fine else 1), np.int32)
+            return np.ones(FINE_SEGMENTS if is_fine else _BLOCK_SEGMENTS, np.int32)
         late = np.clip(stretch * self._share_for_spending(), 0.002, 0.8)
         count = int(np.clip(_MOST_SEGMENTS // 2 // game.phases, 1, 4 + 2 * (game.phases == 1)))
         halvings = 0.6 ** np.arange(count - 1)

@@ -22,10 +22,10 @@ from jaxbai.learners.in_phases import Parts, PhasedPolicy
 from jaxbai.learners.schedule import Listed
 from jaxbai.learners.score import RealisedMean
 from jaxbai.search.family import Attack
+from jaxbai.search.rules import FINE_SEGMENTS
 
 _MOST_PHASES, _MOST_ROWS = 128, 2_048  # The rows are arms × phases.
 _LEAST_PHASES, _SEGMENTS = 8, 8  # Games are padded to at least so many phases and segments.
-_FINEST_SEGMENTS = 24  # Some games of blocks have so many, and a CPU skips the empty ones.
 _BY_PHASE = "act", "down", "up", "flips", "is_on"
 
 
@@ -45,7 +45,8 @@ class Shape:
 
     def __init__(self, game: Simulation, examples: Sequence[Attack]) -> None:
         self._phases = room_for_phases(game)
-        self._segments = _FINEST_SEGMENTS if game.on_cpu and game.policy.foreseeable else _SEGMENTS
+        # Blocks get the most segments that any game of them has, since a CPU skips the empty ones.
+        self._segments = FINE_SEGMENTS if game.on_cpu and game.policy.foreseeable else _SEGMENTS
         coupling = Coupling().for_phases(game.phases)
         widened = (_widened(each, self._phases, self._segments) for each in (coupling, *examples))
         self._examples = {kind_of(each): each for each in widened}

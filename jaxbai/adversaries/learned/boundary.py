@@ -45,14 +45,17 @@ class Boundary(NamedTuple):
         """
         scores, live, rows = projection.scores, projection.live, row_numbers(len(favoured))
         highest, lowest, places = projection.highest, projection.lowest, jnp.float32(keep)
-        drops_others = projection.sum(favoured) >= places
-        bar = projection.most(
-            lambda x, by, own: jnp.where(own, -FAR, x - by), scores, down, favoured
-        )
-        can_pass = favoured & (scores + up >= bar)
-        best_wanted = favoured & (rows == projection.first_at(highest(scores, favoured), favoured))
+        drops_others = projection.total(favoured) >= places
+
+        def lowered_unless_favoured(score: BySlot, fall: BySlot, is_favoured: Slots) -> BySlot:
+            return jnp.where(is_favoured, -FAR, score - fall)
+
+        to_pass = projection.highest_of(lowered_unless_favoured, scores, down, favoured)
+        can_pass = favoured & (scores + up >= to_pass)
+        best = projection.first_at(highest(scores, favoured), scores, favoured)
+        best_wanted = favoured & (rows == best)
         # The boundary lies at the `keep`th highest score among these contenders.
-        contenders = jnp.where(projection.sum(can_pass) >= places, can_pass, favoured)
+        contenders = jnp.where(projection.total(can_pass) >= places, can_pass, favoured)
         contenders = jnp.where(drops_others, contenders, live & ~best_wanted)
         level = _kth_highest(projection, contenders, keep)
         falling = jnp.where(drops_others, live & ~favoured, contenders & (scores <= level))
@@ -61,12 +64,11 @@ class Boundary(NamedTuple):
         is_open = (top > -FAR) & (bottom < FAR) & (projection.size > keep)
         falling, rising = falling & is_open, rising & is_open
         slack = jnp.where(falling, top - scores, jnp.where(rising, scores - bottom, FAR))
-        pair = stack([projection.first_at(*end)[0] for end in ((top, falling), (bottom, rising))])
+        ends = (top, falling), (bottom, rising)
+        pair = stack([projection.first_at(end, scores, side)[0] for end, side in ends])
 
-        def most_move(side: Slots, room: BySlot) -> ByTrial:
-            return -projection.most(
-                lambda own, x, y: jnp.where(own, -x - y, -FAR), side, slack, room
-            )
+        def reach(moves: Slots, spare: BySlot, room: BySlot) -> BySlot:
+            return jnp.where(moves, spare + room, FAR)
 
         return Boundary(
             falling=falling,
@@ -74,13 +76,13 @@ class Boundary(NamedTuple):
             pair=jnp.where(is_open, pair, row_numbers(2)),
             lead=jnp.where(is_open, top - bottom, 0),
             slack=slack,
-            most_fall=most_move(falling, down),
-            most_rise=most_move(rising, up),
+            most_fall=projection.lowest_of(reach, falling, slack, down),
+            most_rise=projection.lowest_of(reach, rising, slack, up),
         )
 
     def of_pair(self, by_slot: BySlot) -> tuple[ByTrial, ByTrial]:
         """The victim's entry and the rival's."""
-        return halves(pick(by_slot, self.pair))
+        return victim_and_rival(pick(by_slot, self.pair))
 
     def moves(self, distance: ByTrial, by_lowering: ByTrial) -> BySlot:
         """How far each arm must move to cut the lead by `distance`, that share of it by lowering.
@@ -105,7 +107,7 @@ class Boundary(NamedTuple):
             def outlays(own: Boundary, costs: BySlot) -> BySlot:
                 return jnp.maximum(own.moves(distance, by_lowering), 0) * costs
 
-            return projection.total(outlays, self, unit_costs)
+            return projection.total_of(outlays, self, unit_costs)
 
         # The first guess moves the victim and the rival alone.
         lowering, raising = self.of_pair(unit_costs)
@@ -121,8 +123,8 @@ class Boundary(NamedTuple):
         return distance
 
 
-def halves(of_pair: Float[Array, "#2 trials"]) -> tuple[ByTrial, ByTrial]:
-    """The victim's entry and the rival's."""
+def victim_and_rival(of_pair: Float[Array, "#2 trials"]) -> tuple[ByTrial, ByTrial]:
+    """An entry that all slots share serves both."""
     return of_pair[:1], of_pair[-1:]
 
 
@@ -133,9 +135,9 @@ def spared(projection: Projection, is_loser: Slots, clock: Clock) -> Slots:
     """
     losers, scores = projection.live & is_loser, projection.scores
     level = _kth_highest(projection, losers, clock.named)
-    at_level = row_numbers(len(scores)) == projection.first_at(level, losers)
-    can_drop = projection.sum(~losers) + jnp.float32(clock.named - 1) >= jnp.float32(clock.keep)
-    has_won = projection.sum(losers) < jnp.float32(clock.named)
+    at_level = row_numbers(len(scores)) == projection.first_at(level, scores, losers)
+    can_drop = projection.total(~losers) + jnp.float32(clock.named - 1) >= jnp.float32(clock.keep)
+    has_won = projection.total(losers) < jnp.float32(clock.named)
     return has_won | (can_drop & (scores >= level) & ~at_level)
 
 
@@ -144,9 +146,9 @@ def _kth_highest(projection: Projection, among: Slots, count: Int[Array, ""]) ->
     scores = jnp.where(among, projection.scores, -FAR)
 
     def leaves_enough(level: ByTrial) -> Array:
-        return projection.total(lambda own: own >= level, scores) >= jnp.float32(count)
+        return projection.total_of(lambda own: own >= level, scores) >= jnp.float32(count)
 
     ends = projection.lowest(scores, among), projection.highest(scores, among)
     low, _ = bisected(leaves_enough, *ends, _HALVINGS)
-    level = -projection.most(lambda own: jnp.where(own >= low, -own, -FAR), scores)
+    level = projection.lowest_of(lambda own: jnp.where(own >= low, own, FAR), scores)
     return jnp.where(count == 1, ends[1], level)

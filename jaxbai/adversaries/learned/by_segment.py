@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxbai.adversaries.flips import FlipPlan
-from jaxbai.adversaries.learned.boundary import Boundary, halves, spared
+from jaxbai.adversaries.learned.boundary import Boundary, spared, victim_and_rival
 from jaxbai.adversaries.learned.projection import TINY, BySlot, ByTrial, Projection, Slots
 from jaxbai.adversaries.learned.rule import Rule, as_share, flag_field, squashed, whole_field
 from jaxbai.adversaries.learned.spending import ALMOST, Buying, Decision, flip_plan, shift_plan
@@ -142,7 +142,7 @@ class SegmentRule(Rule, Buying):
     def _decision(self, standing: Standing, is_loser: Slots, size: Any) -> Decision:
         clock, projection = standing.clock, fenced(Projection.of, standing)
         is_target = projection.live & (standing.ranks == standing.target_rank.reshape(1, -1))
-        has_target = projection.sum(is_target) > 0
+        has_target = projection.total(is_target) > 0
         if clock.top is not None:
             is_loser &= ~fenced(spared, projection, is_loser, clock)
         favoured = jnp.where(has_target, is_target, projection.live & ~is_loser)
@@ -189,14 +189,14 @@ class SegmentRule(Rule, Buying):
         clock, lead, pair = standing.clock, boundary.lead, projection.at(boundary.pair)
         budget, in_batches = jnp.float32(standing.budget_left)[None], standing.chances is not None
         # The lead's standard deviation from the pulls to come, and its standard error from all.
-        noise = jnp.sqrt(jnp.add(*halves(pair.variances)))
-        error = jnp.sqrt(jnp.add(*halves(pair.full_variances)))
+        noise = jnp.sqrt(jnp.add(*victim_and_rival(pair.variances)))
+        error = jnp.sqrt(jnp.add(*victim_and_rival(pair.full_variances)))
 
         def if_near(side: Slots, slack: BySlot, costs: BySlot) -> BySlot:
             return jnp.where(side & (slack <= noise), costs, 0.0)
 
         to_lower, to_raise = (
-            projection.total(if_near, side, boundary.slack, unit_costs) + TINY
+            projection.total_of(if_near, side, boundary.slack, unit_costs) + TINY
             for side in (boundary.falling, boundary.rising)
         )
         lowering_cheaper = squashed(4 * jnp.log(to_raise / to_lower))
@@ -214,8 +214,10 @@ class SegmentRule(Rule, Buying):
         is_last = (clock.phase >= self.phases - 1) | (
             (clock.keep == clock.named) & (not in_batches)
         )
-        true_lead = jnp.subtract(*halves(pair.means)) * halves(pair.pulls_counted)[0]
-        victim_pulls, rival_pulls = halves(pair.pulls_now)
+        true_lead = (
+            jnp.subtract(*victim_and_rival(pair.means)) * victim_and_rival(pair.pulls_counted)[0]
+        )
+        victim_pulls, rival_pulls = victim_and_rival(pair.pulls_now)
         # The numbers here only bring each feature to a range of about -1 to 1.
         features = {
             "bias": 1,
@@ -237,12 +239,15 @@ class SegmentRule(Rule, Buying):
             "rival chance": _signed_share(rival_pulls, clock.stop - clock.start),
             "lowering cheaper": lowering_cheaper,
             "room": 2 * most_cut / (affordable + TINY) - 1,
-            "several": projection.sum(boundary.falling) > 1,
+            "several": projection.total(boundary.falling) > 1,
         }
         private = jax.tree.map(lambda by_trial: by_trial[None], standing.private)
         outputs = self.outputs(fenced(lambda: features), private)
         attacks = ((outputs["attack"] > 0) | is_last) & pick(boundary.falling, boundary.pair[:1])
-        least = lead + jnp.minimum(*halves(pair.slopes)) * as_share(outputs["tie margin"]) * 1.5
+        least = (
+            lead
+            + jnp.minimum(*victim_and_rival(pair.slopes)) * as_share(outputs["tie margin"]) * 1.5
+        )
         # A batch settles nothing, so the victim must also stay behind through the batches to come.
         deviation = jnp.where(in_batches & ~is_last, jnp.hypot(noise, error), noise)
         choices = {

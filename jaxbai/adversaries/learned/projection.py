@@ -121,31 +121,31 @@ class Projection(NamedTuple):
         of_a_pull = self.reward_variances + jnp.where(self.has_uneven_pulls, self.means**2, 0.0)
         return pulls * of_a_pull * self.slopes**2
 
-    def total(self, measure: Measure, *by_slot: Any) -> ByTrial:
-        """Of `measure(*by_slot)` over the live slots, as are the others below."""
-        return fold_rows(by_slot, self.size, lambda own: measure(*own), jnp.add, 0.0)[None]
-
-    def sum(self, values: Array) -> ByTrial:
-        return self.total(jnp.float32, values)
+    def total(self, values: Array) -> ByTrial:
+        """Over the live slots, as are the others below."""
+        return self.total_of(jnp.float32, values)
 
     def highest(self, values: BySlot, among: Slots) -> ByTrial:
-        return self.most(lambda own, counts: jnp.where(counts, own, -FAR), values, among)
+        return self.highest_of(lambda own, counts: jnp.where(counts, own, -FAR), values, among)
 
     def lowest(self, values: BySlot, among: Slots) -> ByTrial:
-        return -self.most(lambda own, counts: jnp.where(counts, -own, -FAR), values, among)
+        return self.lowest_of(lambda own, counts: jnp.where(counts, own, FAR), values, among)
 
-    def most(self, measure: Measure, *by_slot: Any) -> ByTrial:
+    def first_at(self, level: ByTrial, values: BySlot, among: Slots) -> Int[Array, "1 trials"]:
+        """The first of these slots whose value is just this."""
+
+        def if_at_level(rows: Array, own: BySlot, counts: Slots) -> BySlot:
+            return jnp.where(counts & (own == level), jnp.float32(rows), FAR)
+
+        first = self.lowest_of(if_at_level, row_numbers(len(values)), values, among)
+        return jnp.int32(jnp.minimum(first, len(values) - 1))
+
+    def total_of(self, measure: Measure, *by_slot: Any) -> ByTrial:
+        """`measure(*by_slot)` is worked out for the live slots alone, here and in the next two."""
+        return fold_rows(by_slot, self.size, lambda own: measure(*own), jnp.add, 0.0)[None]
+
+    def highest_of(self, measure: Measure, *by_slot: Any) -> ByTrial:
         return fold_rows(by_slot, self.size, lambda own: measure(*own), jnp.maximum, -FAR)[None]
 
-    def first(self, test: Measure, *by_slot: Any) -> Int[Array, "1 trials"]:
-        def earliness(rows: Array, *own: Array) -> Array:
-            return jnp.where(test(*own), -jnp.float32(rows), -FAR)
-
-        slots = len(self.means)
-        return jnp.int32(
-            jnp.minimum(-self.most(earliness, row_numbers(slots), *by_slot), slots - 1)
-        )
-
-    def first_at(self, level: ByTrial, among: Slots) -> Int[Array, "1 trials"]:
-        """The first of these slots whose score is just this."""
-        return self.first(lambda own, counts: counts & (own == level), self.scores, among)
+    def lowest_of(self, measure: Measure, *by_slot: Any) -> ByTrial:
+        return fold_rows(by_slot, self.size, lambda own: measure(*own), jnp.minimum, FAR)[None]

@@ -1,6 +1,5 @@
 """Turns a rule's decision into a segment's plan, for each kind of reward and way of paying."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -102,7 +101,7 @@ class Decision(NamedTuple):
         distance = jnp.minimum(self.aimed, jnp.maximum(self.affordable, self.least))
         outlays = jnp.maximum(self.boundary.moves(distance, self.by_lowering), 0) * self.unit_costs
         total, now = (
-            self.projection.sum(each) + TINY
+            self.projection.total(each) + TINY
             for each in (outlays, jnp.where(self.projection.pulls_now > 0, outlays, 0.0))
         )
         stretch = jnp.where(self.aimed > distance, jnp.maximum(self.budget / total, 1), 1.0)
@@ -123,8 +122,8 @@ class Decision(NamedTuple):
 
     def spare(self, outlays: BySlot, is_due: Slots) -> ByTrial:
         """An arm whose draws go against the attack may take a share of what no other needs."""
-        spare = jnp.maximum(self.budget - self.projection.sum(outlays), 0)
-        return spare / jnp.maximum(self.projection.sum(is_due), 1)
+        spare = jnp.maximum(self.budget - self.projection.total(outlays), 0)
+        return spare / jnp.maximum(self.projection.total(is_due), 1)
 
 
 def flip_plan(decision: Decision, buys: str, size: Any, standing: Standing) -> FlipPlan:
@@ -151,12 +150,12 @@ def _flips_of_one_arm(decision: Decision, size: Any) -> FlipPlan:
     """If each arm costs its own, a segment goes to the arm with the most flips due."""
     projection, boundary = decision.projection, decision.boundary
     due = decision.outlays() - decision.for_later()
-    slot = projection.first(partial(jnp.equal, projection.most(jnp.float32, due)), due)
+    slot = projection.first_at(projection.highest(due, projection.live), due, projection.live)
     return FlipPlan(
         act=jnp.ones((2, 2, slot.shape[-1]), jnp.float32),
         slots=slot,
         pair=Flips(*(jnp.float32(pick(x, slot)) for x in (boundary.falling, boundary.rising))),
-        most_steps=whole_flips(projection.sum(jnp.maximum(due, 0))[0] / size),
+        most_steps=whole_flips(projection.total(jnp.maximum(due, 0))[0] / size),
     )
 
 
@@ -202,7 +201,7 @@ def shift_plan(
         sizes, levels = decision.outlays() * share, signs * jnp.inf
         if standing.places is not None:
             sizes, levels = _at_ends_of_blocks(decision)
-        sizes *= jnp.minimum(standing.budget_left[None] / (projection.sum(sizes) + TINY), 1)
+        sizes *= jnp.minimum(standing.budget_left[None] / (projection.total(sizes) + TINY), 1)
         shifts = jnp.where(projection.live, signs * sizes * unit, 0.0)
         return ShiftPlan(shifts, once=Levels(levels * unit))
     if buys == "step":
