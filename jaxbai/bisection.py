@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+_CHANCES = 3  # An aim has so many tests in which to halve the range.
+
 
 def bisected(
     is_too_low: Callable[[Any], Any], low: Any, high: Any, halvings: int
@@ -34,22 +36,35 @@ def bisected(
 
 
 def least_whole(
-    holds: Callable[[int], bool], guess: float, most: float, resolution: float = 0
+    holds: Callable[[int], bool],
+    guess: float,
+    most: float,
+    resolution: float = 0,
+    aim: Callable[[int, float], float] | None = None,
 ) -> float:
     """The least whole number from 0 to `most` at which a test `holds`, or infinity.
 
     The search widens from a guess. The test held at the answer, even if it is not monotone.
     With a `resolution`, the answer may be too high by that share of itself.
+
+    `aim` says where the answer seems to be, from the last number that failed (or -1) and the last
+    that held (or infinity). A good one saves tests, and a bad one soon gives way to halving.
     """
-    low = high = int(min(guess, most))
-    stride = max(1, high // 256)
-    while not holds(high):
-        if high == most:
-            return math.inf
-        low, high, stride = high, int(min(high + stride, most)), 4 * stride
-    while low >= 0 and (low == high or holds(low)):
-        low, high, stride = max(low - stride, -1), low, 4 * stride
-    while high - low > max(1, resolution * high):
-        middle = (low + high) // 2
-        low, high = (low, middle) if holds(middle) else (middle, high)
-    return high
+    low, high, tried = -1, math.inf, int(min(guess, most))
+    stride, widths = 1 if aim else max(1, tried // 256), [math.inf] * _CHANCES
+    while True:
+        low, high = (low, tried) if holds(tried) else (tried, high)
+        near = max(1, int(resolution * tried))
+        if low == most or high - low <= near:
+            return high
+        aimed = math.ceil(aim(low, high)) if aim else tried
+        if high == math.inf:
+            tried = int(min(max(low + max(stride, near), aimed), most))
+        elif low < 0 <= high - stride:
+            tried = max(min(int(high) - max(stride, near), aimed), 0)
+        else:
+            is_closing = aim and 2 * (high - low) <= widths[-_CHANCES]
+            widths.append(high - low)
+            inside = max(min(aimed, int(high) - near), low + 1)
+            tried = inside if is_closing else (low + int(high)) // 2
+        stride *= 4

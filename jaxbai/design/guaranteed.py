@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any
 
-from jaxbai.design.round_numbers import FINELY, ROUGHLY, least_round
+from jaxbai.design.round_numbers import FINELY, ROUGHLY, least_round, log_of
 from jaxbai.engine.game import Game
 from jaxbai.goals import Goal
 from jaxbai.guarantee.certificate import Guarantor
@@ -38,21 +38,22 @@ class GuaranteedHorizon:
     _guarantors: dict[tuple[int, ...], Guarantor] = field(default_factory=dict)
 
     def least(self, guess: float) -> float:
-        ends = self.shortest, MAX_HORIZON
-        analytic = least_round(lambda x: self._is_proved(x, x), guess, *ends, ROUGHLY)
+        least_of = partial(least_round, log_allowed=self._log_allowed, least=self.shortest)
+        analytic = least_of(self._analytic, guess=guess, most=MAX_HORIZON, resolution=ROUGHLY)
         longest = int(min(analytic, MAX_HORIZON))
         guarantor, budget = self._range(longest, longest)
-        is_rare = 1 - self.level < LEAST_MEASURED_FAILURE
-        if not (is_rare or guarantor.analytic(budget).exact) and self._is_forecast(longest):
-            ends, guess = (self.shortest, longest), min(guess, longest)
-            guess = guess if analytic == math.inf else _USUAL_GAIN * longest
-            near = least_round(self._is_forecast, guess, *ends, ROUGHLY)
-            least = least_round(self._is_simulated, near, *ends, FINELY)
-            while least < min(_SHORT, longest) and not all(
-                self._is_simulated(int(least) + x) for x in range(_NEXT)
+        may_simulate = not (
+            1 - self.level < LEAST_MEASURED_FAILURE or guarantor.analytic(budget).exact
+        )
+        if may_simulate and self._forecast(longest) <= self._log_allowed:
+            guess = min(guess, longest) if analytic == math.inf else _USUAL_GAIN * longest
+            near = least_of(self._forecast, guess=guess, most=longest, resolution=ROUGHLY)
+            least = least_of(self._simulated, guess=near, most=longest, resolution=FINELY)
+            while least < min(_SHORT, longest) and any(
+                self._simulated(int(least) + x) > self._log_allowed for x in range(_NEXT)
             ):
                 least += 1
-            if least < longest and not self._is_proved(int(least), int(least)):
+            if least < longest and self._analytic(int(least)) > self._log_allowed:
                 return least
         return self._from_then_on(longest)
 
@@ -67,33 +68,30 @@ class GuaranteedHorizon:
         return self._range(horizon, horizon + max(int(_STRIDE * horizon), _ONE_BY_ONE))
 
     @cached_property
-    def _log10_allowed(self) -> float:
+    def _log_allowed(self) -> float:
         allowed = 1 - self.level
-        return math.log10(allowed.numerator) - math.log10(allowed.denominator)
+        return math.log(allowed.numerator) - math.log(allowed.denominator)
 
-    def _is_proved(self, first: int, last: int) -> bool:
-        guarantor, budget = self._range(first, last)
-        return guarantor.analytic(budget).log10_failure <= self._log10_allowed
+    def _analytic(self, first: int, width: int = 1) -> float:
+        """The logarithm of a bound on failure, like the next two. It covers `width` horizons."""
+        guarantor, budget = self._range(first, first + width - 1)
+        return guarantor.analytic(budget).log10_failure * math.log(10)
 
-    def _is_forecast(self, horizon: int) -> bool:
+    def _forecast(self, horizon: int) -> float:
         guarantor, budget = self._with_room(horizon)
-        return guarantor.forecast(budget) <= 1 - self.level
+        return log_of(guarantor.forecast(budget))
 
-    def _is_simulated(self, horizon: int) -> bool:
+    def _simulated(self, horizon: int) -> float:
         guarantor, budget = self._with_room(horizon)
         proved = guarantor.at(budget)
-        return proved.failure + _SPARE_MARGIN * proved._margin <= 1 - self.level
+        return log_of(proved.failure + _SPARE_MARGIN * proved._margin)
 
     def _from_then_on(self, guess: float) -> float:
         """The least horizon from which the analytic bound proves every range, or infinity."""
-
-        def is_enough(unproved: int, horizon: int) -> bool:
-            return horizon > unproved and self._is_proved(horizon, horizon)
-
         unproved: int | None = 0
         while unproved is not None:
-            ends = self.shortest, MAX_HORIZON
-            least = least_round(partial(is_enough, unproved), unproved or guess, *ends)
+            ends = max(self.shortest, unproved + 1), MAX_HORIZON
+            least = least_round(self._analytic, self._log_allowed, unproved or guess, *ends)
             unproved = None if least == math.inf else self._first_unproved(int(least))
         return least
 
@@ -101,7 +99,7 @@ class GuaranteedHorizon:
         """The first horizon from `start` on that lacks a proof. It takes ever wider ranges."""
         first, width = start, 1
         while first <= MAX_HORIZON:
-            if self._is_proved(first, first + width - 1):
+            if self._analytic(first, width) <= self._log_allowed:
                 first += width
                 width *= 1 if first < start + _ONE_BY_ONE else 4
             elif width == 1:

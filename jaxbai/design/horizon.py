@@ -13,7 +13,7 @@ from jaxbai.adversaries.base import Adversary
 from jaxbai.adversaries.simple import NoAttack
 from jaxbai.bandits.prior import Arms
 from jaxbai.design.guaranteed import LEAST_MEASURED_FAILURE, GuaranteedHorizon
-from jaxbai.design.round_numbers import ROUGHLY, least_round
+from jaxbai.design.round_numbers import ROUGHLY, least_round, log_of
 from jaxbai.engine.simulation import Simulation, make_game
 from jaxbai.errors import InputError
 from jaxbai.estimation.progress import Task, shown_task
@@ -229,7 +229,7 @@ class Planner:
                 break
         searching.advance()
         at = partial(self._estimate, best, self.searcher.fresh_stream(), 1)
-        needed = self._least(lambda steps: at(steps).success >= self.level, horizon, longest)
+        needed = self._least(at, horizon, longest)
         closing.advance()
         # Trials can miss the level at the certified horizon only by sampling error.
         needed = certified if needed == math.inf and longest == certified else needed
@@ -251,7 +251,7 @@ class Planner:
 
     def _rough_need(self, candidate: Candidate, guess: float, longest: int) -> float:
         at = partial(self._estimate, candidate, self.searcher.fresh_stream(), _ROUGHER)
-        return self._least(lambda steps: at(steps).success >= self.level, guess, longest, ROUGHLY)
+        return self._least(at, guess, longest, ROUGHLY)
 
     def _estimate(
         self, candidate: Candidate, root: Stream, fewer: int, horizon: int, in_full: bool = False
@@ -270,6 +270,10 @@ class Planner:
         return MAX_HORIZON if game.engine == "counts" else _LONGEST_ON_STEPS
 
     def _least(
-        self, is_enough: Callable[[int], bool], guess: float, longest: int, resolution: float = 0
+        self, at: Callable[[int], Estimate], guess: float, longest: int, resolution: float = 0
     ) -> float:
-        return least_round(is_enough, guess, int(self.searcher.game.horizon), longest, resolution)
+        def log_failure(horizon: int) -> float:
+            return log_of(1 - at(horizon).success)
+
+        ends = int(self.searcher.game.horizon), longest
+        return least_round(log_failure, log_of(float(1 - self.level)), guess, *ends, resolution)
