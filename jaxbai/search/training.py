@@ -118,16 +118,15 @@ def train_rule(
     task: Task,
 ) -> Trained:
     """`play` plays rules on the same fresh trials. The noise that moves their weights shrinks."""
-    optimizer = optimizer or optax.adam(_RULE_PACE * first_noise, b1=0.8, eps=1e-12)
+    optimizer, stepped = _rule_trainer(optimizer, first_noise)
     weights, curve, path = np.asarray(start.weights), [], []
     position = weights, optimizer.init(weights)
     for step, noise in enumerate(
         np.geomspace(first_noise, _LAST_NOISE * first_noise, steps, dtype=np.float32)
     ):
         value, slope = value_and_slope(with_fields(start, {"weights": weights}), float(noise), play)
-        model = partial(_bowl, weights, -value, -slope)
-        position = _stepped(optimizer, position, step / steps, -value, -slope, model)
-        weights = np.asarray(position[0])
+        position = jax.device_get(stepped(position, step / steps, -value, -slope))
+        weights = position[0]
         curve.append(value)
         path.append(weights)
         task.advance(1 / steps)
@@ -135,10 +134,20 @@ def train_rule(
     return Trained([end], [earlier], np.array([curve]))
 
 
-def _bowl(centre: Any, loss: float, gradient: Any, point: Any) -> Any:
-    """A local model of the loss, for optimizers with a line search, which can't call the host."""
-    step = point - centre
-    return loss + (step * (gradient + np.linalg.norm(gradient) * step / 2)).sum()
+@lru_cache(maxsize=KEPT_COMPILATIONS)
+def _rule_trainer(optimizer: Any, first_noise: float) -> tuple[Any, Callable[..., Position]]:
+    """The optimizer and its compiled step. Uncompiled, each of its operations would compile."""
+    optimizer = optimizer or optax.adam(_RULE_PACE * first_noise, b1=0.8, eps=1e-12)
+
+    def stepped(position: Position, progress: Array, loss: Array, gradient: Array) -> Position:
+        def bowl(point: Array) -> Array:
+            """A local model of the loss, for a line search, which can't call the host."""
+            step = point - position[0]
+            return loss + (step * (gradient + jnp.linalg.norm(gradient) * step / 2)).sum()
+
+        return _stepped(optimizer, position, progress, loss, gradient, bowl)
+
+    return optimizer, jax.jit(stepped)
 
 
 def _stepped(
