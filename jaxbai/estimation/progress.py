@@ -1,6 +1,7 @@
 """The progress bars that long runs show."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from threading import Event, Lock, Thread
 from typing import Any
@@ -59,7 +60,17 @@ class Task:
 
 @contextmanager
 def shown_task(shown: bool | None) -> Iterator[Task]:
-    """A bar for a run of unlike stages."""
+    """A bar for a run of unlike stages. If the run fails, its threads end at their next report."""
+    failed = Event()
     with progress_bar(100, shown, bar_format=_TIME_LEFT) as bar:
-        # Rounding mustn't take the bar past its end.
-        yield Task(lambda share: bar.update(99.99 * share))
+
+        def report(share: float) -> None:
+            if failed.is_set():
+                raise CancelledError
+            bar.update(99.99 * share)  # Rounding mustn't take the bar past its end.
+
+        try:
+            yield Task(report)
+        except BaseException:
+            failed.set()
+            raise

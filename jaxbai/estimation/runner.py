@@ -4,12 +4,12 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from importlib import import_module
 from itertools import chain
-from threading import Lock
+from threading import Lock, Semaphore
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -39,8 +39,8 @@ _BRIEF_DRAWS = 10**7  # Less work goes in one chunk for each thread, since each 
 _COMPILING_DRAWS, _SHORT_RUN = 5 * 10**7, 10**8
 _LEAST_SHARES = 8  # A run of a few long trials is cut into up to so many tiles.
 _KERNELS = Lock()  # Without it, two threads could each make the kernel of one shape.
-
-
+_CHUNKS_IN_FLIGHT = 2  # An accelerator's memory has room for so many, from all threads together.
+_IN_FLIGHT = Semaphore(_CHUNKS_IN_FLIGHT)
 _EXACTLY_BEST = Failure()
 
 
@@ -146,6 +146,11 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def searches_abreast() -> int:
+    """A search leaves cores idle while it traces, compiles or decides, and others fill them."""
+    return min(core_count() + 1, _MOST_COMPILERS)
+
+
 @cache
 def tile_summer(recorder: Recorder) -> Callable[[Contest, Tile], Any]:
     return partial(sum_tile, recorder=recorder)
@@ -165,7 +170,7 @@ def _tallies(
         needed = 1 << (-(-total // devices) - 1).bit_length()
         fits = min(tiles.tiles_abreast(each, recorder.needs_record) for each in contest.games)
         room = min(needed, fits, asked or needed)
-        threads, capacity, filled = 2, room, room
+        threads, capacity, filled = _CHUNKS_IN_FLIGHT, room, room
     else:
         # A CPU device uses one core for this work, so threads feed it several chunks at once.
         threads = -(-core_count() // devices)
@@ -182,7 +187,7 @@ def _tallies(
 
     def play(runs: list[_Run]) -> list[tuple[int, Tally]]:
         *arguments, places = _arguments(jobs, runs, size, capacity, one_game)
-        sums = jax.device_get(kernel(*arguments))
+        sums = kernel(*arguments)
         parts = np.split(places, np.cumsum([run.tiles for run in runs])[:-1])
         return [
             (run.job, Tally.of({name: stack[part] for name, stack in sums.items()}))
@@ -264,9 +269,9 @@ def in_threads(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -
 
 
 @contextmanager
-def meanwhile() -> Iterator[Callable[..., Future]]:
-    """A function that begins work in one other thread. An error leaves without waiting for it."""
-    pool = ThreadPoolExecutor(1)
+def meanwhile(threads: int = 1) -> Iterator[Callable[..., Future]]:
+    """A function that begins work in other threads. An error leaves without waiting for it."""
+    pool = ThreadPoolExecutor(threads)
     try:
         yield lambda work, *arguments: pool.submit(on_this_device(work), *arguments)
     finally:
@@ -323,7 +328,7 @@ def chunk_kernel(
     one_game: bool,
     shape: Hashable,
 ) -> Callable[..., Any]:
-    """`chunk_function`, compiled once however many threads call it.
+    """`chunk_function`, compiled once however many threads call it. Its sums are on the host.
 
     Each `shape` of game gets a kernel of its own, so that an old one's code can be freed.
     """
@@ -346,6 +351,7 @@ def chunk_kernel(
                     # The intervals will need this slow import, and compiling leaves a core idle.
                     begin(import_module, "scipy.special")
                     by_shapes[shapes] = lowered.compile()
-        return by_shapes[shapes](*leaves)
+        with _IN_FLIGHT if side_by_side else nullcontext():
+            return jax.device_get(by_shapes[shapes](*leaves))
 
     return call

@@ -90,11 +90,6 @@ class Searcher(Arena):
         every = (each for kind in families(self.game, self.aim) for each in self._starts(kind))
         return [each for each in every if self.game.played_by(each.attack).engine == "counts"]
 
-    def compile_early(self) -> None:
-        """Compile the one kernel of a small game's search."""
-        if self.has_choice and is_small(game := self.attacked(self.starts()[0])):
-            self.tallies([game], 1, Task(), self.root)
-
     def work(self, searches: float) -> list[tuple[Simulation, int]]:
         """About how many trials so many searches play, under an attack of each kind."""
         work = []

@@ -4,6 +4,7 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -23,6 +24,7 @@ from jaxbai.estimation.runner import (
     host_stream,
     meanwhile,
     partial_tallies,
+    searches_abreast,
 )
 from jaxbai.goals import Failure, Goal
 from jaxbai.rare.estimator import weighted_estimate
@@ -32,7 +34,7 @@ from jaxbai.streams import seed_key
 from jaxbai.sweep.cluster import Cluster
 from jaxbai.sweep.grid import Cell
 from jaxbai.sweep.journal import Journal
-from jaxbai.sweep.searches import first_job, neighbours, searched, searcher_of
+from jaxbai.sweep.searches import first_job, neighbours, searched
 from jaxbai.xla.form import platform
 
 _FIRST_LOOK = 2_048  # trials before an interval's width is first checked
@@ -67,26 +69,18 @@ class Execution:
     def run(self, on_work: Callable[[bool], object] = lambda was_search: None) -> None:
         """Every process of a cluster calls this. Only the leader's journal fills.
 
-        Cells that need no search come first. Each of the others is finished before the next begins.
+        Cells that need no search come first. Each of the others is finished once it has its attack.
         """
-        cluster, nearest = Cluster(), neighbours(self.cells)
+        cluster = Cluster()
         self.adopt_attacks(cluster.decide)
         waiting = dict.fromkeys(cluster.decide(self.unsearched))
         at_hand = [index for index in range(len(self.cells)) if index not in waiting]
         self._finish(cluster, at_hand, self._shown(cluster), partial(on_work, False))
-        with shown_task(self._shown(cluster)) as task, meanwhile() as begin:
-            share = cluster.size / max(len(waiting), 1)
-            while waiting:
-                ready = [*islice((i for i in waiting if nearest[i] not in waiting), cluster.size)]
-                # A compilation leaves cores idle, so the next row's runs beside this one's work.
-                later = (i for i in waiting if nearest[i] is None and i not in ready)
-                if nearest[ready[0]] is None and (following := next(later, None)) is not None:
-                    begin(searcher_of(self.cells[following], self.seed).compile_early)
-                self._search(cluster, {index: nearest[index] for index in ready}, task.part(share))
-                self._finish(cluster, ready, False, partial(on_work, False))
+        with shown_task(self._shown(cluster)) as task, meanwhile(searches_abreast()) as begin:
+            for found in self._searches(cluster, waiting, task, begin):
+                self.adopt_attacks(cluster.decide, found)
+                self._finish(cluster, found, False, partial(on_work, False))
                 on_work(True)
-                for index in ready:
-                    del waiting[index]
 
     def _finish(
         self,
@@ -191,19 +185,40 @@ class Execution:
                 self.journal.put(kind, self.cells[index].name, value)
                 bar.update()
 
-    def _search(self, cluster: Cluster, nearest: dict[int, int | None], task: Task) -> None:
-        """Of these cells, whose neighbours have their attacks already."""
+    def _searches(
+        self, cluster: Cluster, waiting: dict[int, None], task: Task, begin: Callable[..., Future]
+    ) -> Iterator[list[int]]:
+        """Journals attacks, and gives their cells. Those whose neighbours have one go side by side.
 
-        def search(pair: tuple[int, Any]) -> dict[str, Any]:
-            return searched(self.cells[pair[0]], self.seed, pair[1], task)
+        A cluster's processes take a cell each, and a single process takes one in each thread.
+        """
+        nearest, share = neighbours(self.cells), cluster.size / max(len(waiting), 1)
+        begun: dict[int, Future] = {}
 
-        starts = cluster.decide(lambda: [*map(self._stored_attack, nearest.values())])
-        for (index, _), fields in cluster.map(search, zip(nearest, starts, strict=True)):
-            self.journal.put("attack", self.cells[index].name, fields)
-        self.adopt_attacks(cluster.decide, nearest)
+        def search(index: int, start: dict[str, Any] | None) -> dict[str, Any]:
+            return searched(self.cells[index], self.seed, start, task.part(share))
 
-    def _stored_attack(self, index: int | None) -> dict[str, Any] | None:
-        return None if index is None else self.journal.get("attack", self.cells[index].name)
+        while waiting:
+            most = cluster.size if cluster.size > 1 else searches_abreast()
+            ready = [*islice((i for i in waiting if nearest[i] not in waiting), most)]
+            starts = cluster.decide(partial(self._stored_attacks, [nearest[i] for i in ready]))
+            pairs = zip(ready, starts, strict=True)
+            if cluster.size > 1:
+                found = {i: x for (i, _), x in cluster.map(lambda pair: search(*pair), pairs)}
+            else:
+                begun |= {i: begin(search, i, start) for i, start in pairs if i not in begun}
+                next(as_completed(begun.values()))
+                ready = [next(index for index, future in begun.items() if future.done())]
+                found = {index: begun.pop(index).result() for index in ready}
+            for index, fields in found.items():
+                self.journal.put("attack", self.cells[index].name, fields)
+            yield ready
+            for index in ready:
+                del waiting[index]
+
+    def _stored_attacks(self, indices: Iterable[int | None]) -> list[dict[str, Any] | None]:
+        get = partial(self.journal.get, "attack")
+        return [None if index is None else get(self.cells[index].name) for index in indices]
 
     def adopt_attacks(
         self,
@@ -212,7 +227,7 @@ class Execution:
     ) -> None:
         """Put each searched attack of the journal in the place of its cell's placeholder."""
         wanted = list(neighbours(self.cells) if indices is None else indices)
-        stored = decide(lambda: [*map(self._stored_attack, wanted)])
+        stored = decide(partial(self._stored_attacks, wanted))
         for index, fields in zip(wanted, stored, strict=True):
             if fields:
                 cell, found = self.cells[index], attack_from(fields)[0]

@@ -3,6 +3,9 @@
 `pytest --accelerator-form` runs any other test in that form.
 """
 
+import time
+
+import jax
 import numpy as np
 import optax
 import pytest
@@ -57,6 +60,22 @@ def test_a_sweep_fills_the_device_with_many_cells(calls):
 def test_chunk_trials_bounds_a_chunk(chunk_trials, most, calls):
     list(run_jobs(jobs_of(10**6), chunk_trials=chunk_trials))
     assert set(calls) == {most}
+
+
+@pytest.mark.thorough
+def test_many_threads_put_no_more_chunks_on_the_device_than_one(monkeypatch):
+    jobs, fetch, flying, counts = jobs_of(2_048), jax.device_get, [], []
+
+    def slowly(sums):
+        flying.append(None)
+        counts.append(len(flying))
+        time.sleep(0.2)
+        flying.pop()
+        return fetch(sums)
+
+    monkeypatch.setattr(jax, "device_get", slowly)
+    assert len([*runner.in_threads(lambda _: [*run_jobs(jobs)], range(6), 6)]) == 6
+    assert max(counts) <= 2
 
 
 @pytest.mark.thorough

@@ -1,6 +1,9 @@
 """A sweep's searches: their order, what a neighbour passes on, and what a stop leaves."""
 
 import re
+import time
+from concurrent.futures import CancelledError
+from threading import Barrier, Event
 
 import pandas as pd
 import pytest
@@ -54,6 +57,33 @@ def test_a_dry_run_expects_more_effort_to_take_longer(command, tmp_path):
         return int(number) * {"seconds": 1, "minutes": 60}[unit]
 
     assert 0 < 3 * seconds(1) < seconds(100)
+
+
+def test_rows_are_searched_side_by_side_and_end_when_the_sweep_is_stopped(monkeypatch):
+    both, ended = Barrier(2, timeout=60), Event()
+
+    def searched(cell, seed, neighbour, task):
+        both.wait()
+        if cell.columns["learner"] == "sh":
+            raise KeyboardInterrupt
+        with pytest.raises(CancelledError):
+            for _ in range(6_000):
+                task.advance(0)
+                time.sleep(0.01)
+        ended.set()
+
+    monkeypatch.setattr(execute, "searched", searched)
+    with pytest.raises(KeyboardInterrupt):
+        jb.run_sweep(SPEC | {"learners": ["pss", "sh"]})
+    assert ended.wait(60)
+
+
+@pytest.mark.thorough
+def test_searches_side_by_side_give_the_table_of_one_at_a_time(monkeypatch):
+    spec = SPEC | {"learners": ["pss", "pss:u=3"], "trials": 20_000}
+    together = jb.run_sweep(spec)
+    monkeypatch.setattr(execute, "searches_abreast", lambda: 1)
+    pd.testing.assert_frame_equal(together, jb.run_sweep(spec))
 
 
 @pytest.mark.thorough
