@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.learned.by_value import ValueRule
 from jaxbai.adversaries.learned.offers import SURE_PULLS
-from jaxbai.adversaries.learned.outlook import BatchEnd, Outlook, first_spreads
+from jaxbai.adversaries.learned.outlook import BatchEnd, Features, Outlook, Shifted, first_spreads
 from jaxbai.adversaries.strategy import attack_keys
 from jaxbai.bandits.base import Bandit
 from jaxbai.engine.results import Played
@@ -151,23 +151,28 @@ def _fitted(
     optimizer = optax.adam(optax.cosine_decay_schedule(_PACE, _STEPS), b2=0.99)
     last, count = len(weights) - 1, len(payoffs)
 
-    @partial(jax.vmap, in_axes=(None, None, 0))
-    def log_odds(own: Array, batch: Int[Array, ""], trial: _Trials) -> Float[Array, ""]:
+    def features_of(batch: Int[Array, ""], trial: _Trials) -> tuple[Array, Shifted]:
         pulls, totals = (each[:, batch + 1] for each in trial.history)
         end = BatchEnd(
             batch, trial.history, pulls, totals, trial.means, trial.is_loser, 0 * trial.means
         )
         left = jnp.where(batch < last, trial.budget_left[batch], 0.0)
-        return Outlook(own, scales, end).log_odds(jnp.zeros_like(trial.means), left)
+        features = Features(scales, end)
+        return features.settled, features.shifted(jnp.zeros_like(trial.means), left)
+
+    @partial(jax.vmap, in_axes=(None, 0, 0))
+    def log_odds(own: Array, settled: Array, shifted: Shifted) -> Float[Array, ""]:
+        return Outlook(own, settled).log_odds(shifted)
 
     def fit(later: tuple[Array, Array], earlier: tuple[Array, Array]) -> tuple[Any, Array]:
         """From the next batch's targets and weights, and this one's number and old weights."""
         (targets, following), (batch, own) = later, earlier
         # A random amount in the next batch says nothing of what this one's end is worth.
         counts = ~trials.explored[:, jnp.minimum(batch + 1, last)]
+        features = lax.map(partial(features_of, batch), trials, batch_size=_SAMPLE)
 
         def loss(own: Array, rows: Int[Array, " sample"]) -> Float[Array, ""]:
-            foretold = log_odds(own, batch, jax.tree.map(lambda x: x[rows], trials))
+            foretold = log_odds(own, *jax.tree.map(lambda x: x[rows], features))
             errors = optax.sigmoid_binary_cross_entropy(foretold, targets[rows])
             return jnp.where(counts[rows], errors, 0.0).mean()
 
@@ -175,7 +180,7 @@ def _fitted(
         own = jnp.where(is_blank, following, own)
         own = descended(loss, optimizer, (own, optimizer.init(own)), samples)[0]
         trust = jnp.where(batch == last, 0.0, jnp.where(counts, _TRUST, 1.0))
-        foretold = jax.nn.sigmoid(log_odds(own, batch, trials))
+        foretold = jax.nn.sigmoid(log_odds(own, *features))
         return (targets + trust * (foretold - targets), own), own
 
     batches = jnp.arange(last + 1, dtype=jnp.int32)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxbai.adversaries.flips import FlipPlan
 from jaxbai.adversaries.learned.offers import BySlot, Offers
-from jaxbai.adversaries.learned.outlook import BatchEnd, Outlook, first_spreads
+from jaxbai.adversaries.learned.outlook import BatchEnd, Features, Outlook, first_spreads
 from jaxbai.adversaries.learned.projection import TINY
 from jaxbai.adversaries.learned.rule import checked_gap, flag_field, losers_among
 from jaxbai.adversaries.learned.spending import Buying
@@ -43,7 +43,7 @@ class ValueRule(Buying):
 
     Attributes:
         weights: those of each batch's network.
-        scales: as in `Outlook`.
+        scales: as in `Features`.
         is_on: whether it may spend in each segment of each batch. Deciding takes most of its time.
         segments, buys: as in `Buying`.
         deferred: the share of later segments' room on which it counts.
@@ -153,9 +153,13 @@ class ValueRule(Buying):
 
     def _decided(self, standing: Standing, end: BatchEnd, signs: BySlot) -> tuple[BySlot, Array]:
         """The gain from moving each arm's total its way, and what to spend on the batch."""
-        outlook = Outlook(jnp.asarray(self.weights)[end.batch], self.scales, end)
-        budget = jnp.float32(standing.budget_left)
-        slopes = signs * jax.grad(outlook.log_odds)(jnp.zeros_like(signs), budget)
+        features, budget = Features(self.scales, end), jnp.float32(standing.budget_left)
+        outlook = Outlook(jnp.asarray(self.weights)[end.batch], features.settled)
+
+        def foretold(shifts: BySlot, budget_left: Float[Array, ""]) -> Float[Array, ""]:
+            return outlook.log_odds(features.shifted(shifts, budget_left))
+
+        slopes = signs * jax.grad(foretold)(jnp.zeros_like(signs), budget)
         worth = abs(signs) * (slopes.clip(0) + _LEAST_WORTH * abs(slopes).max() + TINY)
 
         def best_amount() -> Float[Array, ""]:
@@ -168,8 +172,8 @@ class ValueRule(Buying):
             def log_odds(share: Float[Array, ""]) -> Float[Array, ""]:
                 shifts = (offers.taken(share * most)[:, None] * offers.shifts).sum(0)
                 if self.exploration is not None:  # Training can do with half the work.
-                    return outlook.log_odds(shifts, budget - share * most) - _THRIFT * share
-                both = (outlook.log_odds(shifts + x, budget - share * most) for x in (luck, -luck))
+                    return foretold(shifts, budget - share * most) - _THRIFT * share
+                both = (foretold(shifts + x, budget - share * most) for x in (luck, -luck))
                 return _of_mean_chance(*both) - _THRIFT * share
 
             share = jnp.asarray(_SHARES)[jnp.argmax(lax.map(log_odds, _SHARES))]

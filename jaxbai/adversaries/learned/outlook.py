@@ -79,17 +79,43 @@ def first_spreads(batches: int) -> Float[np.ndarray, " weights"]:
     return np.repeat([0.1, 0.25, 0.2, 0.2, 0], [*map(math.prod, _shapes(batches))])
 
 
-class Outlook:
-    """What a network foretells of one end of a batch, given the last shifts and the budget left.
+class Shifted(NamedTuple):
+    """What a network reads of the last shifts, and the `share` of the budget that they leave."""
 
-    `scales` has the sizes that it counts as 1: a difference between two means in a batch, an arm's
+    moving: Float[Array, "features arms"]
+    is_loser: Bool[Array, " arms"]
+    share: Float[Array, ""]
+
+
+class Outlook:
+    """What a network foretells of one end of a batch, from its `Features`."""
+
+    def __init__(
+        self, weights: Float[Array, " weights"], settled: Float[Array, "features arms"]
+    ) -> None:
+        self._network = _Network.of(weights, (len(settled) - _SETTLED) // 2)
+        self._settled = self._network.settled @ settled
+
+    def log_odds(self, shifted: Shifted) -> Float[Array, ""]:
+        """Of the largest payoff."""
+        network, is_loser, share = self._network, shifted.is_loser[None], shifted.share
+        scores = network.scoring @ jax.nn.relu(self._settled + network.moving @ shifted.moving)
+        lowest = scores.min(1, keepdims=True)
+        of_losers, of_others = (jnp.where(x, scores, lowest).max(1) for x in (is_loser, ~is_loser))
+        ahead = jnp.where(is_loser, 0.0, 1 + squashed(scores - of_losers[:, None])).sum(1)
+        budget = jnp.stack([jnp.float32(1), share, jnp.minimum(4 * share, 1)])
+        pooled = jnp.concatenate([of_losers, of_others - of_losers, jnp.log1p(ahead), budget])
+        return network.judging @ jnp.concatenate([jax.nn.relu(network.comparing @ pooled), pooled])
+
+
+class Features:
+    """What a network reads of one end of a batch. No weight enters, so a fit works them out once.
+
+    `scales` has the sizes that count as 1: a difference between two means in a batch, an arm's
     pulls in a batch, and the budget.
     """
 
-    def __init__(
-        self, weights: Float[Array, " weights"], scales: Float[Array, "3"], end: BatchEnd
-    ) -> None:
-        self.network = network = _Network.of(weights, end.history.pulls.shape[1] - 1)
+    def __init__(self, scales: Float[Array, "3"], end: BatchEnd) -> None:
         self.end, (self._usual_lead, self._usual_pulls, self._budget) = end, scales
         began = jax.tree.map(lambda by_batch: by_batch[:, end.batch], end.history)
         self._pulls = jnp.float32(end.pulls - began.pulls), jnp.float32(end.pulls)
@@ -106,8 +132,7 @@ class Outlook:
             self._weight(self._pulls[1] / jnp.float32(end.batch + 1)),
             *(each.sum(0) for each in jax.vmap(_places, (0, 0, None))(means, pulls, _SHARP)),
         )
-        features = jnp.concatenate([means, self._weight(pulls), jnp.stack(by_arm)])
-        self._settled = network.settled @ features
+        self.settled = jnp.concatenate([means, self._weight(pulls), jnp.stack(by_arm)])
         # A CPU sorts many short columns far faster by insertion than by XLA's sort.
         rows, blank = jnp.where(is_past, means, _FARTHEST), jnp.full_like(means, _FARTHEST)
         self._ordered = jax.lax.scan(lambda *both: (_inserted(*both), None), blank, rows)[0]
@@ -116,9 +141,8 @@ class Outlook:
             _SHARP + jnp.sqrt(2 * end.variances) / jnp.maximum(self._pulls[0], 1) / self._usual_lead
         )
 
-    def log_odds(self, shifts: ByArm, budget_left: Float[Array, ""]) -> Float[Array, ""]:
-        """Of the largest payoff, if `shifts` are added to the arms' totals."""
-        network, is_loser = self.network, self.end.is_loser[None]
+    def shifted(self, shifts: ByArm, budget_left: Float[Array, ""]) -> Shifted:
+        """If `shifts` are added to the arms' totals."""
         share = jnp.maximum(budget_left, 0) / self._budget
         in_batch, in_all = (
             self._mean(totals + shifts, pulls)
@@ -127,14 +151,7 @@ class Outlook:
         places = _places(in_batch, self._pulls[0], self._blur)
         in_order = jnp.where(self._is_filled, _inserted(self._ordered, in_batch), 0.0)
         moving = jnp.stack([in_batch, in_all, jnp.full_like(in_all, share), *places])
-        moving = network.moving @ jnp.concatenate([moving, in_order])
-        scores = network.scoring @ jax.nn.relu(self._settled + moving)
-        lowest = scores.min(1, keepdims=True)
-        of_losers, of_others = (jnp.where(x, scores, lowest).max(1) for x in (is_loser, ~is_loser))
-        ahead = jnp.where(is_loser, 0.0, 1 + squashed(scores - of_losers[:, None])).sum(1)
-        budget = jnp.stack([jnp.float32(1), share, jnp.minimum(4 * share, 1)])
-        pooled = jnp.concatenate([of_losers, of_others - of_losers, jnp.log1p(ahead), budget])
-        return network.judging @ jnp.concatenate([jax.nn.relu(network.comparing @ pooled), pooled])
+        return Shifted(jnp.concatenate([moving, in_order]), self.end.is_loser, share)
 
     def _mean(self, totals: Array, pulls: Array) -> Array:
         above = totals / jnp.maximum(pulls, 1e-3) - self.end.means.max()
