@@ -6,7 +6,7 @@ own, and compares the losers' scores with those of the others.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, Real
 
 from jaxbai.adversaries.learned.rule import squashed
 from jaxbai.learners.policy import History
+from jaxbai.xla.form import fenced, repeat
 
 _HIDDEN, _SCORES = 24, 6  # the widths of its layers
 _FARTHEST = 12.0  # A mean counts as at most so many units from the best true mean.
@@ -124,18 +125,24 @@ class Features:
         is_past = jnp.arange(len(pulls), dtype=jnp.int32)[:, None] < end.batch
         pulls = jnp.where(is_past, pulls, 0.0)
         means = self._mean(totals, pulls)
+        rows = jnp.where(is_past, means, _FARTHEST)
+
+        def with_batch(batch: Int[Array, ""], so_far: Any) -> Any:
+            """A CPU sorts many short columns far faster by insertion than by XLA's sort."""
+            own = _places(means[batch], pulls[batch], _SHARP)
+            return _inserted(so_far[0], rows[batch]), jax.tree.map(jnp.add, so_far[1], own)
+
+        blank = jnp.full_like(means, _FARTHEST), (jnp.zeros_like(end.means),) * 2
+        self._ordered, places = repeat(0, end.batch, len(means), with_batch, blank)
         by_arm = (
             jnp.ones_like(end.means),
             jnp.float32(end.is_loser),
             self._mean(end.means, jnp.ones_like(end.means)),
             self._weight(self._pulls[0]),
             self._weight(self._pulls[1] / jnp.float32(end.batch + 1)),
-            *(each.sum(0) for each in jax.vmap(_places, (0, 0, None))(means, pulls, _SHARP)),
+            *places,
         )
         self.settled = jnp.concatenate([means, self._weight(pulls), jnp.stack(by_arm)])
-        # A CPU sorts many short columns far faster by insertion than by XLA's sort.
-        rows, blank = jnp.where(is_past, means, _FARTHEST), jnp.full_like(means, _FARTHEST)
-        self._ordered = jax.lax.scan(lambda *both: (_inserted(*both), None), blank, rows)[0]
         self._is_filled = jnp.arange(len(pulls), dtype=jnp.int32)[:, None] <= end.batch
         self._blur = (
             _SHARP + jnp.sqrt(2 * end.variances) / jnp.maximum(self._pulls[0], 1) / self._usual_lead
@@ -148,7 +155,7 @@ class Features:
             self._mean(totals + shifts, pulls)
             for totals, pulls in zip(self._totals, self._pulls, strict=True)
         )
-        places = _places(in_batch, self._pulls[0], self._blur)
+        places = fenced(_places, in_batch, self._pulls[0], self._blur)
         in_order = jnp.where(self._is_filled, _inserted(self._ordered, in_batch), 0.0)
         moving = jnp.stack([in_batch, in_all, jnp.full_like(in_all, share), *places])
         return Shifted(jnp.concatenate([moving, in_order]), self.end.is_loser, share)
