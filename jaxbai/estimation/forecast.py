@@ -46,10 +46,12 @@ def warn_if_long(
     work: Iterable[tuple[Simulation, int]],
     processes: int = 1,
     play: Callable[[Simulation, int], object] = _play,
+    untimed: float = 0.0,
 ) -> None:
     """`work` holds games and their trials. Each shape of game is timed on a small sample.
 
-    `play` should use the kernels that the run will, so that none is compiled in vain.
+    `play` should use the kernels that the run will, so that none is compiled in vain. `untimed`
+    is the seconds of any further work.
     """
     games, draws = {}, defaultdict[object, int](int)
     for game, trials in work:
@@ -62,7 +64,7 @@ def warn_if_long(
         max(draws[shape] / _LEAST_DRAWS[game.engine], draws_per_trial(game) * _USUAL_ROW / 30)
         for shape, game in games.items()
     )
-    if size < (1 if form.on_cpu() else _ACCELERATOR_SPEEDUP):
+    if size < (1 if form.on_cpu() else _ACCELERATOR_SPEEDUP) and untimed < _LONG_SECONDS / 2:
         return
     brisk = _SURELY_SHORT_SECONDS / sum(draws.values())
     seconds = {
@@ -74,7 +76,8 @@ def warn_if_long(
     obstacle = (slowest if play is _play else slowest.played_by(NoAttack())).counts_obstacle()
     reason = f" It is on the steps engine, because {obstacle}." if obstacle else ""
     unless = ", unless its learner stops early" * slowest.policy.may_stop
-    warn_of(sum(seconds.values()) / processes, f"{unless}.{reason}", 4 if play is _play else 5)
+    total = (sum(seconds.values()) + untimed) / processes
+    warn_of(total, f"{unless}.{reason}", 4 if play is _play else 5)
 
 
 def warn_of(seconds: float, ending: str = ".", depth: int = 4) -> None:

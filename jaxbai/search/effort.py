@@ -18,6 +18,9 @@ _EASY_RULE_WORK, _USUAL_SEGMENTS = {"counts": 200, "steps": 125}, 4
 _RULE_PAIRS, _RULE_STEPS = {"counts": 2**18, "steps": 2**19}, (24, 80)
 _EASY_VALUE_WORK = {"counts": 1_200, "steps": 600}  # and for the trials that values are fitted to
 _VALUE_ROUNDS, _VALUE_TILES = 6, 20
+# The seconds that compiling for values takes, and those of a tile for each arm and batch or step.
+_VALUE_COMPILING, _VALUE_BATCH, _VALUE_STEP = 12, 1.5e-3, 7e-5
+_FIT_TILES = 20  # The fit of a batched learner's values takes as long as so many tiles.
 _BATCH_COST = 8  # Every arm is drawn in each batch, and then allocated or tested for a stop.
 _NETWORK_COST = 16  # An attack with learned values makes a trial take so many times as long.
 _MOST_ROOM = 32  # which is also about how many attacks are measured side by side
@@ -72,6 +75,14 @@ def value_training(game: Simulation, effort: float) -> tuple[int, int]:
         game, max(2, round(_VALUE_TILES * more)), _VALUE_TILES // 4, _EASY_VALUE_WORK
     )
     return max(3, round(_VALUE_ROUNDS * more)), tiles
+
+
+def value_seconds(game: Simulation, effort: float) -> float:
+    """About how long a CPU takes to learn values, and to race the attacks that they give."""
+    rounds, tiles = value_training(game, effort)
+    by_batch = _VALUE_BATCH * game.phases * (tiles + _FIT_TILES)
+    each = by_batch if game.policy.in_batches else _VALUE_STEP * int(game.horizon) * tiles
+    return _VALUE_COMPILING + rounds * game.arms * each
 
 
 def trains_twice(game: Simulation, effort: float) -> bool:

@@ -22,6 +22,7 @@ from jaxbai.search.effort import (
     rule_training,
     training_trials,
     trains_twice,
+    value_seconds,
 )
 from jaxbai.search.family import Candidate, Family
 from jaxbai.search.rules import RuleFamily
@@ -103,6 +104,12 @@ class Searcher(Arena):
             work.append((game, int(searches * trials * self.has_choice)))
         return work
 
+    @property
+    def learning_seconds(self) -> float:
+        """The time that `work` leaves out, which is that of learning values."""
+        learns = self.has_choice and self.value_learning is not None
+        return value_seconds(self.game, self.effort) if learns else 0.0
+
     def warn_if_long(self, searches: float, further_trials: int) -> None:
         """Of so many searches, and of further trials under the costliest kind of attack."""
         work = self.work(searches)
@@ -110,7 +117,8 @@ class Searcher(Arena):
         def play(game: Simulation, trials: int) -> object:
             return self.tallies([game], trials, Task(), self.root)
 
-        warn_if_long([*work, (work[-1][0], further_trials)], play=play)
+        untimed = searches * self.learning_seconds * self.game.on_cpu
+        warn_if_long([*work, (work[-1][0], further_trials)], play=play, untimed=untimed)
 
     def best_attacks(self, task: Task, extra: Sequence[Candidate] = ()) -> Pool:
         """A few of the best attacks, best first.

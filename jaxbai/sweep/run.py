@@ -110,12 +110,12 @@ def _warn_if_long(execution: Execution, processes: int) -> None:
 
 def rough_seconds(execution: Execution) -> float:
     """What the searches and trials that are still to do would take on this machine's cores."""
-    nearest, searching, attacked = neighbours(execution.cells), [], {}
+    nearest, searching, attacked, learning = neighbours(execution.cells), [], {}, 0.0
     for index in execution.unsearched():
         searcher = searcher_of(execution.cells[index], execution.seed)
         searching += (searcher if nearest[index] is None else searcher.after_a_neighbour()).work(1)
-        attacked[index] = searching[-1][0]
-    return usual_seconds(
+        attacked[index], learning = searching[-1][0], learning + searcher.learning_seconds
+    return learning + usual_seconds(
         searching
         + [
             (attacked.get(index, execution.cells[index].game), stop - start)

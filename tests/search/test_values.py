@@ -12,6 +12,7 @@ from support import KEY, STORED, assert_close, assert_same_law
 import jaxbai as jb
 from jaxbai.adversaries.learned.by_value import ValueRule
 from jaxbai.engine.simulation import make_game
+from jaxbai.errors import SlowRun
 from jaxbai.estimation.progress import Task
 from jaxbai.goals import goal_for
 from jaxbai.learners.foresight import known_numbers
@@ -107,3 +108,11 @@ def test_an_attack_never_reads_what_the_learner_drew_in_private():
     policy, model = Secretive()._policy(2), jb.Bernoulli([0.6, 0.4])._reward_model()
     state = policy.observe(policy.init(KEY, 2, 9), KEY, 1, jnp.float32(0.5))
     assert known_numbers(policy, model, jnp.int32(9))(state).tolist() == [0, 0.5, 0, 1]
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("error::jaxbai.errors.SlowRun")
+def test_a_search_warns_of_the_minutes_that_learning_values_will_take():
+    players = jb.three_level(20, 0.4, 0.2), SecondBatch(batches=32)
+    with pytest.raises(SlowRun, match="minutes"):
+        jb.search_attack(KEY, *players, horizon=5_000, budget=30)
