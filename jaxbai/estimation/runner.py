@@ -187,7 +187,7 @@ def _tallies(
 
     def play(runs: list[_Run]) -> list[tuple[int, Tally]]:
         *arguments, places = _arguments(jobs, runs, size, capacity, one_game)
-        sums = kernel(*arguments)
+        sums = jax.device_get(kernel(*arguments))
         parts = np.split(places, np.cumsum([run.tiles for run in runs])[:-1])
         return [
             (run.job, Tally.of({name: stack[part] for name, stack in sums.items()}))
@@ -328,7 +328,7 @@ def chunk_kernel(
     one_game: bool,
     shape: Hashable,
 ) -> Callable[..., Any]:
-    """`chunk_function`, compiled once however many threads call it. Its sums are on the host.
+    """`chunk_function`, compiled once however many threads call it.
 
     Each `shape` of game gets a kernel of its own, so that an old one's code can be freed.
     """
@@ -352,6 +352,6 @@ def chunk_kernel(
                     begin(import_module, "scipy.special")
                     by_shapes[shapes] = lowered.compile()
         with _IN_FLIGHT if side_by_side else nullcontext():
-            return jax.device_get(by_shapes[shapes](*leaves))
+            return jax.block_until_ready(by_shapes[shapes](*leaves))
 
     return call

@@ -64,16 +64,16 @@ def test_chunk_trials_bounds_a_chunk(chunk_trials, most, calls):
 
 @pytest.mark.thorough
 def test_many_threads_put_no_more_chunks_on_the_device_than_one(monkeypatch):
-    jobs, fetch, flying, counts = jobs_of(2_048), jax.device_get, [], []
+    jobs, wait, flying, counts = jobs_of(2_048), jax.block_until_ready, [], []
 
     def slowly(sums):
         flying.append(None)
         counts.append(len(flying))
         time.sleep(0.2)
         flying.pop()
-        return fetch(sums)
+        return wait(sums)
 
-    monkeypatch.setattr(jax, "device_get", slowly)
+    monkeypatch.setattr(jax, "block_until_ready", slowly)
     assert len([*runner.in_threads(lambda _: [*run_jobs(jobs)], range(6), 6)]) == 6
     assert max(counts) <= 2
 
