@@ -4,7 +4,7 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -207,7 +207,7 @@ class Execution:
                 found = {i: x for (i, _), x in cluster.map(lambda pair: search(*pair), pairs)}
             else:
                 begun |= {i: begin(search, i, start) for i, start in pairs if i not in begun}
-                next(as_completed(begun.values()))
+                wait(begun.values(), return_when=FIRST_COMPLETED)
                 ready = [next(index for index, future in begun.items() if future.done())]
                 found = {index: begun.pop(index).result() for index in ready}
             for index, fields in found.items():

@@ -63,7 +63,7 @@ def test_chunk_trials_bounds_a_chunk(chunk_trials, most, calls):
 
 
 @pytest.mark.thorough
-def test_many_threads_put_no_more_chunks_on_the_device_than_one(monkeypatch):
+def test_many_threads_put_at_most_two_chunks_on_the_device(monkeypatch):
     jobs, wait, flying, counts = jobs_of(2_048), jax.block_until_ready, [], []
 
     def slowly(sums):
